@@ -1,0 +1,1 @@
+"""Drift Monitor: label-free drift detection from BatchNorm statistics, and model swaps."""

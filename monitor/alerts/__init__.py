@@ -1,0 +1,1 @@
+"""From scores to alerts. Pure: no clock, torch, network or SQL."""

@@ -1,0 +1,1 @@
+"""What operators write in YAML, as frozen settings."""

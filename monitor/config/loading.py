@@ -1,0 +1,189 @@
+"""Reading a YAML file into settings, with errors that name the key and the fix."""
+
+import difflib
+import os
+import re
+import typing
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from monitor.config.base import Settings
+from monitor.domain.errors import ConfigError
+
+MAX_FILE_BYTES = 1 << 20
+MAX_VALUES = 200_000  # after aliases are expanded
+
+S = TypeVar("S", bound=Settings)
+Location = tuple[int | str, ...]
+
+
+def load_settings(path: Path, schema: type[S]) -> S:
+    """Read `path` as `schema`. Raises `ConfigError` with a line for each mistake."""
+    try:
+        document = _Expander(path).expand(_read(path))
+    except RecursionError:
+        raise ConfigError(f"{path}: nested too deeply, or an alias contains itself") from None
+    try:
+        return schema.model_validate(document, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        lines = (f"{path}: {line}" for line in _explain(error.errors(), document, schema))
+        raise ConfigError("\n".join(dict.fromkeys(lines))) from None
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML 1.2's scalars, so that `off` is a word and `1e-3` a number, and no key twice."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen: set[Hashable] = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"duplicate key {key.value}; keep one of the two"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
+
+
+for _tag, _pattern in {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0|[1-9][0-9_]*)",
+    "float": r"[-+]?(\.[0-9]+|[0-9]+\.[0-9]*|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+
+
+def _read(path: Path) -> dict[Any, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise ConfigError(f"{path}: larger than 1 MiB; is this the right file?")
+        document = yaml.load(data, _Loader)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except yaml.reader.ReaderError:
+        raise ConfigError(f"{path}: not readable as text; save it as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own text quotes the line, which may hold a password.
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise ConfigError(f"{path}: {line}{error.problem}{_yaml_hint(error)}") from None
+    if not isinstance(document, dict):
+        raise ConfigError(f"{path}: expected `key: value` lines; `drift-monitor init` shows them")
+    return document
+
+
+def _yaml_hint(error: yaml.MarkedYAMLError) -> str:
+    problem = error.problem or ""
+    if "'\\t'" in problem:
+        return "; indent with spaces, not tabs"
+    if "but got '{'" in problem:
+        return '; inside {…} or […], quote a variable: "${NAME}"'
+    if "escape" in problem:
+        return "; put text with backslashes in single quotes"
+    return ""
+
+
+class _Expander:
+    """Replaces `${NAME}` and `${NAME:-default}` in values. `$${` is a literal `${`."""
+
+    _VARIABLE = re.compile(r"\$(\$)?\{(\w+)(?::-([^}]*))?\}")
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._values = 0
+
+    def expand(self, node: Any, at: Location = ()) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise ConfigError(f"{self._path}: its aliases expand to over {MAX_VALUES:,} values")
+        if isinstance(node, dict):
+            return {key: self.expand(value, (*at, key)) for key, value in node.items()}
+        if isinstance(node, list):
+            return [self.expand(value, (*at, index)) for index, value in enumerate(node)]
+        if isinstance(node, str):
+            return self._VARIABLE.sub(lambda match: self._lookup(match, at), node)
+        return node
+
+    def _lookup(self, match: re.Match[str], at: Location) -> str:
+        escaped, name, default = match.groups()
+        value = match[0][1:] if escaped else os.environ.get(name, default)
+        if value is None:
+            raise ConfigError(f"{self._path}: {_dotted(at)}: set the environment variable {name}")
+        return value
+
+
+def _explain(errors: list[ErrorDetails], document: Any, schema: type[Settings]) -> Iterator[str]:
+    for error in errors:
+        kind, context = error["type"], error.get("ctx", {})
+        at = _as_written(error["loc"], document, keep_last=kind == "missing")
+        if kind == "extra_forbidden":
+            known = _keys_at(schema, error["loc"][:-1])
+            close = difflib.get_close_matches(str(at[-1]), known, n=1)
+            fix = f"did you mean {close[0]}?" if close else f"use one of {', '.join(known)}"
+            problem = f"unknown key; {fix}"
+        elif kind == "missing":
+            problem = "required; add it"
+        elif kind == "union_tag_not_found":
+            at, problem = (*at, context["discriminator"].strip("'")), "required; add it"
+        elif kind == "union_tag_invalid":
+            at = (*at, context["discriminator"].strip("'"))
+            problem = f"should be one of {context['expected_tags']}"
+        elif kind in ("model_type", "model_attributes_type", "dict_type"):
+            problem = "should hold `key: value` pairs"
+        elif kind in ("tuple_type", "list_type"):
+            problem = "should be a list, like [a, b]"
+        else:
+            problem = re.sub(r"^(Value error, |Input )", "", error["msg"])
+        # A check across keys starts its message with `.key: ` to name the one at fault.
+        separator = ": " if at and not problem.startswith(".") else ""
+        yield f"{_dotted(at)}{separator}{problem}".lstrip(".")
+
+
+def _as_written(location: Location, node: Any, keep_last: bool) -> Location:
+    """Drop the steps that pydantic adds for the members of a union."""
+    steps = []
+    for number, step in enumerate(location, start=1):
+        in_list = isinstance(node, list) and isinstance(step, int)
+        if in_list or (isinstance(node, dict) and step in node):
+            steps.append(step)
+            node = node[step]
+        elif keep_last and number == len(location):
+            steps.append(step)
+    return tuple(steps)
+
+
+def _keys_at(schema: type[BaseModel], location: Location) -> list[str]:
+    """The keys that the settings at `location` accept."""
+    models = [schema]
+    for step in location:
+        fields = [model.model_fields[str(step)] for model in models if step in model.model_fields]
+        tagged = [model for model in models if step in _tags(model)]
+        inner = [model for field in fields for model in _models_in(field.annotation)]
+        models = tagged or inner or models
+    return sorted({f.alias or name for model in models for name, f in model.model_fields.items()})
+
+
+def _tags(model: type[BaseModel]) -> tuple[Any, ...]:
+    field = model.model_fields.get("type")
+    return typing.get_args(field.annotation) if field else ()
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _models_in(argument)
+
+
+def _dotted(at: Location) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in at).lstrip(".")

@@ -1,0 +1,137 @@
+"""Records as a source delivers them, and as a decoder reads them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from numpy.typing import NDArray
+
+from monitor.domain.errors import Cause
+from monitor.domain.moments import Integers, Tally
+
+NO_SEGMENT = ""
+"""The segment of a record that names none."""
+
+OVERFLOW_SEGMENT = "(overflow)"
+"""Where the segments past a stream's bound are counted together."""
+
+TensorLayout = Literal["NCHW", "NHWC"]
+
+
+class FileKey(NamedTuple):
+    """What a file in a watched directory is known by."""
+
+    path: str  # relative to the directory
+    size: int
+    mtime_ns: int
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a record sits in its source.
+
+    A directory is partition 0, and its offsets count the files in the order they were read.
+    """
+
+    partition: int
+    offset: int
+    file: FileKey | None = None
+
+    def __str__(self) -> str:
+        return self.file.path if self.file else f"partition {self.partition} offset {self.offset}"
+
+
+@dataclass(frozen=True)
+class Span:
+    """Samples `start` up to `stop` of one record."""
+
+    position: Position
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """How far a partition has been read and stored."""
+
+    offset: int | None = None  # the next one to read; None before the first
+    files: frozenset[FileKey] = frozenset()  # a directory's ledger
+
+
+@dataclass(frozen=True)
+class Record:
+    """One Kafka message or file, not yet decoded."""
+
+    position: Position
+    time: datetime  # Kafka's timestamp or the file's mtime, capped at arrival
+    value: bytes
+    key: bytes | None = None
+    headers: Mapping[str, bytes] = field(default_factory=dict)
+    settled: bool = True  # False for a file that may still be being written
+    fault: tuple[Cause, str] | None = None  # set when the source would not or could not read it
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Offsets `start` up to `stop`, which the source dropped before they were read."""
+
+    partition: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """What one poll of a source brought. Apply `revoked`, then `assigned`, then the rest."""
+
+    records: Sequence[Record] = ()
+    revoked: frozenset[int] = frozenset()
+    assigned: frozenset[int] = frozenset()  # silent until the caller seeks them
+    gaps: Sequence[Gap] = ()
+    forgotten: Sequence[FileKey] = ()  # ledger entries whose files are gone
+    lag: Mapping[int, int] = field(default_factory=dict)  # unread records, where freshly known
+    drained: bool = False  # every partition owned is past the end seen at start
+
+
+@dataclass(frozen=True)
+class Probed:
+    """Moments that a serving process gathered during its own forward pass."""
+
+    version: str
+    tally: Tally
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A decoded record.
+
+    `inputs` is one array whose first axis is the sample or, for images of mixed sizes, one array
+    per sample. Images are `uint8`, grey or RGB, channels first. In a `probed` batch the inputs,
+    if any, are a sample for selection and are already counted in the moments.
+    """
+
+    inputs: NDArray[Any] | tuple[NDArray[Any], ...]
+    labels: Integers | None = None
+    layout: TensorLayout | None = None  # None leaves it to the manifest
+    segment: str = NO_SEGMENT
+    id: str | None = None
+    repeat_key: str | None = None  # equal in two records that log the same request
+    probed: Probed | None = None
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(self, inputs=self.inputs[rows], labels=labels)
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """A record that could not be scored."""
+
+    position: Position
+    time: datetime
+    cause: Cause
+    detail: str

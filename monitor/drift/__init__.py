@@ -1,0 +1,1 @@
+"""From moments to windows, scores and baselines. Pure: no clock, torch, network or SQL."""

@@ -1,0 +1,1 @@
+"""The work of the daemon, written against the protocols in `ports`."""

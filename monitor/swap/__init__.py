@@ -1,0 +1,1 @@
+"""Whether to swap, and to which model. Pure: no clock, torch, network or SQL."""
