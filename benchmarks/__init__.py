@@ -1,0 +1,1 @@
+"""Seeded measurements behind docs/benchmarks. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""What the benchmarks share: images, corruptions, small networks and a cached zoo."""
