@@ -1,0 +1,1 @@
+"""Sources, and the formats of their records."""

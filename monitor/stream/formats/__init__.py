@@ -1,0 +1,1 @@
+"""One module per record format. Each turns bytes into a `Content`, or raises `BadRecord`."""

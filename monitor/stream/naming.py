@@ -1,0 +1,84 @@
+"""A record's segment and id: where they are found, and how a file's path carries them."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import quote, unquote
+
+from monitor.config.decoding import DecodeSettings, Origin
+from monitor.domain.errors import BadRecord, Cause
+from monitor.domain.records import NO_SEGMENT, Record
+from monitor.stream.formats.content import brief
+
+MAX_LENGTH = 200
+ID_MARK = "~id="
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def segment_of(record: Record, fields: Mapping[str, Any], settings: DecodeSettings) -> str:
+    origin, file = settings.segment, record.position.file
+    if file and origin != "none" and not field_name(origin):
+        *folders, _ = PurePosixPath(file.path).parts
+        if folders:
+            return as_name(unquote(folders[0], errors="backslashreplace")) or NO_SEGMENT
+    if origin == "auto":
+        origin = Origin(header="segment")
+    return _find(origin, record, fields) or NO_SEGMENT
+
+
+def id_of(
+    record: Record, fields: Mapping[str, Any], own: str | None, settings: DecodeSettings
+) -> str | None:
+    """`own` is the id that the format itself gives, as an inference request does."""
+    if settings.id != "auto":
+        return _find(settings.id, record, fields) or _sent_id(record)
+    file = record.position.file
+    given = (as_name(record.headers.get(name)) for name in ("id", "ce_id", "x-request-id"))
+    found = next(filter(None, given), None) or _sent_id(record) or as_name(own)
+    return found or (as_name(file.path) if file else None)
+
+
+def field_name(origin: Origin | str) -> str | None:
+    return origin.field if isinstance(origin, Origin) else None
+
+
+def as_name(value: object) -> str | None:
+    """Bounded text without control characters. Long names that differ stay different."""
+    if value is None:
+        return None
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    text = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.strip("\0 \t\r\n"))
+    if len(text) > MAX_LENGTH:
+        digest = hashlib.sha256(text.encode()).hexdigest()[:12]
+        text = f"{text[: MAX_LENGTH - 13]}…{digest}"
+    return text or None
+
+
+def as_path_part(name: str) -> str:
+    """Escape what a file system, or the walk that passes over litter, would take amiss."""
+    plain = re.sub(r'[\x00-\x1f%/\\:*?"<>|]', lambda match: quote(match[0], safe=""), name)
+    return re.sub(r"[.~#$@+]|^_", lambda match: f"%{ord(match[0]):02X}", plain)
+
+
+def _find(origin: Origin | str, record: Record, fields: Mapping[str, Any]) -> str | None:
+    if not isinstance(origin, Origin):
+        return as_name(record.key) if origin == "key" else None
+    if origin.header:
+        return as_name(record.headers.get(origin.header.lower()))
+    value: Any = fields.get(str(origin.field))
+    if value is None:
+        value = fields
+        for step in str(origin.field).split("."):
+            value = value.get(step) if isinstance(value, Mapping) else None
+    if isinstance(value, list | dict):
+        raise BadRecord(Cause.MALFORMED, f"{origin.field} should be text, not {brief(value)}")
+    return as_name(value)
+
+
+def _sent_id(record: Record) -> str | None:
+    file = record.position.file
+    _, mark, escaped = PurePosixPath(file.path if file else "").stem.rpartition(ID_MARK)
+    return as_name(unquote(escaped)) if mark else None
