@@ -1,0 +1,183 @@
+"""The zoo manifest: which models there are, and how each is built and fed."""
+
+import glob
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from monitor.config.base import ConfigPath, Fraction, Name, Settings, folder_of
+from monitor.config.loading import load_settings
+from monitor.domain.records import TensorLayout
+
+MAX_MODELS = 1000
+
+
+def _callable_name(name: str) -> str:
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*:\w+(\.\w+)*", name) or ".py:" in name:
+        raise ValueError("write it as module:function, like nets:build for build() in nets.py")
+    return name
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _square(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value, value]
+
+
+CallableName = Annotated[str, AfterValidator(_callable_name)]
+Side = Annotated[int, Field(ge=1, le=8192)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(_square)]  # height, width
+
+
+class Preprocess(Settings):
+    """How images become model inputs: by these steps, or by one of the three processors."""
+
+    resize: Side | tuple[Side, Side] | None = None  # the shorter side, or height and width
+    crop: Size | None = None
+    letterbox: Size | None = None
+    fill: Annotated[int, Field(ge=0, le=255)] = 114
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
+    channel_order: Literal["rgb", "bgr"] = "rgb"
+    mean: Annotated[tuple[float, ...], BeforeValidator(_listed), Field(min_length=1)] = (0.0,)
+    std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed), Field(min_length=1)] = (
+        1.0,
+    )
+
+    timm: str | None = None
+    huggingface: str | None = None
+    callable: CallableName | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = sorted(key for key, value in self if value != Preprocess.model_fields[key].default)
+        for processor in {"timm", "huggingface", "callable"}.intersection(given):
+            if others := [key for key in given if key != processor]:
+                raise ValueError(f"{processor} does all the steps; remove {', '.join(others)}")
+        if self.letterbox and (self.resize or self.crop):
+            raise ValueError(".letterbox: sets the size itself; remove resize and crop")
+        if len({len(self.mean), len(self.std)} - {1}) > 1:
+            raise ValueError(".std: give as many values as mean has, one per channel")
+        return self
+
+
+class Serving(Settings):
+    """What a serving target knows this model by."""
+
+    uri: str | None = None
+    version: str | None = None
+    name: str | None = None
+
+
+class ModelEntry(Settings):
+    factory: CallableName = ""  # required, but it may come from `defaults`
+    args: dict[str, Any] = {}
+    weights: ConfigPath | None = None
+    weights_key: str | None = None
+    accuracy: Fraction | None = None
+    frozen: bool = False
+    preprocess: Preprocess = Preprocess()
+    layout: TensorLayout = "NCHW"
+    input_shape: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | None = None
+    outputs: Literal["logits", "probabilities", "mean_variance", "none"] = "logits"
+    adapter: CallableName | None = None
+    classes: PositiveInt | tuple[str, ...] | None = None
+    reference: Annotated[tuple[ConfigPath, ...], BeforeValidator(_listed)] = ()
+    serving: Serving | None = None
+
+    @property
+    def class_count(self) -> int | None:
+        return len(self.classes) if isinstance(self.classes, tuple) else self.classes
+
+
+class Manifest(Settings):
+    """`models` holds whole entries: defaults are filled in and globs are expanded."""
+
+    defaults: ModelEntry = ModelEntry()
+    models: Annotated[dict[Name, ModelEntry], Field(min_length=1)]
+    _folder: Path = PrivateAttr(Path())
+
+    @property
+    def folder(self) -> Path:
+        """Where the code beside the manifest is."""
+        return self._folder
+
+    @field_validator("models")
+    @classmethod
+    def _complete(
+        cls, models: dict[str, ModelEntry], info: ValidationInfo
+    ) -> dict[str, ModelEntry]:
+        if "defaults" not in info.data:  # it has errors of its own
+            return models
+        whole: dict[str, ModelEntry] = {}
+        for key, written in models.items():
+            entry = _with_defaults(written, info.data["defaults"])
+            if not entry.factory:
+                raise ValueError(f".{key}.factory: required; add it, like nets:build")
+            for name, each in _expand(key, entry, folder_of(info).absolute()):
+                if name in whole:
+                    raise ValueError(f".{key}: two models would be named {name}; rename one")
+                whole[name] = each
+        if len(whole) > MAX_MODELS:
+            raise ValueError(f"{len(whole):,} models are too many; keep at most {MAX_MODELS:,}")
+        return whole
+
+    @model_validator(mode="after")
+    def _locate(self, info: ValidationInfo) -> Self:
+        if info.context:
+            self._folder = folder_of(info).absolute()
+        return self
+
+
+def load_manifest(path: Path) -> Manifest:
+    """Raises `ConfigError`. Weights are not opened until their model is loaded."""
+    return load_settings(path, Manifest)
+
+
+def _with_defaults(entry: ModelEntry, defaults: ModelEntry) -> ModelEntry:
+    own = {key: getattr(entry, key) for key in entry.model_fields_set}
+    if own.get("factory", defaults.factory) == defaults.factory or not defaults.factory:
+        own["args"] = defaults.args | entry.args
+    else:  # another factory takes other arguments
+        own["args"] = entry.args
+    return defaults.model_copy(update=own)
+
+
+def _expand(key: str, entry: ModelEntry, folder: Path) -> Iterator[tuple[str, ModelEntry]]:
+    """Yield an entry per file that a glob matches, named `<key>-<path from the wildcard on>`."""
+    path = entry.weights
+    # The manifest's own folder is never a pattern, whatever its name.
+    wild = [
+        each
+        for each in ([path, *path.parents] if path else [])
+        if glob.has_magic(each.name) and not folder.is_relative_to(each)
+    ]
+    if path is None or not wild or path.exists():
+        yield key, entry
+        return
+    root = wild[-1].parent
+    files = [file for file in root.glob(str(path.relative_to(root))) if file.is_file()]
+    if not files:
+        raise ValueError(f".{key}.weights: no file matches {path}")
+    for file in sorted(files, key=_natural_order):
+        name = "-".join((key, *file.relative_to(root).with_suffix("").parts))
+        yield name, entry.model_copy(update={"weights": file})
+
+
+def _natural_order(path: Path) -> str:
+    """Puts epoch-9 before epoch-10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))

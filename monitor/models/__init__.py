@@ -1,0 +1,1 @@
+"""Zoo models: building them, feeding them and measuring what enters their layers."""
