@@ -1,0 +1,1 @@
+"""Receivers: each delivers one message, once, in bounded time. The outbox does the retrying."""

@@ -1,0 +1,1 @@
+"""How a swap reaches the system that really serves: publishers and targets."""

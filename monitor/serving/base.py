@@ -1,0 +1,66 @@
+"""What all serving targets share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from monitor.config.manifest import ModelEntry, Serving
+from monitor.config.targets import ServingTarget
+from monitor.domain.decisions import Activation
+from monitor.domain.errors import Refused
+from monitor.serving.published import swap_fields
+
+QUICK_CALL = timedelta(seconds=10)
+"""The limit of a call that loads no model."""
+
+
+class BaseTarget(ABC):
+    def __init__(self, settings: ServingTarget, entries: Mapping[str, ModelEntry]) -> None:
+        self._missing = settings.missing
+        self._entries = entries
+        self._quick = min(settings.timeout, QUICK_CALL)
+
+    @abstractmethod
+    def apply(self, activation: Activation) -> None:
+        """Ask the target to serve this model. Harmless when repeated."""
+
+    @abstractmethod
+    def confirm(self, activation: Activation) -> bool:
+        """Whether the target serves this model now."""
+
+    def close(self) -> None:  # noqa: B027
+        """Most targets hold nothing between calls."""
+
+    def _serving(self, activation: Activation) -> Serving:
+        entry = self._entries.get(activation.model)
+        if entry is None:
+            raise Refused(f"{activation.model} is no longer in the zoo")
+        if key := self._missing(entry):
+            raise Refused(f"{activation.model} needs {key} in the zoo manifest")
+        return entry.serving or Serving()
+
+    def _described(self, activation: Activation) -> dict[str, Any]:
+        """The published swap, with the model's names in the serving system."""
+        return {**swap_fields(activation), "serving": self._serving(activation).model_dump()}
+
+    def _version_within(self, model: str, activation: Activation) -> str:
+        """For targets that choose among the numbered versions of one model."""
+        serving = self._serving(activation)
+        if serving.name not in (None, model):
+            raise Refused(f"{activation.model} is a version of {serving.name}, not of {model}")
+        version = str(serving.version)
+        if not (version.isascii() and version.isdigit()):
+            raise Refused(f"{activation.model}: serving.version should be a whole number")
+        return str(int(version))
+
+
+def dig(document: Any, *keys: str) -> Any:
+    """A value deep in a server's JSON, or None if the path to it is not there.
+
+    >>> dig({"a": {"b": 1}}, "a", "b"), dig({"a": []}, "a", "b")
+    (1, None)
+    """
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document

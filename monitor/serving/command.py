@@ -1,0 +1,104 @@
+"""A serving target that is a program. No shell stands between: an argument stays one argument."""
+
+import json
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from tempfile import TemporaryFile
+from typing import IO
+
+from monitor.config.manifest import ModelEntry
+from monitor.config.targets import PLACEHOLDER, CommandSettings
+from monitor.domain.decisions import Activation
+from monitor.domain.errors import Refused, Unavailable
+from monitor.domain.time import format_duration
+from monitor.outbound.secrets import quote_safely
+from monitor.serving.base import BaseTarget, dig
+
+_TAIL_BYTES = 1 << 16
+
+
+class CommandTarget(BaseTarget):
+    def __init__(self, settings: CommandSettings, entries: Mapping[str, ModelEntry]) -> None:
+        super().__init__(settings, entries)
+        self._settings = settings
+        self._env = {name: value.get_secret_value() for name, value in settings.env.items()}
+        self._running: subprocess.Popen[bytes] | None = None
+
+    def apply(self, activation: Activation) -> None:
+        command = self._settings.command
+        status, last_line = self._run(command, activation, self._settings.timeout)
+        detail = f": {last_line}" if last_line else ""
+        if status < 0:
+            raise Unavailable(f"{command[0]} was ended by signal {-status}{detail}")
+        if status:
+            failure = Unavailable if status == os.EX_TEMPFAIL else Refused
+            raise failure(f"{command[0]} exited with status {status}{detail}")
+
+    def confirm(self, activation: Activation) -> bool:
+        if self._settings.confirm is None:
+            return True  # the status 0 that `apply` got is all the program has to say
+        status, _ = self._run(self._settings.confirm, activation, self._quick)
+        return status == 0
+
+    def close(self) -> None:
+        """End a program still running in another thread. The swap resumes after a restart."""
+        if (process := self._running) is not None:
+            _kill_group(process)
+
+    def _run(
+        self, template: Sequence[str], activation: Activation, timeout: timedelta
+    ) -> tuple[int, str]:
+        swap = self._described(activation)
+        arguments = [
+            PLACEHOLDER.sub(lambda match: str(dig(swap, *match[1].split("."))), argument)
+            for argument in template
+        ]
+        # A file, not a pipe: a server that the program leaves running would hold a pipe open.
+        with TemporaryFile() as errors:
+            process = self._running = self._start(arguments, errors)
+            try:
+                process.communicate(json.dumps(swap).encode(), timeout.total_seconds())
+            except subprocess.TimeoutExpired:
+                _kill_group(process)
+                process.wait()
+                late = f"{template[0]} did not finish within {format_duration(timeout)}"
+                raise Unavailable(late) from None
+            finally:
+                self._running = None
+            return process.returncode, quote_safely(_last_line(errors), self._secrets())
+
+    def _start(self, arguments: Sequence[str], errors: IO[bytes]) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                arguments,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+                cwd=self._settings.directory,
+                env=os.environ | self._env,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Refused(f"cannot run {error.filename or 'it'}: {error.strerror}") from None
+        except ValueError as error:
+            raise Refused(f"cannot run {arguments[0]}: {error}") from None
+
+    def _secrets(self) -> list[str]:
+        """Any variable may be one: the config takes its secrets from the environment."""
+        inherited = [value for value in os.environ.values() if len(value) >= 12]
+        given = [line for value in self._env.values() for line in value.splitlines()]
+        return given + [value for value in inherited if not value.startswith("/")]
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def _last_line(file: IO[bytes]) -> str:
+    file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+    return file.read(_TAIL_BYTES).decode(errors="replace").strip().rpartition("\n")[2]

@@ -1,0 +1,34 @@
+"""A serving target that is any HTTP server willing to take a POST."""
+
+import json
+from collections.abc import Mapping
+
+from monitor.config.manifest import ModelEntry
+from monitor.config.targets import HookSettings
+from monitor.domain.decisions import Activation
+from monitor.outbound.http import Endpoint
+from monitor.outbound.signing import webhook_headers
+from monitor.serving.base import BaseTarget, dig
+
+
+class HookTarget(BaseTarget):
+    def __init__(self, settings: HookSettings, entries: Mapping[str, ModelEntry]) -> None:
+        super().__init__(settings, entries)
+        self._secret = settings.secret
+        self._hook = Endpoint(settings.url, settings, settings.timeout)
+        url = settings.confirm_url
+        self._status = None if url is None else Endpoint(url, settings, self._quick)
+
+    def apply(self, activation: Activation) -> None:
+        body = json.dumps(self._described(activation)).encode()
+        # A failed swap's generation may be used again, for another model.
+        call_id = f"{activation.stream}:{activation.generation}:{activation.version[:12]}"
+        self._hook.request("POST", body=body, headers=webhook_headers(call_id, body, self._secret))
+
+    def confirm(self, activation: Activation) -> bool:
+        if self._status is None:
+            return True  # the 2xx that `apply` got is all the hook has to say
+        served = self._status.request("GET").json()
+        if (version := dig(served, "version")) is not None:
+            return bool(version == activation.version)
+        return bool(dig(served, "model") == activation.model)
