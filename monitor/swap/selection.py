@@ -1,0 +1,134 @@
+"""Whether to swap, and to which model, once every candidate has been scored."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from monitor.domain.decisions import Candidate, Decision, Outcome
+
+Strategy = Literal["guarded", "lowest_drift"]
+
+KNOWN_GOOD_P_VALUE = 0.05
+"""Inputs with a `p_value` above this look like the active model's reference."""
+
+HARMED_SHARE = 0.9
+"""A model is harmed once it surely has less than this share of its usual accuracy."""
+
+
+@dataclass(frozen=True)
+class SelectionPolicy:
+    strategy: Strategy = "guarded"
+    min_gain: float = 0.1  # by drift: a share of the active model's drift
+    accuracy_floor: float = 0.8  # times the active model's validation accuracy
+    min_accuracy_gain: float = 0.02  # guarded: a fraction, so 0.02 is two points
+    same_classes: bool = True
+
+
+class Estimate(NamedTuple):
+    """An accuracy, or a difference of two, as a fraction, with its 90% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What soft labels say of the models that they could judge."""
+
+    active: Estimate
+    usual: float | None  # the active model's accuracy on known-good data of this class mix
+    gains: Mapping[str, Estimate]  # each eligible candidate's accuracy, less the active model's
+
+
+def by_drift(active: str, candidates: Iterable[Candidate], policy: SelectionPolicy) -> Decision:
+    """The rule of Lee et al.: the lowest drift wins, if it is lower by enough."""
+    ranked = _lowest_drift_first(candidates)
+    current = next(each for each in ranked if each.name == active)
+
+    def decide(outcome: Outcome, reason: str, choice: str = active) -> Decision:
+        return Decision(outcome, choice, reason, ranked, "lowest_drift")
+
+    if current.drift is None:
+        cause = current.excluded or "its drift is not finite"
+        return decide(Outcome.UNKNOWN, f"{active} could not be scored, so it stays: {cause}")
+
+    rivals = [each for each in ranked if each is not current and each.excluded is None]
+    if not rivals or (drift := rivals[0].drift) is None:
+        finding = _no_rival(ranked, current)
+    elif drift >= current.drift:
+        finding = (
+            f"{active} has the lowest drift of the eligible models, {current.drift:.3g}; "
+            f"next is {rivals[0].name} with {drift:.3g}"
+        )
+    else:
+        gain = 1 - drift / current.drift
+        finding = (
+            f"{rivals[0].name} has {gain:.0%} less drift than {active} "
+            f"({drift:.3g} against {current.drift:.3g})"
+        )
+        if gain >= policy.min_gain:
+            return decide(Outcome.SWAP, finding, rivals[0].name)
+        finding += f", and a swap needs {policy.min_gain:.0%}"
+
+    if _looks_known_good(current):
+        return decide(Outcome.STAY, f"{finding}; the inputs look like {active}'s reference")
+    return decide(Outcome.NO_FIT, finding)
+
+
+def by_accuracy(
+    active: str, candidates: Iterable[Candidate], evidence: Evidence, policy: SelectionPolicy
+) -> Decision:
+    """Guarded selection: the highest estimated accuracy wins, if its gain is large and sure."""
+    ranked = _lowest_drift_first(candidates)
+    current = next(each for each in ranked if each.name == active)
+    accuracy = evidence.active.value
+
+    def decide(outcome: Outcome, reason: str, choice: str = active) -> Decision:
+        return Decision(outcome, choice, reason, ranked, "guarded")
+
+    gains = sorted(evidence.gains.items(), key=lambda item: -item[1].value)
+    for name, gain in gains:
+        if gain.value >= policy.min_accuracy_gain and gain.low > 0:
+            reason = (
+                f"{name} should be {_points(gain.value)} more accurate than {active} on these "
+                f"inputs (an estimated {accuracy + gain.value:.0%} against {accuracy:.0%})"
+            )
+            return decide(Outcome.SWAP, reason, name)
+
+    finding = _shortfall(*gains[0], policy) if gains else _no_rival(ranked, current)
+    if evidence.usual is not None and evidence.active.high < HARMED_SHARE * evidence.usual:
+        return decide(
+            Outcome.NO_FIT,
+            f"{active} has fallen from {evidence.usual:.0%} to an estimated {accuracy:.0%} "
+            f"accuracy and needs retraining: {finding}",
+        )
+    return decide(Outcome.STAY, f"{active} is an estimated {accuracy:.0%} accurate; {finding}")
+
+
+def _lowest_drift_first(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
+    return tuple(sorted(candidates, key=lambda each: (each.drift is None, each.drift or 0.0)))
+
+
+def _looks_known_good(model: Candidate) -> bool:
+    return model.p_value is not None and model.p_value > KNOWN_GOOD_P_VALUE
+
+
+def _shortfall(name: str, gain: Estimate, policy: SelectionPolicy) -> str:
+    if gain.value <= 0:
+        return "no eligible candidate does better"
+    best = f"the best candidate, {name}, would gain {_points(gain.value)}"
+    if gain.value < policy.min_accuracy_gain:
+        return f"{best}, and a swap needs {_points(policy.min_accuracy_gain)}"
+    return f"{best}, but could as well lose {_points(abs(gain.low))}"
+
+
+def _no_rival(ranked: tuple[Candidate, ...], current: Candidate) -> str:
+    nearest = next((each for each in ranked if each is not current), None)
+    if nearest is None:
+        return f"there is no model but {current.name} to choose from"
+    return f"no candidate is eligible ({nearest.name}: {nearest.excluded})"
+
+
+def _points(fraction: float) -> str:
+    return f"{100 * fraction:.1f} points"
