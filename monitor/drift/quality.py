@@ -49,9 +49,9 @@ def label_values(log_probs: Floats, labels: Integers, model: str = "") -> dict[s
     >>> [round(values[name].item(), 2) for name in ("accuracy", "nll", "brier")]
     [0.0, 1.61, 0.64]
     """
-    check_labels(labels, *log_probs.shape, model=model)
+    check_labels(labels, len(log_probs), log_probs.shape[1], model)
     rows = np.arange(len(labels))
-    unknown = np.isnan(log_probs).any(axis=1)
+    unknown = np.isnan(log_probs.sum(axis=1))
     probs = np.exp(np.where(unknown[:, None], 0.0, log_probs))
     hits = (probs.argmax(axis=1) == labels).astype(np.float64)
     bins = _binned(probs.max(axis=1), hits)
@@ -70,8 +70,8 @@ def label_values(log_probs: Floats, labels: Integers, model: str = "") -> dict[s
 def check_labels(labels: Integers, samples: int, classes: int, model: str = "") -> None:
     """Raise `BadRecord` unless there is one label a sample, and each is one of the classes."""
     if labels.shape != (samples,):
-        detail = f"labels have shape {labels.shape}; give one class index for each of {samples}"
-        raise BadRecord(Cause.BAD_LABELS, f"{detail} samples")
+        fix = f"give one class index for each of {samples} samples"
+        raise BadRecord(Cause.BAD_LABELS, f"labels have shape {labels.shape}; {fix}")
     stray = labels[(labels < 0) | (labels >= classes)]
     if len(stray):
         owner = f"model {model}" if model else "the model"

@@ -7,7 +7,7 @@ over. The other kinds are claims that the operator made, and a false one is an e
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 import structlog
@@ -38,11 +38,21 @@ class Outputs:
 class Classes:
     log_probs: Tensor  # (samples, classes), then any axes of pixels
 
+    def __getitem__(self, rows: slice) -> "Classes":
+        return Classes(self.log_probs[rows])
+
+    @property
+    def mean(self) -> Tensor:
+        return self.log_probs.exp()
+
 
 @dataclass(frozen=True, eq=False)
 class Regression:
     mean: Tensor  # (samples, ...)
     variance: Tensor | None = None
+
+    def __getitem__(self, rows: slice) -> "Regression":
+        return Regression(self.mean[rows], None if self.variance is None else self.variance[rows])
 
 
 def read_outputs(raw: object, kind: str, model: str, samples: int) -> Outputs:
@@ -111,7 +121,7 @@ def _find_scores(raw: object, samples: int) -> Tensor | None:
     return None if found.ndim == 3 else found
 
 
-def _unwrap(raw: object) -> Any:
+def _unwrap(raw: object) -> object:
     """A container's only item, or the `logits` of `(logits, features)`."""
     if not isinstance(raw, tuple | list) or not raw:
         return raw
@@ -172,7 +182,8 @@ def _read_mean_variance(raw: object, model: str, samples: int) -> Regression:
     ):
         fix = "return (mean, variance) of one shape, or one tensor with the two on its second axis"
         raise _contradiction(model, "mean_variance", f"it returns {_describe(raw)}", fix)
-    mean, variance = _finite(torch.stack([mean, variance.reshape(mean.shape)], dim=1)).unbind(1)
+    pair = torch.stack([mean.reshape(samples, -1), variance.reshape(samples, -1)], dim=1)
+    mean, variance = _finite(pair).unbind(1)
     if (variance < 0).any():
         cause = f"it returned a negative variance, {variance[variance < 0][0]:.3g}"
         raise _contradiction(model, "mean_variance", cause, "if that is its log, return the exp")
@@ -187,20 +198,21 @@ def _gaussian_process_values(raw: object) -> dict[str, Floats]:
     return uncertainty_values(decompose_classes(draws.softmax(2)))
 
 
-def _part(raw: object, *names: str) -> Any:
+def _part(raw: object, *names: str) -> Tensor | None:
     """The first tensor that `raw` holds under one of these keys or attributes."""
     parts = (raw.get(n) if isinstance(raw, Mapping) else getattr(raw, n, None) for n in names)
     return next((part for part in parts if isinstance(part, Tensor)), None)
 
 
-def _has_rows(value: object, samples: int) -> bool:
-    is_float = isinstance(value, Tensor) and value.is_floating_point() and value.numel() > 0
-    return is_float and isinstance(value, Tensor) and value.shape[:1] == (samples,)
+def _has_rows(value: object, samples: int) -> TypeGuard[Tensor]:
+    if not isinstance(value, Tensor):
+        return False
+    return value.is_floating_point() and value.numel() > 0 and value.shape[:1] == (samples,)
 
 
 def _finite(scores: Tensor) -> Tensor:
     """On the CPU at working precision, with NaN throughout a row that is not finite."""
-    wide = torch.float64 if scores.ndim <= 2 else torch.float32  # pixels are many
+    wide = torch.float64 if scores.shape[2:].numel() == 1 else torch.float32  # pixels are many
     scores = scores.detach().cpu().to(wide)
     return scores.where(scores.isfinite().all(1, keepdim=True), torch.nan)
 

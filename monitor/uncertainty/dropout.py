@@ -21,7 +21,7 @@ _CHANNELWISE = (
 )
 _ALPHA = (functional.alpha_dropout, functional.feature_alpha_dropout)
 _SELU_FLOOR = -1.7580993408473766  # where alpha dropout puts a dropped unit
-_FUNCTION_NAMES = frozenset(function.__name__ for function in _ELEMENTWISE + _CHANNELWISE)
+_FUNCTIONS = _ELEMENTWISE + _CHANNELWISE
 _LAYERS = (
     nn.Dropout,
     nn.Dropout1d,
@@ -36,14 +36,17 @@ class DropoutOn(TorchFunctionMode):
     """Inside this context, and in this thread only, dropout drops although the model is in eval.
 
     It catches the calls to `torch.nn.functional`, so dropout needs no layer of its own, and no
-    module changes. `seed` picks one thinned network that all samples go through, which makes a
-    sample's result independent of the rest of its batch.
+    module changes. A seed picks one thinned network that all samples go through, which makes a
+    sample's result independent of the rest of its batch. Use one context for one forward pass.
+
+    With several seeds the batch forks at the first dropout, into a copy for each, so the layers
+    before it run once. That fails in a network with a connection around that dropout.
     """
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, *seeds: int) -> None:
         super().__init__()
-        self._generator = torch.Generator().manual_seed(seed)
-        self.calls = 0  # those that could drop something
+        self._generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+        self.widths: list[int] = []  # values per sample, at each call that could drop some
 
     def __torch_function__(
         self,
@@ -53,20 +56,24 @@ class DropoutOn(TorchFunctionMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        if (func in _ELEMENTWISE or func in _CHANNELWISE) and 0 < kwargs["p"] < 1:
-            self.calls += 1
-            dropped = self._drop(func, args[0], kwargs["p"])
-            return args[0].copy_(dropped) if kwargs["inplace"] else dropped
-        return func(*args, **kwargs)
+        if func not in _FUNCTIONS or not 0 < kwargs["p"] < 1:
+            return func(*args, **kwargs)
+        inputs, copies = args[0], len(self._generators)
+        rows = inputs.unflatten(0, (copies, -1)) if self.widths else inputs[None]
+        self.widths.append(inputs.shape[1:].numel())
+        dropped = self._drop(func, rows, kwargs["p"]).flatten(0, 1)
+        return inputs.copy_(dropped) if kwargs["inplace"] and copies == 1 else dropped
 
-    def _drop(self, func: Callable[..., Any], inputs: Tensor, p: float) -> Tensor:
-        varying = inputs.shape[1:] if func in _ELEMENTWISE else inputs.shape[1:2]
-        shape = (*varying, *[1] * (inputs.ndim - 1 - len(varying)))
-        kept = (torch.rand(shape, generator=self._generator) >= p).to(inputs.device)
+    def _drop(self, func: Callable[..., Any], rows: Tensor, p: float) -> Tensor:
+        """`rows` has axes for the copy, the sample, the channel and any others."""
+        varying = rows.shape[2:] if func in _ELEMENTWISE else rows.shape[2:3]
+        shape = (1, *varying, *[1] * (rows.ndim - 2 - len(varying)))
+        draws = torch.stack([torch.rand(shape, generator=each) for each in self._generators])
+        kept = (draws >= p).to(rows.device)
         if func not in _ALPHA:
-            return inputs * (kept.to(inputs.dtype) / (1 - p))
+            return rows * (kept.to(rows.dtype) / (1 - p))
         scale = 1 / math.sqrt((1 - p) * (1 + p * _SELU_FLOOR**2))
-        return scale * (inputs.where(kept, _SELU_FLOOR) - p * _SELU_FLOOR)
+        return scale * (rows.where(kept, _SELU_FLOOR) - p * _SELU_FLOOR)
 
 
 def has_dropout(model: nn.Module) -> bool:
@@ -92,7 +99,7 @@ def predict_mc_dropout(
     for seed in range(passes):
         with DropoutOn(seed) as dropout:
             outputs.append(model(inputs))
-        if not dropout.calls:
+        if not dropout.widths:
             raise ValueError("the model ran no dropout with a rate above zero")
     if precision is None:
         return pool_outputs(outputs)
@@ -113,9 +120,9 @@ def _calls_dropout(module: nn.Module) -> bool:
     """Whether the module's own methods name a dropout function, at a rate not plainly zero."""
     methods = [method for kind in type(module).__mro__ for method in vars(kind).values()]
     names = {name for m in methods if hasattr(m, "__code__") for name in m.__code__.co_names}
-    if not any(
-        not isinstance(getattr(module, name, None), nn.Module) for name in names & _FUNCTION_NAMES
-    ):
+    # `self.dropout(x)` calls a layer, which speaks for itself.
+    names -= {name for name, _ in module.named_children()}
+    if names.isdisjoint(function.__name__ for function in _FUNCTIONS):
         return False
     rates = [
         value

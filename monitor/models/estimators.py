@@ -1,0 +1,253 @@
+"""Epistemic and aleatoric uncertainty, from further passes or from an SNGP model's only one."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import Protocol
+
+import numpy as np
+import structlog
+import torch
+
+from monitor.config.uncertainty import (
+    EnsembleSettings,
+    McDropoutSettings,
+    SngpSettings,
+    UncertaintySettings,
+)
+from monitor.domain.errors import BadRecord, ConfigError, ModelError
+from monitor.domain.moments import Floats, Measurement
+from monitor.domain.records import Batch
+from monitor.domain.signals import Signal
+from monitor.models.model import LoadedModel
+from monitor.models.outputs import (
+    Classes,
+    Regression,
+    per_sample,
+    read_prediction,
+    uncertainty_values,
+)
+from monitor.models.zoo import Zoo
+from monitor.uncertainty import GaussianProcessHead, decompose_classes, decompose_regression
+from monitor.uncertainty.dropout import DropoutOn, has_dropout
+
+log = structlog.get_logger()
+
+_SIGNALS = (Signal.EPISTEMIC.value, Signal.ALEATORIC.value, Signal.DISAGREEMENT.value)
+_HEAD_WIDTH = 8192  # values per sample, up to which a copy for each pass costs little memory
+
+Prediction = Classes | Regression
+
+
+class Estimator(Protocol):
+    """Safe to use from several threads."""
+
+    def estimate(self, batches: Sequence[Batch], measurement: Measurement) -> dict[str, Floats]:
+        """Values for the samples just measured, NaN where not sampled. Raises `ModelError`."""
+
+
+def open_estimator(settings: UncertaintySettings, zoo: Zoo, model: LoadedModel) -> Estimator:
+    """The estimator for one active model. Raises `ConfigError`, or a member's `ModelError`."""
+    match settings:
+        case McDropoutSettings():
+            return _McDropout(settings, model)
+        case EnsembleSettings():
+            return _Ensemble(settings, zoo)
+        case SngpSettings():
+            return _Sngp(model)
+
+
+class _Sngp:
+    def __init__(self, model: LoadedModel) -> None:
+        self._name = model.name
+        heads = [each for each in model.module.modules() if isinstance(each, GaussianProcessHead)]
+        if not heads:
+            fix = "end it in monitor.uncertainty.GaussianProcessHead, or choose another type"
+            raise ConfigError(f"uncertainty: model {model.name} is not an SNGP model; {fix}")
+        if not all(head.fitted_samples for head in heads):
+            fix = "call monitor.uncertainty.fit_covariance before saving its weights"
+            raise ConfigError(f"uncertainty: model {model.name} has no fitted covariance; {fix}")
+        _require_outputs(model)
+
+    def estimate(self, batches: Sequence[Batch], measurement: Measurement) -> dict[str, Floats]:
+        if Signal.EPISTEMIC not in measurement.values:
+            fix = "have it return its head's output whole, and leave compute.outputs on"
+            raise ModelError(f"model {self._name} gave no variance of its logits; {fix}")
+        return {name: measurement.values[name] for name in _SIGNALS}
+
+
+class _Pooling(ABC):
+    """Pools several predictions, on a share of the samples."""
+
+    def __init__(self, models: Sequence[LoadedModel], predictions: int, share: float) -> None:
+        for model in models:
+            _require_outputs(model)
+        self._models = models
+        self._predictions = predictions
+        self._share = share
+
+    def estimate(self, batches: Sequence[Batch], measurement: Measurement) -> dict[str, Floats]:
+        # All the predictions of a chunk are held at once, which for pixels takes much memory.
+        divisor = self._predictions if measurement.log_probs is None else 1
+        values = {name: np.full(len(measurement), np.nan) for name in _SIGNALS}
+        for rows, chunk in self._chunks(batches, divisor):
+            for name, value in _pool(self._predict(chunk)).items():
+                values[name][rows] = value
+        return values
+
+    @abstractmethod
+    def _predict(self, chunk: Batch) -> list[Prediction]: ...
+
+    def _chunks(self, batches: Sequence[Batch], divisor: int) -> Iterator[tuple[list[int], Batch]]:
+        """The sampled rows, in batches that each of the models takes in a single pass."""
+        samples = [(x, batch.layout) for batch in batches for x in batch.inputs]
+        chosen = [row for row, (x, _) in enumerate(samples) if _is_sampled(x, self._share)]
+
+        def kind(row: int) -> tuple[object, ...]:
+            x, layout = samples[row]
+            return x.shape, x.dtype, layout
+
+        def stacked(rows: list[int]) -> Batch:
+            return Batch(np.stack([samples[row][0] for row in rows]), layout=samples[rows[0]][1])
+
+        for alike in (list(group) for _, group in groupby(chosen, kind)):
+            first = stacked(alike[:1])
+            size = max(1, min(model.batch_size(first) for model in self._models) // divisor)
+            for start in range(0, len(alike), size):
+                rows = alike[start : start + size]
+                yield rows, stacked(rows)
+
+
+class _McDropout(_Pooling):
+    def __init__(self, settings: McDropoutSettings, model: LoadedModel) -> None:
+        super().__init__([model], settings.passes, settings.share)
+        if not has_dropout(model.module):
+            raise _no_dropout(model)
+        self._model = model
+        self._seeds = range(settings.passes)
+        self._may_fork: bool | None = None  # unknown until both ways have been compared
+
+    def _predict(self, chunk: Batch) -> list[Prediction]:
+        if self._may_fork:
+            if forked := self._forked(chunk):
+                return forked
+            self._may_fork = False
+        predictions = []
+        for seed in self._seeds:
+            with DropoutOn(seed) as dropout:
+                raw = _forward(self._model, chunk)
+            if not dropout.widths:
+                raise _no_dropout(self._model)
+            predictions.append(_read(self._model, raw, len(chunk)))
+        if self._may_fork is None:
+            in_head = max(dropout.widths) <= _HEAD_WIDTH
+            self._may_fork = in_head and _agree(self._forked(chunk), predictions)
+        return predictions
+
+    def _forked(self, chunk: Batch) -> list[Prediction]:
+        """All passes in one, sharing the layers before the dropout. Empty if that fails."""
+        try:
+            with DropoutOn(*self._seeds):
+                raw = _forward(self._model, chunk)
+            whole = _read(self._model, raw, len(chunk) * len(self._seeds))
+        except (BadRecord, ModelError):
+            return []
+        return [whole[at * len(chunk) : (at + 1) * len(chunk)] for at in self._seeds]
+
+
+class _Ensemble(_Pooling):
+    def __init__(self, settings: EnsembleSettings, zoo: Zoo) -> None:
+        for name in settings.members:
+            if name not in zoo.entries:
+                known = ", ".join(zoo.entries)
+                raise ConfigError(f"uncertainty.members: the zoo has no {name}; it has {known}")
+        members = [zoo.load(name) for name in settings.members]
+        if len({member.version for member in members}) == 1:
+            problem = "they all have the same weights, so they would never disagree"
+            raise ConfigError(f"uncertainty.members: {problem}; name separately trained models")
+        super().__init__(members, len(members), settings.share)
+
+    def _predict(self, chunk: Batch) -> list[Prediction]:
+        predictions = []
+        for member in self._models:
+            try:
+                predictions.append(_read(member, _forward(member, chunk), len(chunk)))
+            except BadRecord as refusal:
+                # The active model took these samples, so their drift must still count.
+                _warn_of_refusal(str(refusal))
+                return []
+            first, last = _describe(predictions[0]), _describe(predictions[-1])
+            if first != last:
+                problem = f"{self._models[0].name} predicts {first}, but {member.name} {last}"
+                raise ModelError(f"uncertainty.members: {problem}; name models of one task")
+        return predictions
+
+
+def _is_sampled(sample: np.ndarray, share: float) -> bool:
+    """Decided by content, so neither chunking nor a restart changes which samples are used."""
+    return share == 1 or zlib.crc32(sample.tobytes()) < share * 2**32
+
+
+def _forward(model: LoadedModel, chunk: Batch) -> object:
+    ((_, raw),) = model.forward([chunk])
+    return raw
+
+
+def _read(model: LoadedModel, raw: object, samples: int) -> Prediction:
+    prediction = read_prediction(raw, model.entry.outputs, model.name, samples)
+    if prediction is None:
+        fix = "give it an adapter that returns logits, or remove `uncertainty` from the stream"
+        raise ModelError(f"model {model.name} returns no logits or regression to pool; {fix}")
+    return prediction
+
+
+def _pool(predictions: Sequence[Prediction]) -> dict[str, Floats]:
+    if not predictions:
+        return {}
+    means = torch.stack([each.mean for each in predictions])
+    if isinstance(predictions[0], Classes):
+        return uncertainty_values(decompose_classes(means))
+    variances = [
+        each.variance
+        for each in predictions
+        if isinstance(each, Regression) and each.variance is not None
+    ]
+    if len(variances) < len(predictions):
+        return {Signal.EPISTEMIC.value: per_sample(means.var(0, correction=0))}
+    return uncertainty_values(decompose_regression(means, torch.stack(variances)))
+
+
+def _agree(some: Sequence[Prediction], others: Sequence[Prediction]) -> bool:
+    """Whether they are equal but for the rounding of bfloat16."""
+    return len(some) == len(others) and all(
+        one.mean.shape == other.mean.shape
+        and torch.allclose(one.mean, other.mean, 0.02, 1e-3, equal_nan=True)
+        for one, other in zip(some, others, strict=True)
+    )
+
+
+def _describe(prediction: Prediction) -> str:
+    shape = list(prediction.mean.shape[1:])
+    if isinstance(prediction, Regression):
+        return f"values of shape {shape}"
+    return f"{shape[0]} classes" + (f" for {shape[1:]} pixels" if shape[1:] else "")
+
+
+def _require_outputs(model: LoadedModel) -> None:
+    if model.entry.outputs == "none":
+        fix = "say in the manifest what it returns"
+        raise ConfigError(f"uncertainty: model {model.name} has `outputs: none`; {fix}")
+
+
+def _no_dropout(model: LoadedModel) -> ConfigError:
+    return ConfigError(
+        f"uncertainty: model {model.name} has no active dropout, so MC dropout would always give"
+        " zero; give its factory the rate that it was trained with, or use an ensemble"
+    )
+
+
+@lru_cache(maxsize=64)
+def _warn_of_refusal(detail: str) -> None:
+    log.warning("uncertainty is unknown for samples that an ensemble member refuses", cause=detail)
