@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import typing
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,6 +33,11 @@ def load_settings(path: Path, schema: type[S]) -> S:
     except ValidationError as error:
         lines = (f"{path}: {line}" for line in _explain(error.errors(), document, schema))
         raise ConfigError("\n".join(dict.fromkeys(lines))) from None
+
+
+def suggest(name: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(known)}"
 
 
 class _Loader(yaml.SafeLoader):
@@ -128,9 +133,7 @@ def _explain(errors: list[ErrorDetails], document: Any, schema: type[Settings]) 
         at = _as_written(error["loc"], document, keep_last=kind == "missing")
         if kind == "extra_forbidden":
             known = _keys_at(schema, error["loc"][:-1])
-            close = difflib.get_close_matches(str(at[-1]), known, n=1)
-            fix = f"did you mean {close[0]}?" if close else f"use one of {', '.join(known)}"
-            problem = f"unknown key; {fix}"
+            problem = f"unknown key; {suggest(str(at[-1]), known)}"
         elif kind == "missing":
             problem = "required; add it"
         elif kind == "union_tag_not_found":

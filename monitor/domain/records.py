@@ -39,7 +39,9 @@ class Position:
     file: FileKey | None = None
 
     def __str__(self) -> str:
-        return self.file.path if self.file else f"partition {self.partition} offset {self.offset}"
+        if self.file:
+            return self.file.path.encode(errors="backslashreplace").decode()
+        return f"partition {self.partition} offset {self.offset}"
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,12 @@ class Record:
 
 @dataclass(frozen=True)
 class Gap:
-    """Offsets `start` up to `stop`, which the source dropped before they were read."""
+    """Records among offsets `start` up to `stop` that were never scored."""
 
     partition: int
     start: int
     stop: int
+    sampled_out: int = 0  # how many sampling passed over; 0 when the source dropped them all
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,7 @@ class Fetched:
     records: Sequence[Record] = ()
     revoked: frozenset[int] = frozenset()
     assigned: frozenset[int] = frozenset()  # silent until the caller seeks them
+    started: Mapping[int, Cursor] = field(default_factory=dict)  # where the source chose to begin
     gaps: Sequence[Gap] = ()
     forgotten: Sequence[FileKey] = ()  # ledger entries whose files are gone
     lag: Mapping[int, int] = field(default_factory=dict)  # unread records, where freshly known

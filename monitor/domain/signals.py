@@ -49,6 +49,8 @@ class Scores:
     drift: float | None
     layers: Mapping[str, float | None]  # unweighted, in the model's order
     signals: Mapping[str, float | None] = field(default_factory=dict)  # all but `drift`
+    moved_layers: Mapping[str, float] = field(default_factory=dict)  # the few that moved most
+    moved_features: Mapping[str, float] = field(default_factory=dict)  # in standard deviations
 
     def value(self, signal: Signal, layer: str | None = None) -> float | None:
         if layer is not None:

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol
 
+from monitor.config.manifest import ModelEntry
 from monitor.domain.decisions import Activation
 from monitor.domain.messages import Message
 from monitor.domain.moments import Floats, Measurement, Moments
 from monitor.domain.records import Batch, Cursor, Fetched, Position, Record
+from monitor.drift.baseline import Baseline
 
 
 class Source(Protocol):
@@ -61,6 +63,10 @@ class Model(Protocol):
     def fingerprint(self) -> str:
         """A digest of all that moments depend on: version, preprocess, precision, settings."""
 
+    @property
+    def frozen(self) -> bool:
+        """Whether its running statistics describe pre-training and not its own data."""
+
     def batch_size(self, batch: Batch) -> int:
         """How many such samples to measure at a time, for speed and bounded memory."""
 
@@ -74,18 +80,25 @@ class Model(Protocol):
         """Return log-probabilities with each scored layer's input moved onto `expected`."""
 
 
-class ZooEntry(Protocol):
-    """What the manifest says of a model."""
+class Estimator(Protocol):
+    def estimate(self, batches: Sequence[Batch], measurement: Measurement) -> Mapping[str, Floats]:
+        """Per-sample uncertainty, NaN where a sample was passed over."""
 
-    @property
-    def accuracy(self) -> float | None: ...
+
+class Baselines(Protocol):
+    """A stream's stored baselines."""
+
+    def digests(self, model: str, fingerprint: str) -> Mapping[str, str]:
+        """The digest of each segment's baseline; the stream's own is under `NO_SEGMENT`."""
+
+    def load(self, digest: str) -> Baseline: ...
 
 
 class Zoo(Protocol):
     """A stream's registered models, behind a bounded cache. Safe to use from several threads."""
 
     @property
-    def entries(self) -> Mapping[str, ZooEntry]: ...
+    def entries(self) -> Mapping[str, ModelEntry]: ...
 
     def load(self, name: str) -> Model:
         """Raises `ModelError`."""

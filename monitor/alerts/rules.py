@@ -1,0 +1,65 @@
+"""Rules: conditions on a signal."""
+
+from dataclasses import dataclass
+
+from monitor.alerts.sequential import DEFAULT_MIN_EFFECT, Budget
+from monitor.domain.signals import BASELINE_SIGNALS, HEALTH_SIGNALS, Scores, Signal
+
+SIGNIFICANT = 0.01
+"""A single window with a lower p-value does not look like the reference."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Exactly one of `above`, `below` and `budget` is set."""
+
+    name: str
+    signal: Signal = Signal.DRIFT
+    layer: str | None = None
+    above: float | None = None
+    below: float | None = None
+    budget: Budget | None = None
+    min_effect: float = DEFAULT_MIN_EFFECT
+    for_windows: int = 1
+    resolve_at: float | None = None  # the threshold, unless given
+    resolve_windows: int = 1
+    select_model: bool = False
+    severity: str = "warning"
+
+    @property
+    def watches_health(self) -> bool:
+        return self.signal in HEALTH_SIGNALS
+
+    @property
+    def needs_baseline(self) -> bool:
+        return self.budget is not None or self.signal in BASELINE_SIGNALS
+
+    @property
+    def threshold(self) -> float | None:
+        return self.below if self.above is None else self.above
+
+    def value(self, scores: Scores) -> float | None:
+        """The number that the rule judges: under a budget, the signal's p-value."""
+        if self.budget is None:
+            return scores.value(self.signal, self.layer)
+        if self.tests_inputs:
+            return scores.value(Signal.P_VALUE)
+        return scores.signals.get(f"{self.signal}_p_value")
+
+    @property
+    def tests_inputs(self) -> bool:
+        return self.signal in (Signal.DRIFT, Signal.ADJUSTED_DRIFT, Signal.P_VALUE)
+
+    def breached_by(self, value: float) -> bool:
+        return self._beyond(value, self.threshold)
+
+    def recovered_at(self, value: float) -> bool:
+        """Between `resolve_at` and the threshold, a value neither fires nor resolves."""
+        return not self._beyond(
+            value, self.threshold if self.resolve_at is None else self.resolve_at
+        )
+
+    def _beyond(self, value: float, bound: float | None) -> bool:
+        if bound is None:
+            return value < SIGNIFICANT
+        return value < bound if self.above is None else value > bound

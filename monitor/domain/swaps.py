@@ -1,0 +1,101 @@
+"""Swaps, and the state of a stream that they change."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from monitor.domain.decisions import Candidate
+
+
+class SwapState(StrEnum):
+    """What became of a decision."""
+
+    KEPT = "kept"
+    RECOMMENDED = "recommended"
+    PENDING = "pending"
+    ACTIVE = "active"
+    FAILED = "failed"
+    ROLLED_BACK = "rolled_back"
+
+
+class Phase(StrEnum):
+    """What a swap is waiting for."""
+
+    SHADOW = "shadow"  # fresh windows, to compare the two models again
+    APPROVAL = "approval"  # an operator
+    APPLYING = "applying"  # the serving target
+    REVERTING = "reverting"  # the serving target, to take the old model back after a failure
+    PROBATION = "probation"  # the new model's first windows
+    LABELS = "labels"  # the labels of those windows
+    DONE = "done"
+
+
+class Trigger(StrEnum):
+    RULE = "rule"
+    REQUEST = "request"  # an operator asked for a selection
+    HOME = "home"  # the shift has passed
+    OPERATOR = "operator"  # an operator named the model
+    ROLLBACK = "rollback"
+    WEIGHTS = "weights"  # the active model's weights were replaced
+
+
+SELECTED = frozenset({Trigger.RULE, Trigger.REQUEST, Trigger.HOME})
+"""Triggers of the swaps whose model the daemon chose."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a decision rested on, and what the later checks saw."""
+
+    strategy: str | None = None
+    samples: int = 0
+    windows: tuple[int, ...] = ()
+    candidates: tuple[Candidate, ...] = ()
+    shadow: tuple[Candidate, ...] = ()
+    probation: tuple[Candidate, ...] = ()
+    probation_windows: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    """A line in a swap's own history."""
+
+    time: datetime
+    text: str
+
+
+@dataclass(frozen=True)
+class Swap:
+    stream: str
+    time: datetime
+    trigger: Trigger
+    from_model: str
+    from_version: str
+    to_model: str  # the same as `from_model` when that was kept
+    to_version: str | None  # None until the controller has loaded the model
+    state: SwapState
+    phase: Phase
+    phase_time: datetime
+    reason: str
+    evidence: Evidence = Evidence()
+    steps: tuple[Step, ...] = ()
+    generation: int | None = None  # set before the serving target first hears of the swap
+    activated_at: datetime | None = None
+    alert_id: int | None = None
+    undoes: int | None = None  # the swap that this one rolls back
+    id: int = 0  # given by the database
+
+
+@dataclass(frozen=True)
+class StreamState:
+    name: str
+    model: str
+    version: str
+    generation: int
+    activated_at: datetime
+    created_at: datetime
+    issued: int = 0  # the highest generation that any target or follower may have seen
+    swapped: bool = False  # until then, the config names the model
+    pinned: bool = False
+    selection_requested: bool = False
+    fingerprint: str | None = None  # of the active model, as last loaded

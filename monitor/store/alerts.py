@@ -1,0 +1,88 @@
+"""Alerts, and what rules remember between windows."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from monitor.domain.alerts import Alert, AlertState, Track
+from monitor.domain.windows import Carry
+from monitor.store.database import Database, Row, Transaction, save_row, upsert
+from monitor.store.paging import between, in_time_order
+from monitor.store.tables import alerts, carries, silences, tracks
+
+RuleAndSegment = tuple[str, str]
+
+
+def save(tx: Transaction, alert: Alert) -> Alert:
+    return replace(alert, id=save_row(tx, alerts, vars(alert)))
+
+
+def discard(tx: Transaction, alert: Alert) -> None:
+    tx.execute(alerts.delete().filter_by(id=alert.id))
+
+
+def find(tx: Transaction, alert_id: int) -> Alert | None:
+    row = tx.execute(alerts.select().filter_by(id=alert_id)).first()
+    return from_row(row) if row else None
+
+
+def unresolved(tx: Transaction, stream: str, **equal: Any) -> list[Alert]:
+    """The pending and firing alerts. `equal` filters by column."""
+    states = alerts.c.state.in_([AlertState.PENDING, AlertState.FIRING])
+    query = alerts.select().filter_by(stream=stream, **equal).where(states).order_by(alerts.c.id)
+    return [from_row(row) for row in tx.execute(query)]
+
+
+def history(
+    database: Database, streams: Iterable[str], since: datetime | None, until: datetime | None
+) -> Iterator[Alert]:
+    return map(from_row, in_time_order(database, alerts, between(alerts, since, until), streams))
+
+
+def from_row(row: Row) -> Alert:
+    return Alert(**{**row._asdict(), "state": AlertState(row.state)})
+
+
+def load_tracks(
+    tx: Transaction, stream: str, segments: Collection[str]
+) -> dict[RuleAndSegment, Track]:
+    query = tracks.select().filter_by(stream=stream).where(tracks.c.segment.in_(segments))
+    return {(row.rule, row.segment): row.track for row in tx.execute(query)}
+
+
+def save_tracks(tx: Transaction, stream: str, changed: Mapping[RuleAndSegment, Track]) -> None:
+    rows = [
+        {"stream": stream, "rule": rule, "segment": segment, "track": track}
+        for (rule, segment), track in changed.items()
+    ]
+    upsert(tx, tracks, *rows)
+
+
+def forget_other_tracks(tx: Transaction, stream: str, rules: Collection[str]) -> None:
+    tx.execute(tracks.delete().filter_by(stream=stream).where(tracks.c.rule.not_in(rules)))
+
+
+def load_carries(tx: Transaction, stream: str, segments: Collection[str]) -> dict[str, Carry]:
+    query = carries.select().filter_by(stream=stream).where(carries.c.segment.in_(segments))
+    return {
+        row.segment: Carry(row.generation, row.fingerprint, row.began, row.window_ids, row.tally)
+        for row in tx.execute(query)
+    }
+
+
+def replace_carries(
+    tx: Transaction, stream: str, segments: Collection[str], kept: Mapping[str, Carry]
+) -> None:
+    tx.execute(carries.delete().filter_by(stream=stream).where(carries.c.segment.in_(segments)))
+    upsert(tx, carries, *({"stream": stream, "segment": s, **vars(c)} for s, c in kept.items()))
+
+
+def silence(tx: Transaction, stream: str, rule: str, until: datetime) -> None:
+    upsert(tx, silences, {"stream": stream, "rule": rule, "until": until})
+
+
+def silenced(tx: Transaction, stream: str, now: datetime) -> dict[str, datetime]:
+    """The rules that notify nobody, and until when."""
+    query = silences.select().filter_by(stream=stream).where(silences.c.until > now)
+    return {row.rule: row.until for row in tx.execute(query)}

@@ -1,0 +1,129 @@
+"""Connections and transactions, on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from monitor.domain.errors import ConfigError, Unavailable
+
+Transaction = sa.Connection
+Query = sa.Select[*tuple[Any, ...]]
+Row = sa.Row[*tuple[Any, ...]]
+
+IDLE_TRANSACTION_SECONDS = 10
+"""PostgreSQL ends a frozen writer's transaction after this long, so its locks block nobody."""
+
+
+class Database:
+    """Any failure of the database surfaces as `Unavailable`, without the URL's password."""
+
+    def __init__(self, url: str) -> None:
+        self.url = sa.make_url(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        # SQLite's waiting writers poll, and a busy worker would starve the others.
+        self._turn: AbstractContextManager[Any] = (
+            threading.RLock() if self.is_sqlite else nullcontext()
+        )
+
+    def __str__(self) -> str:
+        return self.url.set(query={}).render_as_string(hide_password=True)
+
+    @property
+    def file(self) -> Path | None:
+        return Path(self.url.database) if self.is_sqlite and self.url.database else None
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        with self._connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """Commit when the block ends, or roll back if it raises."""
+        with self._turn, self._connect() as connection:
+            connection.exec_driver_sql(
+                # A deferred transaction that reads first fails at once if another has committed.
+                "BEGIN IMMEDIATE"
+                if self.is_sqlite
+                else f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'"
+            )
+            yield connection
+            connection.commit()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _connect(self) -> Iterator[Transaction]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise Unavailable(f"database {self}: {cause}") from error
+
+
+def database_time(tx: Transaction) -> datetime:
+    """The one clock that all replicas share."""
+    if tx.dialect.name == "sqlite":
+        return datetime.now(UTC)
+    time: datetime = tx.execute(sa.select(sa.func.clock_timestamp())).scalar_one()
+    return time.astimezone(UTC)
+
+
+def insert(tx: Transaction, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    return sqlite.insert(table) if tx.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def upsert(tx: Transaction, table: sa.Table, *rows: dict[str, Any]) -> None:
+    """Insert the rows, replacing any with the same primary key."""
+    if rows:
+        statement = insert(tx, table)
+        values = {name: statement.excluded[name] for name in rows[0]}
+        keys = list(table.primary_key)
+        tx.execute(statement.on_conflict_do_update(index_elements=keys, set_=values), rows)
+
+
+def save_row(tx: Transaction, table: sa.Table, row: dict[str, Any]) -> int:
+    """Update the row with this `id` or, if that is 0, insert it. Returns the id."""
+    values = {name: value for name, value in row.items() if name != "id"}
+    statement = table.update().filter_by(id=row["id"]) if row["id"] else table.insert()
+    row_id: int = tx.execute(statement.values(values).returning(table.c.id)).scalar_one()
+    return row_id
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    pool = {} if url.database else {"poolclass": sa.StaticPool}
+    arguments = {"timeout": 30, "isolation_level": None, "check_same_thread": False}
+    engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True, **pool)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA journal_size_limit = 67108864")
+
+    return engine
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    defaults = {
+        "application_name": "drift-monitor",
+        "connect_timeout": "10",
+        "keepalives_idle": "30",
+        "tcp_user_timeout": "30000",
+    }
+    url = url.set(query={**defaults, **url.query})
+    try:
+        return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+    except ImportError:
+        raise ConfigError("PostgreSQL needs its driver: install the `postgres` extra") from None

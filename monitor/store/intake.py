@@ -1,0 +1,48 @@
+"""How much each stream has read, and how far behind it is."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from monitor.store.database import Transaction
+from monitor.store.tables import gaps, partitions, traffic
+
+
+@dataclass(frozen=True)
+class Counts:
+    records: int
+    samples: int
+    rejected: int
+    sampled_out: int
+    lost: int  # dropped by the source before they were read
+    last_read_at: datetime | None
+
+
+def counts(tx: Transaction, stream: str) -> Counts:
+    rows = tx.execute(partitions.select().filter_by(stream=stream)).all()
+    lost = sa.select(sa.func.sum(gaps.c.stop - gaps.c.start))
+    return Counts(
+        records=sum(row.records for row in rows),
+        samples=sum(row.samples for row in rows),
+        rejected=sum(row.rejected for row in rows),
+        sampled_out=sum(row.sampled_out for row in rows),
+        lost=int(tx.scalar(lost.filter_by(stream=stream, sampled_out=0)) or 0),
+        last_read_at=max((row.last_read_at for row in rows if row.last_read_at), default=None),
+    )
+
+
+def lag(tx: Transaction, stream: str, fresh_since: datetime) -> int | None:
+    """Unread records, or None unless every partition has reported since `fresh_since`."""
+    rows = tx.execute(partitions.select().filter_by(stream=stream)).all()
+    if not rows or any(row.lag_at is None or row.lag_at < fresh_since for row in rows):
+        return None
+    return sum(row.lag for row in rows)
+
+
+def rejection_rate(tx: Transaction, stream: str, since: datetime) -> float | None:
+    """The share of records rejected, or None if there were no records."""
+    query = sa.select(sa.func.sum(traffic.c.rejected), sa.func.sum(traffic.c.records))
+    query = query.filter_by(stream=stream).where(traffic.c.minute >= since)
+    rejected, records = tx.execute(query).one()
+    return int(rejected) / int(records) if records else None

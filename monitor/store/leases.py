@@ -1,0 +1,63 @@
+"""Leases: rows that say which process may act, on the database's clock."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import NamedTuple
+
+from monitor.domain.errors import Fenced
+from monitor.store.database import Query, Row, Transaction, database_time, insert
+from monitor.store.tables import leases
+
+
+class Holder(NamedTuple):
+    host: str
+    pid: int
+    started: float  # tells a process from an earlier one with the same pid
+
+
+def is_free(tx: Transaction, name: str, is_gone: Callable[[Holder], bool]) -> bool:
+    return _is_free(tx, tx.execute(_select(name)).first(), is_gone)
+
+
+def acquire(
+    tx: Transaction, name: str, me: Holder, length: timedelta, is_gone: Callable[[Holder], bool]
+) -> int | None:
+    """Take the lease if it has expired or its holder is gone. Returns the new epoch."""
+    never_held = {"name": name, "epoch": 0, "expires": database_time(tx), **me._asdict()}
+    tx.execute(insert(tx, leases).values(never_held).on_conflict_do_nothing())
+    row = tx.execute(_select(name).with_for_update()).one()
+    if row.epoch and not _is_free(tx, row, is_gone):
+        return None
+    epoch: int = row.epoch + 1
+    taken = {"epoch": epoch, "expires": database_time(tx) + length, **me._asdict()}
+    tx.execute(leases.update().where(leases.c.name == name).values(taken))
+    return epoch
+
+
+def extend(tx: Transaction, name: str, epoch: int, length: timedelta) -> bool:
+    """Let the lease expire `length` from now. False if another process has taken it."""
+    mine = leases.update().where(leases.c.name == name, leases.c.epoch == epoch)
+    return tx.execute(mine.values(expires=database_time(tx) + length)).rowcount == 1
+
+
+def fence(tx: Transaction, name: str, epoch: int) -> None:
+    """Check the epoch, and keep anyone from taking the lease until this transaction ends."""
+    mine = _select(name).where(leases.c.epoch == epoch).with_for_update(read=True, key_share=True)
+    if tx.execute(mine).first() is None:
+        raise Fenced(f"another replica has taken the {name} lease")
+
+
+def holder(tx: Transaction, name: str) -> Holder | None:
+    """Who holds the lease now."""
+    row = tx.execute(_select(name).where(leases.c.expires > database_time(tx))).first()
+    return Holder(row.host, row.pid, row.started) if row else None
+
+
+def _select(name: str) -> Query:
+    return leases.select().where(leases.c.name == name)
+
+
+def _is_free(tx: Transaction, row: Row | None, is_gone: Callable[[Holder], bool]) -> bool:
+    if row is None or row.expires <= database_time(tx):
+        return True
+    return is_gone(Holder(row.host, row.pid, row.started))

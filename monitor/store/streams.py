@@ -1,0 +1,58 @@
+"""Each stream's active model, its segments and its quarantined models."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.domain.errors import NotFound
+from monitor.domain.swaps import StreamState
+from monitor.store.database import Transaction, insert, upsert
+from monitor.store.tables import quarantines, segments, streams
+
+
+def register(tx: Transaction, state: StreamState) -> None:
+    """Store a stream's first state, unless it has one."""
+    tx.execute(insert(tx, streams).values(vars(state)).on_conflict_do_nothing())
+
+
+def find(tx: Transaction, stream: str) -> StreamState | None:
+    row = tx.execute(streams.select().where(streams.c.name == stream)).first()
+    return StreamState(**row._asdict()) if row else None
+
+
+def lock(tx: Transaction, stream: str) -> StreamState:
+    """Make the controller's jobs and operators' actions on a stream take turns."""
+    row = tx.execute(streams.select().where(streams.c.name == stream).with_for_update()).first()
+    if row is None:
+        raise NotFound(f"stream {stream} has never run; start `drift-monitor run` first")
+    return StreamState(**row._asdict())
+
+
+def update(tx: Transaction, stream: str, **changes: Any) -> None:
+    tx.execute(streams.update().where(streams.c.name == stream).values(changes))
+
+
+def known_segments(tx: Transaction, stream: str) -> set[str]:
+    return set(tx.scalars(sa.select(segments.c.segment).where(segments.c.stream == stream)))
+
+
+def touch_segments(tx: Transaction, stream: str, names: Iterable[str], now: datetime) -> None:
+    rows = [{"stream": stream, "segment": name, "last_seen": now} for name in sorted(names)]
+    upsert(tx, segments, *rows)
+
+
+def quarantine(tx: Transaction, stream: str, model: str, until: datetime) -> None:
+    upsert(tx, quarantines, {"stream": stream, "model": model, "until": until})
+
+
+def release(tx: Transaction, stream: str, model: str) -> None:
+    mine = (quarantines.c.stream == stream) & (quarantines.c.model == model)
+    tx.execute(quarantines.delete().where(mine))
+
+
+def quarantined(tx: Transaction, stream: str, now: datetime) -> dict[str, datetime]:
+    """The models that may not be selected, and until when."""
+    query = quarantines.select().where(quarantines.c.stream == stream, quarantines.c.until > now)
+    return {row.model: row.until for row in tx.execute(query)}

@@ -1,0 +1,154 @@
+"""Stored windows, open and closed."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.domain.records import Span
+from monitor.domain.signals import Metric, Scores
+from monitor.domain.windows import OpenWindow, Origin, Window
+from monitor.store.database import Database, Query, Row, Transaction, upsert
+from monitor.store.paging import between, in_time_order
+from monitor.store.tables import open_windows, windows
+
+
+def add(tx: Transaction, closed: Sequence[Window]) -> None:
+    if closed:
+        tx.execute(windows.insert(), [_to_row(window) for window in closed])
+
+
+def load_open(tx: Transaction, stream: str, partition: int) -> list[OpenWindow]:
+    query = open_windows.select().filter_by(stream=stream, partition=partition)
+    return [
+        OpenWindow(r.segment, _origin(r), r.spans[0], r.began, r.time, r.tally, r.spans[1:])
+        for r in tx.execute(query)
+    ]
+
+
+def save_open(
+    tx: Transaction,
+    stream: str,
+    partition: int,
+    touched: Collection[str],
+    still_open: Mapping[str, OpenWindow],
+) -> None:
+    """Bring the rows of the `touched` segments in line with `still_open`."""
+    place = {"stream": stream, "partition": partition}
+    if closed := [segment for segment in touched if segment not in still_open]:
+        rows_of_closed = open_windows.c.segment.in_(closed)
+        tx.execute(open_windows.delete().filter_by(**place).where(rows_of_closed))
+    changed = (still_open[segment] for segment in touched if segment in still_open)
+    upsert(tx, open_windows, *({**place, **_shared(w, w.first), "tally": w.tally} for w in changed))
+
+
+def unevaluated(tx: Transaction, stream: str, limit: int) -> list[Window]:
+    waiting = _of(stream).where(~windows.c.evaluated)
+    return _fetch(tx, waiting.order_by(windows.c.time, windows.c.id).limit(limit))
+
+
+def mark_evaluated(tx: Transaction, ids: Collection[int]) -> None:
+    tx.execute(windows.update().where(windows.c.id.in_(ids)).values(evaluated=True, tally=None))
+
+
+def set_signals(tx: Transaction, window_id: int, signals: Mapping[str, float | None]) -> None:
+    tx.execute(windows.update().where(windows.c.id == window_id).values(signals=dict(signals)))
+
+
+def by_id(tx: Transaction, ids: Collection[int]) -> list[Window]:
+    """Oldest first, without those that retention has removed."""
+    query = windows.select().where(windows.c.id.in_(ids))
+    return _fetch(tx, query.order_by(windows.c.time, windows.c.id))
+
+
+def by_key(tx: Transaction, stream: str, keys: Collection[str]) -> list[Window]:
+    query = _of(stream).where(windows.c.key.in_(keys))
+    return _fetch(tx, query.order_by(windows.c.time, windows.c.id))
+
+
+def newest(tx: Transaction, stream: str, limit: int) -> list[Window]:
+    """The latest windows that rules have seen, newest first."""
+    query = _of(stream).where(windows.c.evaluated)
+    return _fetch(tx, query.order_by(windows.c.time.desc(), windows.c.id.desc()).limit(limit))
+
+
+def recent_sizes(tx: Transaction, stream: str, limit: int) -> list[tuple[datetime, str, int, int]]:
+    """Time, segment, generation and samples of what `newest` returns, at a fraction of the cost."""
+    c = windows.c
+    query = sa.select(c.time, c.segment, c.generation, c.samples).where(c.evaluated)
+    query = query.where(c.stream == stream).order_by(c.time.desc(), c.id.desc()).limit(limit)
+    return [(r.time, r.segment, r.generation, r.samples) for r in tx.execute(query)]
+
+
+def history(
+    database: Database,
+    streams: Iterable[str],
+    since: datetime | None = None,
+    until: datetime | None = None,
+    **equal: Any,
+) -> Iterator[Window]:
+    """Oldest first, ties in stored order. `equal` filters by column."""
+    query = between(windows, since, until).filter_by(**equal)
+    return map(from_row, in_time_order(database, windows, query, streams))
+
+
+def from_row(row: Row) -> Window:
+    scores = Scores(row.drift, row.layers, row.signals, row.moved["layers"], row.moved["features"])
+    return Window(
+        stream=row.stream,
+        segment=row.segment,
+        origin=_origin(row),
+        key=row.key,
+        began=row.began,
+        time=row.time,
+        samples=row.samples,
+        scores=scores,
+        first=row.spans[0].position,
+        spans=row.spans[1:],
+        tally=row.tally,
+        id=row.id,
+    )
+
+
+def _of(stream: str) -> Query:
+    return windows.select().where(windows.c.stream == stream)
+
+
+def _fetch(tx: Transaction, query: Query) -> list[Window]:
+    return [from_row(row) for row in tx.execute(query)]
+
+
+def _origin(row: Row) -> Origin:
+    return Origin(row.model, row.model_version, row.generation, Metric(row.metric), row.fingerprint)
+
+
+def _shared(window: Window | OpenWindow, first: Span) -> dict[str, Any]:
+    return {
+        "segment": window.segment,
+        "model": window.origin.model,
+        "model_version": window.origin.version,
+        "generation": window.origin.generation,
+        "metric": window.origin.metric,
+        "fingerprint": window.origin.fingerprint,
+        "began": window.began,
+        "time": window.time,
+        "spans": (first, *window.spans),
+    }
+
+
+def _to_row(window: Window) -> dict[str, Any]:
+    scores = window.scores
+    return {
+        **_shared(window, Span(window.first, 0, 0)),
+        "stream": window.stream,
+        "partition": window.first.partition,
+        "key": window.key,
+        "samples": window.samples,
+        "drift": scores.drift,
+        "evaluated": False,
+        "signals": dict(scores.signals),
+        "layers": dict(scores.layers),
+        "moved": {"layers": dict(scores.moved_layers), "features": dict(scores.moved_features)},
+        "tally": window.tally,
+    }
