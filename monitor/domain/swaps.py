@@ -48,6 +48,7 @@ class Evidence:
     """What a decision rested on, and what the later checks saw."""
 
     strategy: str | None = None
+    basis: str = ""  # a digest of windows, zoo and policy: the same basis gives the same decision
     samples: int = 0
     windows: tuple[int, ...] = ()
     candidates: tuple[Candidate, ...] = ()

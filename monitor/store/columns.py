@@ -78,7 +78,7 @@ class PackedTally(sa.TypeDecorator[Tally]):
     cache_ok = True
 
     def process_bind_param(self, value: Tally | None, dialect: sa.Dialect) -> bytes | None:
-        return value and packing.pack(value)
+        return None if value is None else packing.pack(value)
 
     def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> Tally | None:
         return None if value is None else packing.unpack(value)

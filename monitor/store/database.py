@@ -17,8 +17,10 @@ Transaction = sa.Connection
 Query = sa.Select[*tuple[Any, ...]]
 Row = sa.Row[*tuple[Any, ...]]
 
-IDLE_TRANSACTION_SECONDS = 10
-"""PostgreSQL ends a frozen writer's transaction after this long, so its locks block nobody."""
+# A deferred transaction that reads first fails at once if another writer has committed.
+_BEGIN_SQLITE = "BEGIN IMMEDIATE"
+# A frozen replica's locks would otherwise keep the others from taking over.
+_BEGIN_POSTGRES = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
 
 
 class Database:
@@ -51,12 +53,7 @@ class Database:
     def write(self) -> Iterator[Transaction]:
         """Commit when the block ends, or roll back if it raises."""
         with self._turn, self._connect() as connection:
-            connection.exec_driver_sql(
-                # A deferred transaction that reads first fails at once if another has committed.
-                "BEGIN IMMEDIATE"
-                if self.is_sqlite
-                else f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'"
-            )
+            connection.exec_driver_sql(_BEGIN_SQLITE if self.is_sqlite else _BEGIN_POSTGRES)
             yield connection
             connection.commit()
 

@@ -64,4 +64,4 @@ def make_due(tx: Transaction, destination: str, now: datetime) -> None:
 
 def backlog(tx: Transaction) -> dict[str, int]:
     query = sa.select(outbox.c.destination, sa.func.count()).group_by(outbox.c.destination)
-    return {destination: count for destination, count in tx.execute(query)}
+    return {row[0]: row[1] for row in tx.execute(query)}

@@ -111,7 +111,7 @@ def _log_events(tx: Transaction, stream: str, progress: Progress, now: datetime)
 
 def _update_ledger(tx: Transaction, stream: str, progress: Progress) -> None:
     if progress.forgotten:
-        same_file = {name: sa.bindparam(name) for name in FileKey._fields}
+        same_file: dict[str, object] = {name: sa.bindparam(name) for name in FileKey._fields}
         delete = files.delete().filter_by(stream=stream, **same_file)
         tx.execute(delete, [file._asdict() for file in progress.forgotten])
     if progress.files:

@@ -22,12 +22,16 @@ def find(tx: Transaction, stream: str) -> StreamState | None:
     return StreamState(**row._asdict()) if row else None
 
 
+def get(tx: Transaction, stream: str) -> StreamState:
+    if state := find(tx, stream):
+        return state
+    raise NotFound(f"stream {stream} has never run; start `drift-monitor run` first")
+
+
 def lock(tx: Transaction, stream: str) -> StreamState:
     """Make the controller's jobs and operators' actions on a stream take turns."""
-    row = tx.execute(streams.select().where(streams.c.name == stream).with_for_update()).first()
-    if row is None:
-        raise NotFound(f"stream {stream} has never run; start `drift-monitor run` first")
-    return StreamState(**row._asdict())
+    tx.execute(sa.select(streams.c.name).filter_by(name=stream).with_for_update())
+    return get(tx, stream)
 
 
 def update(tx: Transaction, stream: str, **changes: Any) -> None:

@@ -1,0 +1,40 @@
+"""A stream as the service sees it: its settings and its adapters. A reload makes a new one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from monitor.config.notifiers import NotifierSettings
+from monitor.config.stream import StreamSettings
+from monitor.domain.errors import ModelError
+from monitor.domain.swaps import StreamState
+from monitor.service.ports import Archive, Decoder, Target
+from monitor.service.scorer import Scorer, Scorers
+
+Clock = Callable[[], datetime]
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    name: str
+    settings: StreamSettings
+    scorers: Scorers
+    decoder: Decoder
+    open_archive: Callable[[], Archive]
+    target: Target | None
+    notifiers: Mapping[str, NotifierSettings]
+    loaded_at: datetime
+
+    def active_scorer(self, state: StreamState) -> Scorer:
+        """Raises `ModelError` if this replica lacks the active version."""
+        scorer = self.scorers.get(state.model)
+        if scorer.model.version != state.version:
+            raise ModelError(
+                f"version {state.version[:12]} of {state.model} is active, but this replica has "
+                f"{scorer.model.version[:12]}; give it the same weights and reload it"
+            )
+        return scorer

@@ -1,0 +1,1 @@
+"""What the daemon says about itself: metrics, logs and signs of life."""
