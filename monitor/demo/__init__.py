@@ -1,0 +1,1 @@
+"""The demo: a small zoo, real images and the real daemon."""
