@@ -3,12 +3,12 @@
 import os
 
 # Before numpy and torch load. Children inherit these, and parallel tests do not fight for cores.
-for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-    os.environ[variable] = "1"
+os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 import hypothesis
 import pytest
 
+from tests.support.kafka import Kafka
 from tests.support.postgres import Postgres
 from tests.support.requirements import Missing, require
 
@@ -30,6 +30,12 @@ def _serve(service):
         require(False, str(error))
     with server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    """One broker per test process. A test that stops it must start it again."""
+    yield from _serve(Kafka)
 
 
 @pytest.fixture(scope="session")

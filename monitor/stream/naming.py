@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from monitor.config.decoding import DecodeSettings, Origin
-from monitor.domain.errors import BadRecord, Cause
+from monitor.domain.errors import BadRecord, Cause, UsageError
 from monitor.domain.records import NO_SEGMENT, Record
 from monitor.stream.formats.content import brief
 
@@ -45,6 +45,14 @@ def field_name(origin: Origin | str) -> str | None:
     return origin.field if isinstance(origin, Origin) else None
 
 
+def check_sendable(segment: str | None, id: str | None, settings: DecodeSettings) -> None:
+    """Refuse a segment or an id that the stream would not read back."""
+    for key, given, origin in (("segment", segment, settings.segment), ("id", id, settings.id)):
+        if given and (origin == "none" or field_name(origin)):
+            where = f"the field {field_name(origin)}" if origin != "none" else "nowhere"
+            raise UsageError(f"records.{key} takes the {key} from {where}, so none can be sent")
+
+
 def as_name(value: object) -> str | None:
     """Bounded text without control characters. Long names that differ stay different."""
     if value is None:
@@ -58,9 +66,8 @@ def as_name(value: object) -> str | None:
 
 
 def as_path_part(name: str) -> str:
-    """Escape what a file system, or the walk that passes over litter, would take amiss."""
-    plain = re.sub(r'[\x00-\x1f%/\\:*?"<>|]', lambda match: quote(match[0], safe=""), name)
-    return re.sub(r"[.~#$@+]|^_", lambda match: f"%{ord(match[0]):02X}", plain)
+    """Escape what a file system would take amiss."""
+    return re.sub(r'[\x00-\x1f%/\\:*?"<>|~]|^\.', lambda match: f"%{ord(match[0]):02X}", name)
 
 
 def _find(origin: Origin | str, record: Record, fields: Mapping[str, Any]) -> str | None:
