@@ -4,14 +4,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 
-import numpy as np
-
-from monitor.domain.decisions import Decision, Outcome
+from monitor.domain.decisions import Candidate, Decision, Outcome
 from monitor.domain.records import Batch
+from monitor.service.fine_tuning import order_for_fine_tuning
+from monitor.service.panel import weigh
 from monitor.service.scorer import Scorers
-from monitor.service.showings import inputs_only, show
-from monitor.swap.eligibility import objection
-from monitor.swap.selection import SelectionPolicy, by_drift
+from monitor.service.showings import FEWEST_JUDGED, Inputs, Showing, show
+from monitor.swap.eligibility import class_difference, objection
+from monitor.swap.selection import SelectionPolicy, by_accuracy, by_drift
+
+__all__ = ["order_for_fine_tuning", "rank"]
+
+_NO_PREDICTIONS = "it gives no class probabilities, so its accuracy cannot be estimated"
 
 
 def rank(
@@ -25,29 +29,89 @@ def rank(
     needs_baseline: bool = False,
     on_progress: Callable[[str], None] | None = None,
 ) -> Decision:
-    """Decide whether another model should take over from `active` on these inputs."""
-    if not (batches := inputs_only(batches)):
+    """Decide whether another model should take over from `active` on these inputs.
+
+    `excluded` gives reasons against models, which are still scored. `only` leaves all other
+    candidates out, and so never ends in `NO_FIT`. `on_progress` hears each name once it is scored.
+    """
+    inputs, entries = Inputs(batches), scorers.zoo.entries
+    if active not in entries:
+        return Decision(Outcome.UNKNOWN, active, f"{active} is no longer in the zoo")
+    if not inputs:
         return Decision(Outcome.UNKNOWN, active, "there are no inputs to score the zoo on")
-    others = [n for n in scorers.zoo.entries if n != active and (only is None or n in only)]
-    showings = {}
-    for name in [active, *others]:
-        showings[name] = show(scorers, name, batches)
+
+    def score(name: str) -> Showing:
+        showing = show(scorers, name, inputs)
         if on_progress:
             on_progress(name)
-    preprocessed = any(batch.inputs[0].dtype != np.uint8 for batch in batches)
-    candidates = [showings[active].candidate]
-    for name in others:
-        showing = showings[name]
-        reason = (
-            showing.candidate.excluded
-            or excluded.get(name)
-            or objection(
-                showing.profile,
-                showings[active].profile,
-                policy,
-                preprocessed=preprocessed,
-                needs_baseline=needs_baseline,
-            )
+        return showing
+
+    def vet(showing: Showing) -> Showing:
+        reason = showing.candidate.excluded or excluded.get(showing.name)
+        reason = reason or objection(
+            showing.profile,
+            current.profile,
+            policy,
+            preprocessed=inputs.preprocessed,
+            needs_baseline=needs_baseline,
         )
-        candidates.append(replace(showing.candidate, excluded=reason))
-    return by_drift(active, candidates, policy)
+        return replace(showing, candidate=replace(showing.candidate, excluded=reason))
+
+    current = score(active)
+    names = [name for name in entries if name != active and (only is None or name in only)]
+    others = [vet(score(name)) for name in names]
+    return _decide(scorers, current, others, inputs, policy, whole_zoo=only is None)
+
+
+def _decide(
+    scorers: Scorers,
+    current: Showing,
+    others: Sequence[Showing],
+    inputs: Inputs,
+    policy: SelectionPolicy,
+    whole_zoo: bool,
+) -> Decision:
+    rivals = [each for each in others if _comparable(each, current, inputs)]
+    wanted = policy.strategy == "guarded" and any(each.labelled for each in [current, *rivals])
+    obstacle = _obstacle(current, others, inputs) if wanted else None
+    if wanted and obstacle is None:
+        if evidence := weigh(scorers, current, rivals, inputs):
+            candidates = [current.candidate, *map(_as_guarded, others)]
+            evidence = evidence if whole_zoo else replace(evidence, usual=None)
+            return by_accuracy(current.name, candidates, evidence, policy)
+        obstacle = "no model could be realigned"
+
+    decision = by_drift(current.name, [each.candidate for each in [current, *others]], policy)
+    if obstacle and decision.outcome is not Outcome.UNKNOWN:
+        decision = replace(decision, reason=f"{decision.reason} (by drift alone: {obstacle})")
+    if decision.outcome is Outcome.NO_FIT and not whole_zoo:
+        return replace(decision, outcome=Outcome.STAY)
+    return decision
+
+
+def _comparable(other: Showing, current: Showing, inputs: Inputs) -> bool:
+    """Whether its predictions mean what the active model's do, eligible or not."""
+    return (
+        other.predictions is not None
+        and other.candidate.drift is not None
+        and not class_difference(other.profile, current.profile)
+        and not (inputs.preprocessed and other.profile.preprocess != current.profile.preprocess)
+    )
+
+
+def _obstacle(current: Showing, others: Sequence[Showing], inputs: Inputs) -> str | None:
+    """Why accuracies cannot be compared, although there are baselines."""
+    if current.predictions is None or current.candidate.drift is None:
+        return f"{current.name} gives no class probabilities"
+    if len(inputs) < FEWEST_JUDGED:
+        return f"estimating accuracy takes {FEWEST_JUDGED} samples"
+    for other in others:
+        if not other.candidate.excluded and class_difference(other.profile, current.profile):
+            return f"{other.name} has other classes"
+    return None
+
+
+def _as_guarded(showing: Showing) -> Candidate:
+    if showing.predictions is None and showing.candidate.excluded is None:
+        return replace(showing.candidate, excluded=_NO_PREDICTIONS)
+    return showing.candidate

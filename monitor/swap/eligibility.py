@@ -12,7 +12,7 @@ class Profile:
     name: str
     accuracy: float | None = None  # on its own validation data
     classes: tuple[str, ...] | None = None  # as the manifest names them
-    outputs: int | None = None  # None unless it is a classifier
+    class_count: int | None = None  # the width of its outputs, or else the manifest's word
     preprocess: object = None  # only compared
     frozen: bool = False
     calibrated: bool = False
@@ -52,14 +52,11 @@ def objection(
 
 def class_difference(candidate: Profile, active: Profile) -> str | None:
     """How the two models' outputs differ in meaning. What is not stated is taken to be shared."""
-    if candidate.outputs != active.outputs:
-        return f"it {_predicts(candidate)}, and {active.name} {_predicts(active)}"
+    counts = (candidate.class_count, active.class_count)
+    if None not in counts and counts[0] != counts[1]:
+        return f"it has {counts[0]} classes, and {active.name} has {counts[1]}"
     if None in (candidate.classes, active.classes) or candidate.classes == active.classes:
         return None
     if set(candidate.classes or ()) == set(active.classes or ()):
         return f"it has {active.name}'s classes in another order"
     return f"its classes differ from {active.name}'s"
-
-
-def _predicts(model: Profile) -> str:
-    return "is not a classifier" if model.outputs is None else f"has {model.outputs} classes"

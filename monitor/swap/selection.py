@@ -1,10 +1,11 @@
 """Whether to swap, and to which model, once every candidate has been scored."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from monitor.domain.decisions import Candidate, Decision, Outcome
+from monitor.swap.accuracy import Estimate, Gain
 
 Strategy = Literal["guarded", "lowest_drift"]
 
@@ -24,21 +25,13 @@ class SelectionPolicy:
     same_classes: bool = True
 
 
-class Estimate(NamedTuple):
-    """An accuracy, or a difference of two, as a fraction, with its 90% interval."""
-
-    value: float
-    low: float
-    high: float
-
-
 @dataclass(frozen=True)
 class Evidence:
     """What soft labels say of the models that they could judge."""
 
     active: Estimate
     usual: float | None  # the active model's accuracy on known-good data of this class mix
-    gains: Mapping[str, Estimate]  # each eligible candidate's accuracy, less the active model's
+    gains: Mapping[str, Gain]  # of other models over the active one
 
 
 def by_drift(active: str, candidates: Iterable[Candidate], policy: SelectionPolicy) -> Decision:
@@ -80,23 +73,31 @@ def by_accuracy(
     active: str, candidates: Iterable[Candidate], evidence: Evidence, policy: SelectionPolicy
 ) -> Decision:
     """Guarded selection: the highest estimated accuracy wins, if its gain is large and sure."""
-    ranked = _lowest_drift_first(candidates)
-    current = next(each for each in ranked if each.name == active)
     accuracy = evidence.active.value
+    estimates = {active: accuracy} | {
+        name: accuracy + gain.value for name, gain in evidence.gains.items()
+    }
+    ranked = _lowest_drift_first(
+        replace(each, estimated_accuracy=estimates.get(each.name)) for each in candidates
+    )
+    current = next(each for each in ranked if each.name == active)
 
     def decide(outcome: Outcome, reason: str, choice: str = active) -> Decision:
         return Decision(outcome, choice, reason, ranked, "guarded")
 
-    gains = sorted(evidence.gains.items(), key=lambda item: -item[1].value)
-    for name, gain in gains:
-        if gain.value >= policy.min_accuracy_gain and gain.low > 0:
+    rivals = [each for each in ranked if each.name in evidence.gains and each.excluded is None]
+    doubts = []
+    for rival in sorted(rivals, key=lambda each: -estimates[each.name]):
+        gain = evidence.gains[rival.name]
+        if (doubt := _doubt(rival, current, gain, policy)) is None:
             reason = (
-                f"{name} should be {_points(gain.value)} more accurate than {active} on these "
-                f"inputs (an estimated {accuracy + gain.value:.0%} against {accuracy:.0%})"
+                f"{rival.name} should be {_points(gain.value)} more accurate than {active} on "
+                f"these inputs (an estimated {estimates[rival.name]:.0%} against {accuracy:.0%})"
             )
-            return decide(Outcome.SWAP, reason, name)
+            return decide(Outcome.SWAP, reason, rival.name)
+        doubts.append(doubt)
 
-    finding = _shortfall(*gains[0], policy) if gains else _no_rival(ranked, current)
+    finding = doubts[0] if doubts else _no_rival(ranked, current)
     if evidence.usual is not None and evidence.active.high < HARMED_SHARE * evidence.usual:
         return decide(
             Outcome.NO_FIT,
@@ -114,13 +115,26 @@ def _looks_known_good(model: Candidate) -> bool:
     return model.p_value is not None and model.p_value > KNOWN_GOOD_P_VALUE
 
 
-def _shortfall(name: str, gain: Estimate, policy: SelectionPolicy) -> str:
+def _doubt(rival: Candidate, current: Candidate, gain: Gain, policy: SelectionPolicy) -> str | None:
+    """Why the gain does not justify a swap, or None if it does."""
     if gain.value <= 0:
         return "no eligible candidate does better"
-    best = f"the best candidate, {name}, would gain {_points(gain.value)}"
+    claim = f"the best candidate, {rival.name}, would gain {_points(gain.value)}"
     if gain.value < policy.min_accuracy_gain:
-        return f"{best}, and a swap needs {_points(policy.min_accuracy_gain)}"
-    return f"{best}, but could as well lose {_points(abs(gain.low))}"
+        return f"{claim}, and a swap needs {_points(policy.min_accuracy_gain)}"
+    if gain.value <= gain.error:
+        return f"{claim}, give or take {_points(gain.error)}"
+    # A severe shift can make every input look like one class, and a model that has collapsed onto
+    # that class then seems the most accurate. Its drift gives it away.
+    if gain.at_usual_mix <= 0 and _drifts_more(rival, current):
+        return f"{claim} only if the class mix has truly changed, and it has more drift"
+    return None
+
+
+def _drifts_more(rival: Candidate, current: Candidate) -> bool:
+    if rival.adjusted_drift is not None and current.adjusted_drift is not None:
+        return rival.adjusted_drift > current.adjusted_drift
+    return rival.drift is None or current.drift is None or rival.drift > current.drift
 
 
 def _no_rival(ranked: tuple[Candidate, ...], current: Candidate) -> str:

@@ -1,8 +1,20 @@
 """How well a model should fine-tune to new labels."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from monitor.domain.moments import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Source:
+    """A zoo model as a starting point for fine-tuning."""
+
+    name: str
+    drift: float | None = None
+    leep: float | None = None  # None without labels, or unless the model is a classifier
+    excluded: str | None = None  # why it has no place in the order
 
 
 def leep(log_probs: Floats, labels: Integers) -> float:

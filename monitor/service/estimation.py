@@ -1,0 +1,38 @@
+"""One model's accuracy on unlabelled inputs."""
+
+from collections.abc import Sequence
+
+from monitor.domain.moments import Floats
+from monitor.domain.records import Batch
+from monitor.domain.signals import Signal
+from monitor.drift.baseline import Baseline
+from monitor.service.judging import Judge, soft_labels
+from monitor.service.scorer import Scorer
+from monitor.service.showings import FEWEST_JUDGED, Inputs, measure
+from monitor.swap.accuracy import Estimate
+
+
+def estimate_accuracy(scorer: Scorer, batches: Sequence[Batch]) -> Estimate | None:
+    """Estimate from a bounded sample, in two forward passes, or four if the class mix changed.
+
+    None without a labelled baseline, with too few samples, or if a score is not finite. Raises
+    `BadRecord` if the model refuses the inputs.
+    """
+    inputs = Inputs(Inputs(batches).judged)
+    baseline = scorer.baseline(inputs.segment)
+    if baseline is None or not baseline.labelled or len(inputs) < FEWEST_JUDGED:
+        return None
+    tally, predictions, _ = measure(scorer, inputs)
+    drift = scorer.assess(tally, inputs.segment).value(Signal.ADJUSTED_DRIFT)
+    if drift is None or predictions is None:
+        return None
+    judge = Judge(scorer.model, tally.moments.layout, drift, baseline, baseline)
+    if (labels := soft_labels([judge], inputs.batches)) is None:
+        return None
+    return labels.accuracy(predictions, usual_accuracy(baseline, labels.mix))
+
+
+def usual_accuracy(baseline: Baseline | None, mix: Floats) -> float | None:
+    """What the model scores on known-good data of this class mix."""
+    by_class = baseline.class_accuracy if baseline else None
+    return None if by_class is None else float(by_class @ mix)

@@ -1,0 +1,130 @@
+"""Soft labels for unlabelled inputs, from models that see them with the shift undone.
+
+A shift and a change of class mix both move a layer's moments, and only the first must be undone.
+So the window is read twice:
+
+1. As if the mix were the usual one: every layer is realigned to the reference. If that is true,
+   the predictions now follow the usual mix, and nothing more is needed.
+2. If they do not: only the early layers are realigned, which feel the shift but know little of
+   classes. The mix is estimated from the predictions, and the pass is repeated for that mix.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import structlog
+
+from monitor.domain.errors import BadRecord, ModelError
+from monitor.domain.moments import Floats, Layout, Moments
+from monitor.domain.records import Batch
+from monitor.drift.baseline import Baseline
+from monitor.service.ports import Model
+from monitor.swap.accuracy import SoftLabels
+from monitor.swap.soft_labels import (
+    concur,
+    mix_divergence,
+    pooled,
+    probabilities,
+    rescaled,
+    under_own_mix,
+)
+
+log = structlog.get_logger()
+
+_EARLY_LAYERS = 0.6
+_UNSEEN_CLASSES = 0.01  # the share left to classes that a reference happened to lack
+_LOSS_PER_DEVIATION = 0.5
+_DIVERGENCE_PER_DEVIATION = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """A classifier whose opinion is asked."""
+
+    model: Model
+    layout: Layout
+    drift: float
+    baseline: Baseline | None
+    lender: Baseline  # a labelled one: its own, or else another model's of the same classes
+
+    @property
+    def distance(self) -> float:
+        """How far the inputs are from its own data, roughly in standard deviations."""
+        return math.sqrt(self.drift)
+
+    @cached_property
+    def prior(self) -> Floats:
+        """The class mix that its probabilities presume."""
+        mix = self.baseline.mix if self.baseline else self.lender.mix
+        assert mix is not None
+        return (1 - _UNSEEN_CLASSES) * mix + _UNSEEN_CLASSES / len(mix)
+
+    def opinion(self, batches: Sequence[Batch], mix: Floats, layers: float = 1.0) -> Floats:
+        """Its probabilities with the first share of its layers realigned for this class mix."""
+        expected = self.baseline.expected(mix) if self.baseline else self._running_statistics()
+        depth = len(expected.count)
+        count = expected.count * (np.arange(depth) < max(round(layers * depth), 1))
+        log_probs = self.model.realign(batches, replace(expected, count=count))
+        if not np.isfinite(log_probs.max(axis=1)).all():
+            raise ModelError(f"model {self.model.name} gives NaN once its layers are realigned")
+        return probabilities(log_probs / self.lender.temperature)
+
+    def _running_statistics(self) -> Moments:
+        channels = int(self.layout.widths.sum())
+        return Moments(
+            self.layout, np.ones(len(self.layout.layers)), np.zeros(channels), np.ones(channels)
+        )
+
+
+def soft_labels(judges: Sequence[Judge], batches: Sequence[Batch]) -> SoftLabels | None:
+    """Take one pass per judge, or three. The first judge's reference gives the usual mix."""
+    opinions = _ask(dict.fromkeys(judges), batches)
+    if not opinions:
+        return None
+    nearest = opinions[min(opinions, key=lambda judge: judge.drift)]
+    opinions = {judge: probs for judge, probs in opinions.items() if concur(nearest, probs)}
+    mix = next(iter(opinions)).prior
+    opinions = {
+        judge: probabilities(np.log(p * mix / judge.prior)) for judge, p in opinions.items()
+    }
+    usual = _verdict(opinions, mix)
+    belief = _belief_in_change(opinions, mix)
+    changed = _read_changed(list(opinions), batches, mix) if belief else None
+    return SoftLabels(usual, usual if changed is None else changed, belief)
+
+
+def _belief_in_change(opinions: dict[Judge, Floats], mix: Floats) -> float:
+    """The further the inputs are from the judges' data, the more they stray by error alone."""
+    consensus = probabilities(np.log(list(opinions.values())).mean(axis=0))
+    by_error = _DIVERGENCE_PER_DEVIATION * np.mean([judge.distance for judge in opinions])
+    return float(np.clip(mix_divergence(consensus, mix) / max(by_error, 1e-9) - 0.5, 0, 1))
+
+
+def _read_changed(judges: list[Judge], batches: Sequence[Batch], mix: Floats) -> Floats | None:
+    for _ in range(2):
+        opinions = _ask(dict.fromkeys(judges, mix), batches, _EARLY_LAYERS)
+        if not opinions:
+            return None
+        opinions = {judge: under_own_mix(probs, judge.prior) for judge, probs in opinions.items()}
+        mix = np.mean(list(opinions.values()), axis=(0, 1))
+    return _verdict(opinions, mix)
+
+
+def _ask(
+    mixes: dict[Judge, Floats | None], batches: Sequence[Batch], layers: float = 1.0
+) -> dict[Judge, Floats]:
+    opinions = {}
+    for judge, mix in mixes.items():
+        try:
+            opinions[judge] = judge.opinion(batches, judge.prior if mix is None else mix, layers)
+        except (ModelError, BadRecord) as error:
+            log.warning("model_not_realigned", model=judge.model.name, error=str(error))
+    return opinions
+
+
+def _verdict(opinions: dict[Judge, Floats], mix: Floats) -> Floats:
+    handicaps = [_LOSS_PER_DEVIATION * judge.distance for judge in opinions]
+    return rescaled(pooled([rescaled(probs, mix) for probs in opinions.values()], handicaps), mix)

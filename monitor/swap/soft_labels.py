@@ -1,0 +1,99 @@
+"""Class probabilities turned into stand-ins for labels. Every array is (samples, classes)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from monitor.domain.moments import Floats
+
+_ROUNDS = 40
+_SKEW = 0.2  # the class mixes that are expected are as skewed as Dirichlet(0.2)
+_LEAST = 1e-7  # no class is ruled out altogether
+
+
+def probabilities(logits: Floats) -> Floats:
+    """A softmax that leaves every class a chance."""
+    return _normalised(np.exp(logits - logits.max(axis=1, keepdims=True)) + _LEAST)
+
+
+def mix_divergence(probs: Floats, mix: Floats) -> float:
+    """The χ² divergence of the expected mean prediction from `mix`.
+
+    No sample is paired with itself, so it is 0 on average when the two agree, however few the
+    samples and however many the classes.
+    """
+    gaps = (probs - mix) / np.sqrt(mix)
+    pairs = np.square(gaps.sum(axis=0)).sum() - np.square(gaps).sum()
+    return float(pairs / (len(probs) * (len(probs) - 1)))
+
+
+def under_own_mix(probs: Floats, prior: Floats) -> Floats:
+    """Move probabilities that presume the mix `prior` to the mix that they themselves point to.
+
+    This is the EM of Saerens et al. (2002), except that a sample learns the mix from the others
+    alone: with more classes than samples, each would otherwise confirm its own guess.
+    """
+    pseudo_counts = _SKEW * prior / (prior @ prior)
+    likelihood, labels = probs / prior, probs
+    for _ in range(_ROUNDS):
+        labels = _normalised(likelihood * (pseudo_counts + labels.sum(axis=0) - labels))
+    return labels
+
+
+def rescaled(probs: Floats, mix: Floats) -> Floats:
+    """Reweigh the classes until the rows average to `mix`, as Sinkhorn's iteration does.
+
+    A unit normal prior on the log weights leaves alone the classes that have too few samples to
+    show a bias.
+    """
+    wanted, log_weights = len(probs) * mix, np.zeros(len(mix))
+    for _ in range(_ROUNDS):
+        weights = np.exp(log_weights)
+        held = weights * (probs.T @ (1 / (probs @ weights)))
+        log_weights += (wanted - held - log_weights) / (np.maximum(wanted, held) + 1)
+    return _normalised(probs * np.exp(log_weights))
+
+
+def pooled(opinions: Sequence[Floats], handicaps: Sequence[float]) -> Floats:
+    """The weighted geometric mean that should have the least log loss.
+
+    Its loss is the weighted mean of the members' losses, less a term that grows with their
+    disagreement and needs no labels. A calibrated member's loss is its entropy; its handicap is
+    added to that. So skill earns weight, and models that share their mistakes share one vote.
+    """
+    if len(opinions) == 1:
+        return opinions[0]
+    from scipy.optimize import minimize
+
+    logs = np.log(np.array(opinions) + _LEAST)
+    losses = handicaps - np.einsum("jnk,jnk->j", opinions, logs) / logs.shape[1]
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        product = np.exp(np.tensordot(weights, logs, 1))
+        slopes = np.tensordot(logs, _normalised(product), 2) / len(product)
+        return weights @ losses + np.log(product.sum(axis=1)).mean(), losses + slopes
+
+    weights = minimize(
+        loss,
+        np.full(len(logs), 1 / len(logs)),
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, 1)] * len(logs),
+        constraints={"type": "eq", "fun": lambda weights: weights.sum() - 1},
+    ).x
+    return probabilities(np.tensordot(weights, logs, 1))
+
+
+def concur(one: Floats, other: Floats) -> bool:
+    """Whether two models can be right about as often as they claim.
+
+    Even independent ones agree as often as both are right. Far less means that one of them was
+    made for other data.
+    """
+    agreement = one[np.arange(len(one)), other.argmax(axis=1)].mean()
+    return bool(agreement >= 2 / 3 * one.max(axis=1).mean() * other.max(axis=1).mean())
+
+
+def _normalised(rows: Floats) -> Floats:
+    shares: Floats = rows / rows.sum(axis=1, keepdims=True)
+    return shares
