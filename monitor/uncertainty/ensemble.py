@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from monitor.uncertainty.decomposition import Uncertainty, decompose_classes, decompose_regression
 
 Loss = Callable[[Any, Tensor], Tensor]
-Optimise = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
+Optimise = Callable[[Iterable[nn.Parameter]], Optimizer]
 
 
 def brier_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -45,13 +47,15 @@ def train_ensemble(
     loss: Loss = functional.cross_entropy,
     epsilon: float | Tensor | None = None,
     optimiser: Optimise = torch.optim.Adam,
+    schedule: Callable[[Optimizer], LRScheduler] | None = None,
     seed: int = 0,
 ) -> list[nn.Module]:
     """Train `members` networks, each from its own random start and on all the data.
 
     `batches` gives `(inputs, targets)` anew in every epoch, as a `DataLoader` does. `loss` should
     be a proper scoring rule: cross-entropy, `brier_loss` or `gaussian_nll`. With `epsilon`, each
-    step also trains on adversarial examples. The members come back in eval mode.
+    step also trains on adversarial examples. `schedule` advances after every batch. The members
+    come back in eval mode.
     """
     if iter(batches) is batches:
         raise ValueError("batches is an iterator, spent after one epoch; pass a DataLoader or list")
@@ -61,8 +65,16 @@ def train_ensemble(
             torch.manual_seed(seed + member)
             model = build().train()
             stepper = optimiser(model.parameters())
-            for _ in range(epochs):
-                _train_epoch(model, batches, loss, epsilon, stepper)
+            scheduler = schedule(stepper) if schedule else None
+            for inputs, targets in (batch for _ in range(epochs) for batch in batches):
+                stepper.zero_grad()
+                if epsilon is None:
+                    loss(model(inputs), targets).backward()
+                else:
+                    adversarial_loss(model, inputs, targets, loss, epsilon).backward()
+                stepper.step()
+                if scheduler:
+                    scheduler.step()
         trained.append(model.eval())
     return trained
 
@@ -82,19 +94,3 @@ def pool_outputs(outputs: Sequence[Any]) -> Uncertainty:
     if outputs[0].ndim < 2 or outputs[0].shape[1] < 2:
         raise ValueError("expected the logits of two or more classes, or a mean and a variance")
     return decompose_classes(torch.stack(list(outputs)).softmax(2))
-
-
-def _train_epoch(
-    model: nn.Module,
-    batches: Iterable[Sequence[Tensor]],
-    loss: Loss,
-    epsilon: float | Tensor | None,
-    optimiser: torch.optim.Optimizer,
-) -> None:
-    for inputs, targets in batches:
-        optimiser.zero_grad()
-        if epsilon is None:
-            loss(model(inputs), targets).backward()
-        else:
-            adversarial_loss(model, inputs, targets, loss, epsilon).backward()
-        optimiser.step()

@@ -55,3 +55,13 @@ def test_training_is_seeded_and_leaves_the_callers_generator_alone():
 def test_a_generator_would_train_only_the_first_member():
     with pytest.raises(ValueError, match="spent after one epoch"):
         train_ensemble(build, iter([(INPUTS, LABELS)]))
+
+
+def test_the_schedule_advances_with_every_batch():
+    steps = []
+
+    def schedule(optimiser):
+        return torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: steps.append(step) or 1)
+
+    train_ensemble(build, [(INPUTS, LABELS)] * 2, members=2, epochs=2, schedule=schedule)
+    assert steps == [0, 1, 2, 3, 4] * 2
