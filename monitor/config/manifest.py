@@ -70,6 +70,8 @@ class Preprocess(Settings):
                 raise ValueError(f"{processor} does all the steps; remove {', '.join(others)}")
         if self.letterbox and (self.resize or self.crop):
             raise ValueError(".letterbox: sets the size itself; remove resize and crop")
+        if max(self.mean) > 2:
+            raise ValueError(".mean: applies to pixels scaled to [0, 1]; divide by 255, std too")
         if len({len(self.mean), len(self.std)} - {1}) > 1:
             raise ValueError(".std: give as many values as mean has, one per channel")
         return self

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -143,6 +144,14 @@ def first_layer(network: nn.Module) -> nn.Module | None:
     """The first module that declares what it takes: a hint at what the network takes."""
     kinds = _ConvNd | nn.Linear | nn.Embedding | nn.EmbeddingBag
     return next((m for m in network.modules() if isinstance(m, kinds) or _is_norm(m)), None)
+
+
+def first_tensor(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor | None:
+    """The input that a call of a scored layer is measured on."""
+    for value in (*args, *kwargs.values()):
+        if isinstance(value, Tensor) and value.is_floating_point():
+            return value
+    return None
 
 
 def _floats(tensor: Tensor) -> Floats:

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-import numpy as np
 from torch import Tensor, nn
 
 from monitor.config.drift import ComputeSettings, DriftSettings
@@ -23,16 +23,12 @@ from monitor.models.outputs import Outputs, read_outputs
 from monitor.models.readings import Standardiser
 from monitor.models.realign import Realigner
 from monitor.models.recorder import Done, Recorder, SamplesMixed
-from monitor.models.runner import Restart, Runner
+from monitor.models.runner import Runner, restarting
+from monitor.models.slicing import concatenate, select_layers
 from monitor.models.version import version_of
 from monitor.models.weighting import given_weights, gradient_weights
 
-REALIGN_VALUES = 5_000_000
-"""Input values realigned together: 33 images of 224 × 224, or 1,600 of 32 × 32."""
-
 _KNOWN_SHAPES = 256
-
-T = TypeVar("T")
 
 
 class LoadedModel:
@@ -62,8 +58,8 @@ class LoadedModel:
         self._units: Standardiser | None = None
         if all(tap.channels for tap in self._taps):
             self._standardiser({})
-        self._one_at_a_time = False
-        self._last_calls: dict[tuple[int, ...], int] = {}
+        self._keeps_samples_apart: bool | None = None
+        self._stoppable_shapes: set[tuple[int, ...]] = set()
 
     @property
     def layout(self) -> Layout | None:
@@ -90,11 +86,11 @@ class LoadedModel:
         parts = [part for x in self._feeder.passes(batches) for part in self._measure(x)]
         if not parts:
             raise BadRecord(Cause.EMPTY, "there are no samples")
-        return _concatenate(parts)
+        return concatenate(parts)
 
     def forward(self, batches: Sequence[Batch]) -> list[tuple[int, object]]:
         """Preprocess and run without measuring. Returns the samples and raw output of each pass."""
-        return [(len(x), _again(self._runner.run, x)) for x in self._feeder.passes(batches)]
+        return [(len(x), restarting(self._runner.run, x)) for x in self._feeder.passes(batches)]
 
     def adopt(self, probed: Moments) -> Moments:
         if self._rank_ratio < 1:
@@ -107,69 +103,52 @@ class LoadedModel:
             detail = f"the probe does not measure {lacking[0]}; give it the stream's drift.layers"
             raise BadRecord(Cause.WRONG_SHAPE, detail)
         layout = self._standardiser({name: each.channels for name, each in theirs.items()}).layout
-        return _select(probed, layout)
+        return select_layers(probed, layout)
 
     def realign(self, batches: Sequence[Batch], expected: Moments) -> Floats:
         units = self._standardiser({each.name: each.channels for each in expected.layout.layers})
-        realigner = Realigner(units, _select(expected, units.layout), self._rank_ratio)
-        order, batches = self._interleave(batches)
+        realigner = Realigner(units, select_layers(expected, units.layout), self._rank_ratio)
 
         def run(x: Tensor) -> Floats:
-            before = dict(realigner.sums)
-            try:
-                raw = self._runner.run(x, realigner)
-            except Restart:
-                realigner.sums = before
-                raise
-            log_probs = self._read(raw, len(x)).log_probs
+            log_probs = self._read(self._runner.run(x, realigner), len(x)).log_probs
             if log_probs is None:
                 raise ModelError(f"model {self.name} is not a classifier, so it has no class mix")
             return log_probs
 
-        parts = [_again(run, x) for x in self._feeder.passes(batches, REALIGN_VALUES)]
-        return np.concatenate(parts)[np.argsort(order)]
+        return realigner.sweep(self._feeder, batches, run)
 
-    def _interleave(self, batches: Sequence[Batch]) -> tuple[list[int], Sequence[Batch]]:
-        """Reorder a window too large for one pass, so that each pass is a fair sample of it."""
-        samples = sum(map(len, batches))
-        if not samples:
-            raise BadRecord(Cause.EMPTY, "there are no samples")
-        first = next(batch for batch in batches if len(batch))
-        if samples <= self._feeder.batch_size(first, REALIGN_VALUES):
-            return list(range(samples)), batches
-        singles = [batch[row : row + 1] for batch in batches for row in range(len(batch))]
-        order = np.random.default_rng(0).permutation(samples).tolist()
-        return order, [singles[row] for row in order]
-
-    def _measure(self, x: Tensor) -> Iterator[Measurement]:
-        if not self._one_at_a_time:
-            try:
-                yield _again(self._measure_pass, x)
-            except SamplesMixed:
-                pass
-            else:
-                return
-        yield from (_again(self._measure_pass, sample) for sample in x.split(1))
-        self._one_at_a_time = True
+    def _measure(self, x: Tensor) -> list[Measurement]:
+        if len(x) > 1 and self._keeps_samples_apart is not False:
+            with suppress(SamplesMixed):
+                if self._keeps_samples_apart is None:
+                    # A first axis of tokens or regions may match the batch's by chance.
+                    restarting(partial(self._runner.run, observer=Recorder(samples=1)), x[:1])
+                together = restarting(self._measure_pass, x)
+                self._keeps_samples_apart = True
+                return [together]
+        parts = [restarting(self._measure_pass, sample) for sample in x.split(1)]
+        if len(x) > 1:  # only now, or a bad record could slow the model for good
+            self._keeps_samples_apart = False
+        return parts
 
     def _measure_pass(self, x: Tensor) -> Measurement:
         shape = tuple(x.shape[1:])
-        recorder = Recorder(len(x), self._rank_ratio, self._last_calls.get(shape))
+        stop_after = len(self._taps) if shape in self._stoppable_shapes else None
+        recorder = Recorder(len(x) if len(x) > 1 else None, self._rank_ratio, stop_after)
         try:
             raw = self._runner.run(x, recorder)
         except Done:
             raw = None
         if not recorder.readings:
             raise ModelError(f"model {self.name}: no scored layer ran. {NOTHING_TO_SCORE}")
-        widths = {reading.layer: reading.mean.shape[1] for reading in recorder.readings}
-        measurement = self._standardiser(widths).measurement(recorder.readings, len(x))
+        measurement = self._standardiser(recorder.widths).measurement(recorder.readings, len(x))
         if self._wants_outputs:
             outputs = self._read(raw, len(x))
             return replace(measurement, log_probs=outputs.log_probs, values=outputs.values)
         # Later passes may stop early only if this shape is accepted and the route looks fixed.
-        each_ran_once = len(recorder.readings) == len(widths) == len(self._taps)
-        if each_ran_once and not self._one_at_a_time and len(self._last_calls) < _KNOWN_SHAPES:
-            self._last_calls[shape] = len(widths)
+        each_ran_once = len(recorder.readings) == len(recorder.widths) == len(self._taps)
+        if each_ran_once and len(self._stoppable_shapes) < _KNOWN_SHAPES:
+            self._stoppable_shapes.add(shape)
         return measurement
 
     def _read(self, raw: object, samples: int) -> Outputs:
@@ -185,48 +164,6 @@ class LoadedModel:
             return given_weights(self.name, self._taps, drift.weights)
         relative = drift.weights == "relative_gradient"
         return gradient_weights(self._runner, self._taps, self.input_shape, relative)
-
-
-def _again(run: Callable[[Tensor], T], x: Tensor) -> T:
-    try:
-        return run(x)
-    except Restart:
-        return run(x)
-
-
-def _select(moments: Moments, layout: Layout) -> Moments:
-    """The part of `moments` that lies in the layers of `layout`. Raises `BadRecord`."""
-    if moments.layout == layout:
-        return moments
-    found = {
-        (layer.name, layer.channels, layer.anchored): index
-        for index, layer in enumerate(moments.layout.layers)
-    }
-    indices = []
-    for layer in layout.layers:
-        if (index := found.get((layer.name, layer.channels, layer.anchored))) is None:
-            detail = f"the moments have no layer {layer.name} of {layer.channels} channels"
-            raise BadRecord(Cause.WRONG_SHAPE, detail)
-        indices.append(index)
-    offsets = np.repeat(moments.layout.starts[indices] - layout.starts, layout.widths)
-    columns = offsets + np.arange(len(offsets))
-    return Moments(layout, moments.count[indices], moments.mean[columns], moments.var[columns])
-
-
-def _concatenate(parts: Sequence[Measurement]) -> Measurement:
-    if len(parts) == 1:
-        return parts[0]
-    log_probs = [part.log_probs for part in parts if part.log_probs is not None]
-    alike = len(log_probs) == len(parts) and len({each.shape[1] for each in log_probs}) == 1
-    shared = [name for name in parts[0].values if all(name in part.values for part in parts)]
-    return Measurement(
-        parts[0].layout,
-        np.concatenate([part.count for part in parts]),
-        np.concatenate([part.mean for part in parts]),
-        np.concatenate([part.var for part in parts]),
-        np.concatenate(log_probs) if alike else None,
-        {name: np.concatenate([part.values[name] for part in parts]) for name in shared},
-    )
 
 
 def _fingerprint(

@@ -69,7 +69,7 @@ class Preprocessor:
             return picture[None] if picture.ndim == 2 else picture.transpose(2, 0, 1)
         if self.channels not in (None, len(image)):
             raise _wrong_channels(image.shape, self.channels)
-        return np.stack([_fit(Image.fromarray(band), self._settings) for band in image])
+        return np.stack([np.array(_fit(Image.fromarray(band), self._settings)) for band in image])
 
     def _normalise(self, pixels: Pixels) -> Inputs:
         stated = max(len(self._mean), len(self._std))

@@ -19,17 +19,25 @@ class SamplesMixed(Interrupt):
 
 
 class Recorder:
-    def __init__(self, samples: int, rank_ratio: float, last_call: int | None) -> None:
+    def __init__(
+        self, samples: int | None, rank_ratio: float = 1.0, stop_after: int | None = None
+    ) -> None:
+        """`samples` is what each layer's first axis must be, if anything.
+
+        With `stop_after`, the pass ends once that many layers have been read.
+        """
         self._samples = samples
         self._rank_ratio = rank_ratio
-        self._last_call = last_call
+        self._stop_after = stop_after
+        self.widths: dict[str, int] = {}
         self.readings: list[Reading] = []
 
     def __call__(self, tap: Tap, x: Tensor) -> None:
-        if self._samples > 1 and len(x) != self._samples:
+        if self._samples not in (None, len(x)):
             raise SamplesMixed
         if x.numel():
             moments = truncated_moments(x, self._rank_ratio)
             self.readings.append(Reading(tap.name, math.prod(x.shape[2:]), *moments))
-        if len(self.readings) == self._last_call:
+            self.widths[tap.name] = x.shape[1]
+        if len(self.widths) == self._stop_after:
             raise Done

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,12 +11,13 @@ from torch import Tensor, nn
 from monitor.config.drift import ComputeSettings
 from monitor.domain.errors import BadRecord, Cause, ModelError, MonitorError
 from monitor.models.factories import explained
-from monitor.models.layers import Tap
+from monitor.models.layers import Tap, first_tensor
 
 Observer = Callable[[Tap, Tensor], Tensor | None]
 """Sees a layer's input, channels on axis 1, and may return a replacement for it."""
 
 Adapter = Callable[[nn.Module, Tensor], object]
+T = TypeVar("T")
 
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
 _DEVICE_FAULTS = ("CUDA", "cuDNN", "CUBLAS", "same device")
@@ -66,7 +67,7 @@ class Runner:
             tap.module.register_forward_pre_hook(partial(_hook, tap.name), with_kwargs=True)
 
     def run(self, inputs: Tensor, observer: Observer | None = None) -> object:
-        """Return the network's output. Raises `BadRecord`, `ModelError` or `MonitorError`."""
+        """Return the network's output. Raises `BadRecord`, another `MonitorError` or `Restart`."""
         try:
             with torch.no_grad(), torch.autocast(self._device.type, torch.bfloat16, self._bfloat16):
                 return self._call(inputs, observer)
@@ -78,12 +79,8 @@ class Runner:
             raise (self._lack_of_means(error) or self._blame(error, inputs)) from error
 
     def differentiate(self, inputs: Tensor) -> object:
-        """Run in float32, recording gradients."""
-        with torch.enable_grad():
-            try:
-                return self._call(inputs, None)
-            except Restart:
-                return self._call(inputs, None)
+        """Run in float32, recording gradients if the caller does."""
+        return restarting(lambda x: self._call(x, None), inputs)
 
     def _call(self, inputs: Tensor, observer: Observer | None) -> object:
         layout = self._layout
@@ -121,6 +118,14 @@ class Runner:
         return ModelError(f"model {self._name} failed: {_brief(error)}{hint}")
 
 
+def restarting(run: Callable[[Tensor], T], inputs: Tensor) -> T:
+    """Make a pass again if it has to be. The layout changes at most once."""
+    try:
+        return run(inputs)
+    except Restart:
+        return run(inputs)
+
+
 def _hook(
     name: str, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
@@ -130,9 +135,7 @@ def _hook(
     if observer is None or tap is None or tap.module is not module or x is None:
         return None
     try:
-        with torch.autocast(x.device.type, enabled=False):
-            arranged = tap.arrange(x)
-            replacement = observer(tap, arranged)
+        replacement = observer(tap, tap.arrange(x))
     except Exception as error:
         raise _Fault(error) from None
     if replacement is None:
@@ -143,11 +146,6 @@ def _hook(
         tuple(new if value is x else value for value in args),
         {key: new if value is x else value for key, value in kwargs.items()},
     )
-
-
-def first_tensor(args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor | None:
-    values = (*args, *kwargs.values())
-    return next((x for x in values if isinstance(x, Tensor) and x.is_floating_point()), None)
 
 
 def _mentions(error: Exception, phrases: Sequence[str]) -> bool:

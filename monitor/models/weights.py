@@ -1,6 +1,5 @@
 """Reading weights as training scripts save them, without running any of their code."""
 
-import os
 import pickle
 import re
 import threading
@@ -101,12 +100,16 @@ def _read(path: Path) -> Any:
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise ModelError(f"{path}: {error.strerror}") from None
     except Exception as error:  # each reader has its own errors for a damaged file
-        named = isinstance(error, pickle.UnpicklingError) and re.search(r"GLOBAL (\S+)", str(error))
-        if named:
-            problem = f"holds a pickled {named[1]}, and code is never loaded from weights"
-        else:
-            problem = "is cut short, or is neither a safetensors file nor a torch state dict"
-        raise ModelError(f"{path} {problem}; {_RESAVE}") from None
+        raise ModelError(f"{path} {_unreadable(error)}; {_RESAVE}") from None
+
+
+def _unreadable(error: Exception) -> str:
+    if isinstance(error, pickle.UnpicklingError):
+        if named := re.search(r"GLOBAL (\S+)", str(error)):
+            return f"holds a pickled {named[1]}, and code is never loaded from weights"
+        if "zipfile format" in str(error):
+            return "is cut short, a Git LFS pointer, or in the unsafe format of torch before 1.6"
+    return "is cut short, or is neither a safetensors file nor a torch state dict"
 
 
 def _find_state(saved: Any, key: str | None, path: Path) -> State:
@@ -115,7 +118,8 @@ def _find_state(saved: Any, key: str | None, path: Path) -> State:
     tensors = _flatten(saved)
     if key is None:
         nested = [str(name) for name, value in saved.items() if _is_state(value)]
-        usual = [name for name in _USUAL_KEYS if name in nested]
+        usual = [name for name in _USUAL_KEYS if isinstance(saved.get(name), Mapping)]
+        usual = [name for name in usual if _flatten(saved[name])]
         if not usual and len(nested) > 1:
             raise ModelError(f"{path} holds several models; set weights_key to {_some(nested)}")
         key = next(iter(usual or nested), None)
@@ -152,8 +156,9 @@ def _is_state(value: object) -> bool:
 
 def _strip_prefix(state: State, own: Mapping[str, Any]) -> State:
     """Drop what wrappers put before every key, such as `module.`, as far as that helps."""
-    shared = os.path.commonprefix(list(state))
-    cuts = [0, *(dot.end() for dot in re.finditer(r"\.", shared))]
+    first = next(iter(state))
+    ends = [0, *(dot.end() for dot in re.finditer(r"\.", first))]
+    cuts = [end for end in ends if all(name.startswith(first[:end]) for name in state)]
     cut = max(cuts, key=lambda cut: sum(name[cut:] in own for name in state))
     return {name[cut:]: value for name, value in state.items()}
 

@@ -51,6 +51,7 @@ class Zoo:
                 if entry.weights:
                     load_weights(module, entry.weights, entry.weights_key)
                 check_finite(module)
-            return LoadedModel(name, entry, module, folder, self._drift, self._compute)
+            with explained("it cannot be monitored"):
+                return LoadedModel(name, entry, module, folder, self._drift, self._compute)
         except ModelError as error:
             raise ModelError(f"model {name}: {error}") from error.__cause__

@@ -1,0 +1,139 @@
+import argparse
+import collections
+import pathlib
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from monitor.domain.errors import ModelError
+from monitor.models.version import version_of
+from tests.models import nets
+from tests.models.rig import load
+
+
+@pytest.fixture
+def trained():
+    with torch.random.fork_rng():
+        torch.manual_seed(1)
+        return nets.cnn()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "weights.pt"
+
+
+def prefixed(prefix, state):
+    return {prefix + key: value for key, value in state.items()}
+
+
+def training_checkpoint(state):
+    parameter = torch.nn.Parameter(torch.ones(2))
+    optimizer = torch.optim.Adam([parameter])
+    parameter.sum().backward()
+    optimizer.step()
+    return {
+        "epoch": 3,
+        "model_state_dict": prefixed("module.", state),
+        "optimizer": optimizer.state_dict(),
+        "args": argparse.Namespace(rate=0.1, output=pathlib.Path("runs")),
+        "best": np.float64(0.9),
+        "confusion": np.eye(2),
+        "history": collections.defaultdict(list, loss=[np.float32(1)]),
+        "torch": torch.__version__,
+        "rng": torch.get_rng_state(),
+    }
+
+
+SAVED = {
+    "plain": lambda state: state,
+    "data parallel": lambda state: prefixed("module.", state),
+    "compiled": lambda state: prefixed("module._orig_mod.", state),
+    "lightning": lambda state: {"state_dict": prefixed("model.", state), "epoch": 1},
+    "unusual key": lambda state: {"student": state, "metrics": {"loss": torch.ones(1)}},
+    "training checkpoint": training_checkpoint,
+    "no step counters": lambda state: {k: v for k, v in state.items() if "tracked" not in k},
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_state_dicts_load_as_training_scripts_save_them(trained, path, form):
+    torch.save(SAVED[form](trained.state_dict()), path)
+    assert load(weights=path).version == version_of(trained) != load().version
+
+
+def test_safetensors_load_whatever_their_name(trained, path):
+    safetensors.torch.save_file(prefixed("module.", trained.state_dict()), path)
+    assert load(weights=path).version == version_of(trained)
+
+
+def test_tied_weights_may_be_saved_once(path):
+    network = nets.tied()
+    safetensors.torch.save_model(network, path)
+    assert load("tied", weights=path).version == version_of(network)
+
+
+def test_weights_key_picks_one_of_several_models(trained, path):
+    torch.save({"ema": trained.state_dict(), "student": nets.cnn().state_dict()}, path)
+    with pytest.raises(ModelError, match="set weights_key to ema, student"):
+        load(weights=path)
+    with pytest.raises(ModelError, match="no weights under teacher; it has ema, student"):
+        load(weights=path, weights_key="teacher")
+    assert load(weights=path, weights_key="ema").version == version_of(trained)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda state: state.pop("1.running_var"), "missing: 1.running_var"),
+        (lambda state: state.update(extra=torch.ones(1)), "unexpected: extra"),
+        (lambda state: state.update({"8.bias": torch.ones(9)}), r"8.bias is \[9\], not \[4\]"),
+        (lambda state: state["0.bias"].fill_(torch.nan), r"NaN or infinity \(0.bias\)"),
+        (lambda state: state["4.running_var"].fill_(torch.inf), r"infinity \(4.running_var\)"),
+        (lambda state: state["4.running_var"].fill_(-1), "4.running_var is negative"),
+        (lambda state: state.clear(), "holds no weights"),
+    ],
+)
+def test_weights_that_do_not_fit_name_the_keys(trained, path, change, message):
+    state = trained.state_dict()
+    change(state)
+    torch.save(state, path)
+    with pytest.raises(ModelError, match=f"model net: .*{message}"):
+        load(weights=path)
+
+
+def test_pickled_code_is_refused_and_never_run(trained, path, tmp_path):
+    class Touches:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    for saved in (trained, {"state_dict": trained.state_dict(), "extra": Touches()}):
+        torch.save(saved, path)
+        with pytest.raises(ModelError, match=r"holds a pickled .*save model\.state_dict"):
+            load(weights=path)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("save", [torch.save, safetensors.torch.save_file])
+@pytest.mark.parametrize("length", [0, 5, 500])
+def test_a_file_cut_short_is_a_model_error(trained, path, save, length):
+    save(trained.state_dict(), path)
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(ModelError, match="cut short"):
+        load(weights=path)
+
+
+def test_a_missing_file_is_a_model_error(path):
+    with pytest.raises(ModelError, match=r"weights\.pt: No such file"):
+        load(weights=path)
+
+
+def test_the_version_ignores_layout_and_wrappers_but_no_value(trained):
+    version = version_of(trained)
+    assert (
+        version_of(torch.nn.DataParallel(trained.to(memory_format=torch.channels_last))) == version
+    )
+    trained[1].running_mean[0] += 1e-6
+    assert version_of(trained) != version
