@@ -47,7 +47,15 @@ class AppriseReceiver(BaseReceiver):
             if result.status is AppriseResultStatus.TIMEOUT:
                 raise Unavailable(f"no answer within {format_duration(self._timeout)}")
             if not result:
-                raise Unavailable(f"{self._name} did not take the message")
+                said = " ".join(entry.message for entry in result.logs())
+                raise Unavailable(f"{self._name} did not take the message{_cause(said)}")
+
+
+def _cause(said: str) -> str:
+    """The part of Apprise's warnings that is sure to hold no secret."""
+    if status := re.search(r"error=(\d{3})\b", said):
+        return f": HTTP {status[1]}"
+    return ": the connection failed" if "connection error" in said.lower() else ""
 
 
 def defuse(text: str) -> str:

@@ -4,13 +4,15 @@ import asyncio
 import json
 import logging
 import ssl
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from http import HTTPStatus
+from time import monotonic
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -24,6 +26,7 @@ from monitor.outbound.secrets import quote_safely
 
 MAX_RESPONSE_BYTES = 4 << 20
 MAX_RETRY_AFTER = timedelta(hours=1)
+_GLANCE_SECONDS = 0.1
 _PASSING_FAULTS = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS}
 
 # httpx logs the URL of every request, and httpcore its host.
@@ -52,6 +55,7 @@ class Endpoint:
         self._headers = {name: value.get_secret_value() for name, value in access.headers.items()}
         self._ca_file = access.ca_file
         self._timeout = timeout
+        self._closed = threading.Event()
 
     def request(
         self,
@@ -73,17 +77,34 @@ class Endpoint:
         secrets = list(_secrets_in(self._url, {**self._headers, **(headers or {})}))
         try:
             request = httpx.Request(method, self._locate(path, query), content=body, headers=sent)
-            # httpx's own time-outs are per read, so a server that trickles would never meet them.
-            exchange = asyncio.wait_for(self._exchange(request), timeout.total_seconds())
-            response, content = asyncio.run(exchange)
-        except TimeoutError:
-            raise Unavailable(f"no answer within {format_duration(timeout)}") from None
+            response, content = self._within(timeout, request)
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
             cause = quote_safely(_root_cause(error), secrets)
             raise Unavailable(f"the request failed: {cause}") from None
         if not response.is_success:
+            secrets += request.headers.get("Authorization", "").split()[-1:]  # from user:password@
             raise _failure(response, quote_safely(_explanation(content), secrets))
         return Reply(content)
+
+    def close(self) -> None:
+        """Fail any request that another thread waits for, and all later ones."""
+        self._closed.set()
+
+    def _within(self, timeout: timedelta, request: httpx.Request) -> tuple[httpx.Response, bytes]:
+        """httpx's own time-outs are per read, so a server that trickles would never meet them."""
+        deadline = monotonic() + timeout.total_seconds()
+        # Not `asyncio.run`, which ends by waiting for a name look-up that hangs.
+        with closing(asyncio.new_event_loop()) as loop:
+            task = loop.create_task(self._exchange(request))
+            while not task.done():
+                if self._closed.is_set() or monotonic() > deadline:
+                    task.cancel()
+                loop.run_until_complete(asyncio.wait([task], timeout=_GLANCE_SECONDS))
+            loop.run_until_complete(loop.shutdown_asyncgens())
+        if task.cancelled():
+            late = f"no answer within {format_duration(timeout)}"
+            raise Unavailable("the request was called off" if self._closed.is_set() else late)
+        return task.result()
 
     def _locate(self, path: str, query: Mapping[str, str] | None) -> httpx.URL:
         parts = urlsplit(self._url)

@@ -1,15 +1,15 @@
 """Writing single records to a topic, each acknowledged within a time limit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
 
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
 from monitor.config.sources import KafkaConnection
-from monitor.domain.errors import Unavailable
-from monitor.kafka_client import client_options
+from monitor.domain.errors import MonitorError, Unavailable
+from monitor.kafka_client import connect, explain
 
 
 class TopicWriter:
@@ -21,24 +21,35 @@ class TopicWriter:
         self._timeout = timeout
         self._producer: KafkaProducer | None = None
 
-    def options(self) -> dict[str, Any]:
-        milliseconds = int(self._timeout.total_seconds() * 1000)
-        limits = {"bootstrap_timeout_ms": milliseconds, "request_timeout_ms": milliseconds}
-        return client_options(self._connection) | limits
-
     def write(self, key: str, value: bytes, headers: Mapping[str, str]) -> None:
-        seconds = self._timeout.total_seconds()
         encoded = [(name, text.encode()) for name, text in headers.items()]
         try:
-            if self._producer is None:
-                self._producer = KafkaProducer(**self.options(), max_block_ms=seconds * 1000)
-            self._producer.send(self._topic, value, key.encode(), encoded).get(seconds)
-        except (KafkaError, OSError) as error:
+            with as_outage(self._connection, self._topic):
+                sent = self._connected().send(self._topic, value, key.encode(), encoded)
+                sent.get(self._timeout.total_seconds())
+        except Unavailable:
             # A record left in the producer's buffer could arrive long after it was given up.
             self.close()
-            raise Unavailable(f"Kafka topic {self._topic}: {error}") from None
+            raise
 
     def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
             producer.close(timeout=0)
+
+    def _connected(self) -> KafkaProducer:
+        if self._producer is None:
+            limit = self._timeout // timedelta(milliseconds=1)
+            self._producer = connect(KafkaProducer, self._connection, max_block_ms=limit)
+        return self._producer
+
+
+@contextmanager
+def as_outage(connection: KafkaConnection, topic: str) -> Iterator[None]:
+    """Count every failure as passing, even a refused login: what is to be sent must outlast it."""
+    try:
+        yield
+    except KafkaError as error:
+        raise Unavailable(f"topic {topic}: {explain(error, connection)}") from None
+    except MonitorError as error:
+        raise Unavailable(f"topic {topic}: {error}") from None

@@ -30,7 +30,7 @@ class BaseTarget(ABC):
         """Whether the target serves this model now."""
 
     def close(self) -> None:  # noqa: B027
-        """Most targets hold nothing between calls."""
+        """Cut short an `apply` that waits in another thread. Most never wait for long."""
 
     def _serving(self, activation: Activation) -> Serving:
         entry = self._entries.get(activation.model)

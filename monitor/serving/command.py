@@ -45,7 +45,6 @@ class CommandTarget(BaseTarget):
         return status == 0
 
     def close(self) -> None:
-        """End a program still running in another thread. The swap resumes after a restart."""
         if (process := self._running) is not None:
             _kill_group(process)
 

@@ -32,3 +32,6 @@ class HookTarget(BaseTarget):
         if (version := dig(served, "version")) is not None:
             return bool(version == activation.version)
         return bool(dig(served, "model") == activation.model)
+
+    def close(self) -> None:
+        self._hook.close()

@@ -1,51 +1,71 @@
 """Publishing swaps to a compacted topic, which keeps each stream's latest for ever."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
 
 import structlog
 from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource
 from kafka.errors import KafkaError, TopicAlreadyExistsError, TopicAuthorizationFailedError
 
 from monitor.config.targets import KafkaPublish
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Unavailable
-from monitor.outbound.kafka import TopicWriter
+from monitor.kafka_client import connect
+from monitor.outbound.kafka import TopicWriter, as_outage
 from monitor.serving.published import encode_swap
 
 log = structlog.get_logger()
 
-TIMEOUT = timedelta(seconds=10)
+TIMEOUT_MS = 10_000
 
 
 class TopicPublisher:
+    """Swaps are rare, so each has a connection of its own and sees to the topic first."""
+
     def __init__(self, settings: KafkaPublish) -> None:
+        self._settings = settings
         self._topic = settings.topic
-        self._writer = TopicWriter(settings, settings.topic, TIMEOUT)
 
     def publish(self, activation: Activation) -> None:
-        # Swaps are rare. Asking each time keeps a broker from re-creating a deleted topic with
-        # its own defaults, and closing leaves no connection to go stale.
-        self._ensure_topic()
-        with closing(self._writer):
-            self._writer.write(activation.stream, encode_swap(activation), {})
+        with as_outage(self._settings, self._topic):
+            self._ensure_topic()
+        writer = TopicWriter(self._settings, self._topic, timedelta(milliseconds=TIMEOUT_MS))
+        with closing(writer):
+            writer.write(activation.stream, encode_swap(activation), {})
 
     def close(self) -> None:
-        self._writer.close()
+        pass
 
     def _ensure_topic(self) -> None:
+        """Left to the broker, a new topic would forget its records after a week."""
+        admin = connect(KafkaAdminClient, self._settings, request_timeout_ms=TIMEOUT_MS)
+        with closing(admin):
+            if self._topic in admin.list_topics():
+                self._warn_unless_compacted(admin)
+            else:
+                self._create(admin)
+
+    def _create(self, admin: KafkaAdminClient) -> None:
         wanted = {"num_partitions": 1, "configs": {"cleanup.policy": "compact"}}
         try:
-            with closing(KafkaAdminClient(**self._writer.options())) as admin:
-                if self._topic not in admin.list_topics():
-                    admin.create_topics({self._topic: wanted}, wait_for_metadata=True)
-                    log.info("created a compacted topic", topic=self._topic)
-        except TopicAlreadyExistsError:
-            pass
+            with suppress(TopicAlreadyExistsError):
+                admin.create_topics({self._topic: wanted}, wait_for_metadata=True)
+                log.info("created a compacted topic", topic=self._topic)
         except TopicAuthorizationFailedError:
             raise Unavailable(
-                f"Kafka topic {self._topic}: we may not create it; "
-                "create it with cleanup.policy=compact and allow us to write to it"
+                "this user may not create it; create it with cleanup.policy=compact, "
+                "and let the user write to it"
             ) from None
-        except (KafkaError, OSError) as error:
-            raise Unavailable(f"Kafka topic {self._topic}: {error}") from None
+
+    def _warn_unless_compacted(self, admin: KafkaAdminClient) -> None:
+        resource = ConfigResource("TOPIC", self._topic)
+        with suppress(KafkaError, KeyError):  # a user who may write need not be allowed to look
+            configs = admin.describe_configs([resource], config_filter="all")
+            policy = configs["topic"][self._topic]["cleanup.policy"]["value"]
+            if policy != "compact":
+                log.warning(
+                    "the topic will forget the latest swap; set its cleanup.policy to compact",
+                    topic=self._topic,
+                    policy=policy,
+                )

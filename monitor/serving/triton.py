@@ -45,6 +45,10 @@ class TritonTarget(BaseTarget):
         version = self._version_within(self._model, activation)
         return all(self._ready_versions(replica) == {version} for replica in self._replicas)
 
+    def close(self) -> None:
+        for replica in self._replicas:
+            replica.close()
+
     def _pin(self, replica: Endpoint, version: str, deadline: float) -> None:
         ready = self._ready_versions(replica)
         if ready == {version}:

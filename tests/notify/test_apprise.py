@@ -1,0 +1,88 @@
+"""The real Apprise, talking to loopback stand-ins for the services."""
+
+import email
+import email.policy
+import io
+import logging
+import socketserver
+import threading
+
+import pytest
+
+from monitor.domain.errors import ConfigError, Unavailable
+from monitor.notify.apprise import defuse
+from tests.support.http_stub import HttpStub
+from tests.support.outgoing import message, receiver
+
+SEGMENT = "<script>alert(1)</script> @channel <!here> [click](http://127.0.0.1/)"
+LIVE = ("<script", "@channel", "<!here", "](")
+
+
+@pytest.fixture
+def logs(caplog):
+    """What reaches the root logger, where the daemon listens. `caplog` hears more than that."""
+    caplog.set_level(logging.DEBUG)
+    handler = logging.StreamHandler(io.StringIO())
+    logging.root.addHandler(handler)
+    yield handler.stream
+    logging.root.removeHandler(handler)
+
+
+class Smtp(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.wfile.write(b"220 ready\r\n")
+        for line in self.rfile:
+            if line.upper().startswith(b"DATA"):
+                self.wfile.write(b"354 go on\r\n")
+                data = b"".join(iter(self.rfile.readline, b".\r\n"))
+                self.server.mail = email.message_from_bytes(data, policy=email.policy.default)
+            self.wfile.write(b"250 ok\r\n")
+
+
+def test_chat_markup_in_a_segment_stays_text():
+    with HttpStub() as stub:
+        chat = receiver(type="apprise", url=f"mmost://127.0.0.1:{stub.port}/token")
+        chat.send(message(title=f"drift in {SEGMENT}", text=f"segment {SEGMENT}"))
+    text = stub.requests[0].json()["text"]
+    assert not [markup for markup in LIVE if markup in text]
+    assert text.replace("\N{ZERO WIDTH SPACE}", "").count(SEGMENT) == 2
+
+
+def test_mail_gains_no_header_and_no_tag():
+    with socketserver.TCPServer(("127.0.0.1", 0), Smtp) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"mailto://127.0.0.1:{server.server_address[1]}?from=a@example.com&to=b@example.com"
+        receiver(type="apprise", url=url).send(message(title="é\r\nX-Other: 1", text=SEGMENT))
+    assert server.mail["Subject"] == "é X-Other: 1"
+    assert server.mail["X-Other"] is None
+    body = server.mail.get_body(("html", "plain")).get_content()
+    assert "alert(1)" in body
+    assert "<script" not in body
+
+
+def test_ordinary_text_is_untouched():
+    text = "p_value < 0.01 in layer1.0.bn1 [dock_2]\nask ops@example.com"
+    assert defuse(text) == text
+
+
+def test_a_failure_gives_the_status_but_not_the_url(logs):
+    with HttpStub(lambda request: (500, request.path)) as stub:
+        chat = receiver(type="apprise", url=f"mmost://127.0.0.1:{stub.port}/s3cret")
+        with pytest.raises(Unavailable, match=r"Mattermost .*500") as failure:
+            chat.send(message())
+    assert "s3cret" not in str(failure.value) + logs.getvalue()
+
+
+def test_a_silent_service_meets_the_deadline():
+    release = threading.Event()
+    with HttpStub(lambda _: release.wait(30) and (200,)) as stub:
+        chat = receiver(type="apprise", url=f"json://127.0.0.1:{stub.port}", timeout="200ms")
+        with pytest.raises(Unavailable, match="no answer within"):
+            chat.send(message())
+        release.set()
+
+
+def test_an_unknown_service_is_a_config_error(logs):
+    with pytest.raises(ConfigError, match=r"^url: ") as failure:
+        receiver(type="apprise", url="nothing://s3cret")
+    assert "s3cret" not in str(failure.value) + logs.getvalue()

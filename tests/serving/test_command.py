@@ -1,0 +1,81 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from monitor.config.manifest import ModelEntry
+from monitor.domain.errors import Refused, Unavailable
+from tests.support.outgoing import activation, target
+from tests.support.processes import wait_until
+
+
+@pytest.fixture
+def script(tmp_path):
+    def script(text, *arguments, **settings):
+        command = ["sh", "-c", text, "script", *arguments]
+        return target(type="command", command=command, directory=tmp_path, **settings)
+
+    return script
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_name_stays_one_argument(script, tmp_path):
+    name = "a b; $(touch other) {version}"
+    entries = {name: ModelEntry(serving={"uri": "s3://zoo/a"})}
+    text = 'printf "%s\\n" "$@" > arguments; cat > swap.json'
+    deploy = script(text, "{model}", '{"uri": "{serving.uri}"}', entries=entries)
+    deploy.apply(activation(name))
+    assert (tmp_path / "arguments").read_text().splitlines() == [name, '{"uri": "s3://zoo/a"}']
+    assert json.loads((tmp_path / "swap.json").read_text())["model"] == name
+    assert not (tmp_path / "other").exists()
+
+
+def test_confirm_is_the_second_programs_status(script):
+    deploy = script('echo "$1" > served', "{model}", confirm=["grep", "-qx", "{model}", "served"])
+    assert not deploy.confirm(activation("night"))
+    deploy.apply(activation("night"))
+    assert deploy.confirm(activation("night"))
+    assert not deploy.confirm(activation("day"))
+
+
+@pytest.mark.parametrize(("status", "failure"), [(1, Refused), (75, Unavailable)])
+def test_a_failure_quotes_the_last_line_without_secrets(script, monkeypatch, status, failure):
+    monkeypatch.setenv("INHERITED", "a-long-inherited-s3cret")
+    text = f'echo noise >&2; echo "bad key $KEY $INHERITED" >&2; exit {status}'
+    with pytest.raises(failure, match=rf"^sh exited with status {status}: bad key \*\*\* \*\*\*$"):
+        script(text, env={"KEY": "s3cret"}).apply(activation())
+
+
+def test_a_missing_program_is_refused(tmp_path):
+    with pytest.raises(Refused, match=r"cannot run \./deploy: No such file"):
+        target(type="command", command=["./deploy"], directory=tmp_path).apply(activation())
+
+
+def test_a_missing_manifest_key_is_refused(script):
+    with pytest.raises(Refused, match=r"unlisted needs serving\.uri"):
+        script("true", "{serving.uri}").apply(activation("unlisted"))
+
+
+def test_the_time_out_ends_the_programs_children_too(script, tmp_path):
+    with pytest.raises(Unavailable, match="did not finish within 1s"):
+        script("sleep 600 & echo $! > child; wait", timeout="1s").apply(activation())
+    child = int((tmp_path / "child").read_text())
+    assert wait_until(lambda: has_ended(child), "the child to end")
+
+
+def test_closing_interrupts_an_apply(script, tmp_path):
+    deploy = script("cat > started; sleep 600")
+    started = tmp_path / "started"
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(deploy.apply, activation())
+        wait_until(lambda: started.exists() and started.read_text(), "the program to start")
+        deploy.close()
+    with pytest.raises(Unavailable, match="ended by signal 9"):
+        call.result()
