@@ -25,3 +25,26 @@ class Progress:
 
     def __bool__(self) -> bool:
         return self != Progress()
+
+    def extend(self, later: "Progress") -> None:
+        """Add what followed."""
+        self.offset = self.offset if later.offset is None else later.offset
+        self.lag = self.lag if later.lag is None else later.lag
+        self.records += later.records
+        self.samples += later.samples
+        self.windows += later.windows
+        self.touched |= later.touched
+        self.rejections += later.rejections
+        self.files += later.files
+        self.forgotten += later.forgotten
+        self.requests |= later.requests
+        self.predictions += later.predictions
+        for gap in later.gaps:
+            self.add_gap(gap)
+
+    def add_gap(self, gap: Gap) -> None:
+        """Records that sampling passed over share a gap, so that they take one row a save."""
+        if gap.sampled_out and self.gaps and self.gaps[-1].sampled_out:
+            last = self.gaps.pop()
+            gap = Gap(gap.partition, last.start, gap.stop, last.sampled_out + gap.sampled_out)
+        self.gaps.append(gap)

@@ -39,9 +39,7 @@ class Position:
     file: FileKey | None = None
 
     def __str__(self) -> str:
-        if self.file:
-            return self.file.path.encode(errors="backslashreplace").decode()
-        return f"partition {self.partition} offset {self.offset}"
+        return self.file.path if self.file else f"partition {self.partition} offset {self.offset}"
 
 
 @dataclass(frozen=True)
@@ -125,6 +123,11 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    @property
+    def nbytes(self) -> int:
+        parts = self.inputs if isinstance(self.inputs, tuple) else (self.inputs,)
+        return sum(part.nbytes for part in parts)
 
     def __getitem__(self, rows: slice) -> "Batch":
         labels = None if self.labels is None else self.labels[rows]

@@ -35,6 +35,9 @@ class Signal(StrEnum):
     REJECTION_RATE = "rejection_rate"
 
 
+LABELLED_SAMPLES = "labelled_samples"
+"""Stands beside the signals that come from labels: how many there were."""
+
 BASELINE_SIGNALS = frozenset(
     {Signal.ADJUSTED_DRIFT, Signal.P_VALUE, Signal.CLASS_MIX_CHANGE, Signal.ESTIMATED_ACCURACY}
 )

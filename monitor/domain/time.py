@@ -37,6 +37,15 @@ def format_duration(duration: timedelta) -> str:
     return "".join(terms[:2]) or f"{duration.total_seconds():.3g}s"
 
 
+def backoff(failures: int, longest: timedelta) -> timedelta:
+    """A second after the first failure, and twice as long after each further one.
+
+    >>> backoff(3, timedelta(minutes=1)).seconds
+    8
+    """
+    return min(timedelta(seconds=2 ** min(failures, 20)), longest)
+
+
 def format_time(time: datetime) -> str:
     """ISO 8601 in UTC, at a fixed width so that it sorts as text.
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from monitor.domain.swaps import Phase, Step, StreamState, Swap, SwapState, Trigger
-from monitor.store import swaps
+from monitor.store import streams, swaps
 from monitor.store.database import Transaction
 
 WAITING = (Phase.SHADOW, Phase.APPROVAL)
@@ -59,6 +59,8 @@ def applying(tx: Transaction, stream: str) -> Swap | None:
     return next((s for s in swaps.unfinished(tx, stream) if s.phase is Phase.APPLYING), None)
 
 
-def is_unchanged(tx: Transaction, swap: Swap) -> bool:
-    """Whether nobody has moved the swap since it was read."""
-    return swaps.find(tx, swap.id) == swap
+def hold(tx: Transaction, swap: Swap) -> bool:
+    """Take the stream's lock, and say whether the swap is still as it was read."""
+    streams.lock(tx, swap.stream)
+    stored = swaps.find(tx, swap.id)
+    return stored is not None and (stored.phase, stored.steps) == (swap.phase, swap.steps)

@@ -9,9 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.domain.errors import BadRecord, Cause, ModelError
-from monitor.domain.moments import Measurement, Tally
+from monitor.domain.moments import Measurement, Tally, Total
 from monitor.domain.records import NO_SEGMENT, Batch, Probed
-from monitor.domain.signals import BASELINE_SIGNALS, LABEL_SIGNALS, Metric, Scores, Signal
+from monitor.domain.signals import (
+    BASELINE_SIGNALS,
+    LABEL_SIGNALS,
+    LABELLED_SAMPLES,
+    Metric,
+    Scores,
+    Signal,
+)
 from monitor.drift.baseline import TABULAR, Baseline
 from monitor.drift.quality import label_values, quality_signals
 from monitor.drift.scores import known, score
@@ -174,8 +181,14 @@ def plain_scores(tally: Tally, metric: Metric) -> Scores:
     """What a tally says without a baseline."""
     scores, totals = score(tally.moments, metric), tally.totals
     means = {str(name): float(totals[name].mean) for name in _MEAN_SIGNALS if name in totals}
-    signals = {name: known(value) for name, value in (means | quality_signals(totals)).items()}
+    signals = {name: known(value) for name, value in (means | label_signals(totals)).items()}
     return Scores(scores.drift, scores.layers, signals, _largest(scores.layers))
+
+
+def label_signals(totals: Mapping[str, Total]) -> dict[str, float]:
+    if Signal.ACCURACY not in totals:
+        return {}
+    return {**quality_signals(totals), LABELLED_SAMPLES: totals[Signal.ACCURACY].count}
 
 
 def _largest(values: Mapping[str, float | None]) -> dict[str, float]:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import zlib
 from datetime import UTC, datetime
 from typing import Any
@@ -40,19 +39,6 @@ class Text(sa.TypeDecorator[str]):
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return value and value.encode(errors="backslashreplace").decode().replace("\0", "\\0")
-
-
-class FilePath(sa.TypeDecorator[str]):
-    """A path as the file system spells it, which need not be text."""
-
-    impl = sa.LargeBinary
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> bytes | None:
-        return None if value is None else os.fsencode(value)
-
-    def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> str | None:
-        return None if value is None else os.fsdecode(value)
 
 
 class Structured(sa.TypeDecorator[Any]):

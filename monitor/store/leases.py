@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from monitor.domain.errors import Fenced
-from monitor.store.database import Query, Row, Transaction, database_time, insert
+from monitor.store.database import Query, Transaction, database_time, insert
 from monitor.store.tables import leases
 
 
@@ -15,10 +15,6 @@ class Holder(NamedTuple):
     started: float  # tells a process from an earlier one with the same pid
 
 
-def is_free(tx: Transaction, name: str, is_gone: Callable[[Holder], bool]) -> bool:
-    return _is_free(tx, tx.execute(_select(name)).first(), is_gone)
-
-
 def acquire(
     tx: Transaction, name: str, me: Holder, length: timedelta, is_gone: Callable[[Holder], bool]
 ) -> int | None:
@@ -26,7 +22,8 @@ def acquire(
     never_held = {"name": name, "epoch": 0, "expires": database_time(tx), **me._asdict()}
     tx.execute(insert(tx, leases).values(never_held).on_conflict_do_nothing())
     row = tx.execute(_select(name).with_for_update()).one()
-    if row.epoch and not _is_free(tx, row, is_gone):
+    is_held = row.epoch and row.expires > database_time(tx)
+    if is_held and not is_gone(Holder(row.host, row.pid, row.started)):
         return None
     epoch: int = row.epoch + 1
     taken = {"epoch": epoch, "expires": database_time(tx) + length, **me._asdict()}
@@ -55,9 +52,3 @@ def holder(tx: Transaction, name: str) -> Holder | None:
 
 def _select(name: str) -> Query:
     return leases.select().where(leases.c.name == name)
-
-
-def _is_free(tx: Transaction, row: Row | None, is_gone: Callable[[Holder], bool]) -> bool:
-    if row is None or row.expires <= database_time(tx):
-        return True
-    return is_gone(Holder(row.host, row.pid, row.started))

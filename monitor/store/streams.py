@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from monitor.domain.decisions import Activation
 from monitor.domain.errors import NotFound
 from monitor.domain.swaps import StreamState
 from monitor.store.database import Transaction, insert, upsert
@@ -36,6 +37,19 @@ def lock(tx: Transaction, stream: str) -> StreamState:
 
 def update(tx: Transaction, stream: str, **changes: Any) -> None:
     tx.execute(streams.update().where(streams.c.name == stream).values(changes))
+
+
+def activate(tx: Transaction, activation: Activation, now: datetime) -> None:
+    update(
+        tx,
+        activation.stream,
+        model=activation.model,
+        version=activation.version,
+        generation=activation.generation,
+        issued=activation.generation,
+        activated_at=now,
+        fingerprint=None,
+    )
 
 
 def known_segments(tx: Transaction, stream: str) -> set[str]:

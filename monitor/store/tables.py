@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from monitor.domain.alerts import Track
 from monitor.domain.swaps import Evidence, Step
-from monitor.store.columns import Array, FilePath, Id, PackedTally, Spans, Structured, Text, Time
+from monitor.store.columns import Array, Id, PackedTally, Spans, Structured, Text, Time
 
 metadata = sa.MetaData(
     naming_convention={
@@ -99,7 +99,7 @@ partitions = state_table(
 )
 
 files = state_table(
-    "files", key("path", FilePath), key("size", sa.BigInteger), key("mtime_ns", sa.BigInteger)
+    "files", key("path"), key("size", sa.BigInteger), key("mtime_ns", sa.BigInteger)
 )
 
 segments = state_table("segments", key("segment"), column("last_seen", Time))

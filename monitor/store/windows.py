@@ -73,12 +73,20 @@ def newest(tx: Transaction, stream: str, limit: int) -> list[Window]:
     return _fetch(tx, query.order_by(windows.c.time.desc(), windows.c.id.desc()).limit(limit))
 
 
-def recent_sizes(tx: Transaction, stream: str, limit: int) -> list[tuple[datetime, str, int, int]]:
-    """Time, segment, generation and samples of what `newest` returns, at a fraction of the cost."""
+def following(
+    tx: Transaction, stream: str, generation: int, after_id: int, limit: int
+) -> list[Window]:
+    """A generation's first evaluated windows among those stored after the given one."""
+    query = _of(stream).filter_by(generation=generation).where(windows.c.evaluated)
+    return _fetch(tx, query.where(windows.c.id > after_id).order_by(windows.c.id).limit(limit))
+
+
+def recent_sizes(tx: Transaction, stream: str, limit: int) -> list[tuple[datetime, str, int]]:
+    """Time, segment and samples of what `newest` returns, at a fraction of the cost."""
     c = windows.c
-    query = sa.select(c.time, c.segment, c.generation, c.samples).where(c.evaluated)
-    query = query.where(c.stream == stream).order_by(c.time.desc(), c.id.desc()).limit(limit)
-    return [(r.time, r.segment, r.generation, r.samples) for r in tx.execute(query)]
+    query = sa.select(c.time, c.segment, c.samples).where(c.stream == stream, c.evaluated)
+    query = query.order_by(c.time.desc(), c.id.desc()).limit(limit)
+    return [(row.time, row.segment, row.samples) for row in tx.execute(query)]
 
 
 def history(

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from monitor.domain.decisions import Candidate, Decision, Outcome
-from monitor.domain.swaps import Swap
+from monitor.domain.swaps import Phase, Swap, SwapState
 
 Mode = Literal["recommend", "auto", "off"]
 
@@ -34,7 +34,7 @@ class SwapPolicy:
 class Verdict(Enum):
     PASSED = auto()
     FAILED = auto()
-    MOOT = auto()  # nothing can be learnt of the swap
+    MOOT = auto()  # the data has changed again, so nothing can be learnt of the swap
 
 
 class Accuracy(NamedTuple):
@@ -62,6 +62,13 @@ def is_stale(window_time: datetime, newest_record: datetime | None, policy: Swap
     return newest_record is not None and newest_record - window_time > policy.max_lag
 
 
+def after_shadow(policy: SwapPolicy) -> tuple[SwapState, Phase]:
+    """Where a chosen swap goes once it needs no more data."""
+    if policy.mode == "recommend":
+        return SwapState.RECOMMENDED, Phase.APPROVAL
+    return SwapState.PENDING, Phase.APPROVAL if policy.approval else Phase.APPLYING
+
+
 def home_fits_again(home: Candidate, active: Candidate) -> bool:
     """Leaving home took a clear gain and returning takes none, so a borderline stream stays put."""
     if home.excluded or home.drift is None or active.drift is None:
@@ -77,7 +84,7 @@ def judge_rematch(swap: Swap, rematch: Decision) -> Verdict:
     If the old model's drift has moved, the data has, and the swap is not to blame for losing.
     """
     if rematch.outcome is Outcome.UNKNOWN:
-        return Verdict.MOOT
+        return Verdict.PASSED
     then = _drift_of(swap.from_model, swap.evidence.shadow or swap.evidence.candidates)
     now = _drift_of(swap.from_model, rematch.candidates)
     if not then or not now or not 1 / _SAME_DATA <= now / then <= _SAME_DATA:

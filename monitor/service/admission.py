@@ -1,0 +1,71 @@
+"""Which decoded records count, and under which segment."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import structlog
+
+from monitor.domain.records import NO_SEGMENT, OVERFLOW_SEGMENT
+from monitor.service.decoding import Decoded
+from monitor.store import partitions, streams
+from monitor.store.database import Database
+
+_REFRESH = timedelta(minutes=1)
+
+log = structlog.get_logger()
+
+
+class Segments:
+    """Keeps a stream to `limit` segments, across replicas. The rest share one."""
+
+    def __init__(self, database: Database, stream: str, limit: int) -> None:
+        self._database, self._stream, self._limit = database, stream, limit
+        self._known: set[str] = set()
+        self._read_at: datetime | None = None
+
+    def bounded(self, group: Iterable[Decoded], now: datetime) -> list[Decoded]:
+        return [self._bounded(decoded, now) for decoded in group]
+
+    def _bounded(self, decoded: Decoded, now: datetime) -> Decoded:
+        if decoded.batch is None or self._admits(decoded.batch.segment, now):
+            return decoded
+        return replace(decoded, batch=replace(decoded.batch, segment=OVERFLOW_SEGMENT))
+
+    def _admits(self, segment: str, now: datetime) -> bool:
+        if segment == NO_SEGMENT:
+            return True
+        is_fresh = self._read_at is not None and now - self._read_at < _REFRESH
+        if not is_fresh or (segment not in self._known and len(self._known) < self._limit):
+            self._register(segment, now)
+        return segment in self._known
+
+    def _register(self, segment: str, now: datetime) -> None:
+        with self._database.write() as tx:
+            streams.lock(tx, self._stream)
+            known = streams.known_segments(tx, self._stream) - {OVERFLOW_SEGMENT}
+            if segment not in known and len(known) < self._limit:
+                streams.touch_segments(tx, self._stream, [segment], now)
+                known.add(segment)
+        if segment not in known:
+            log.warning("too many segments; raise max_segments", stream=self._stream, left=segment)
+        self._known, self._read_at = known, now
+
+
+def request_digest(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:32]
+
+
+def counted_requests(database: Database, stream: str, group: Collection[Decoded]) -> set[str]:
+    """Those of the group's requests that the database has already counted."""
+    if not (digests := set(_digests(group))):
+        return set()
+    with database.read() as tx:
+        return partitions.seen_requests(tx, stream, digests)
+
+
+def _digests(group: Iterable[Decoded]) -> Iterator[str]:
+    for decoded in group:
+        if decoded.batch is not None and decoded.batch.repeat_key:
+            yield request_digest(decoded.batch.repeat_key)

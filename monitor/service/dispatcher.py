@@ -1,0 +1,89 @@
+"""Delivering the outbox, at least once. Each destination has its own dispatcher and thread."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from typing import Any
+
+import structlog
+
+from monitor.config.notifiers import NotifierSettings
+from monitor.domain.alerts import AlertState
+from monitor.domain.errors import Unavailable
+from monitor.domain.time import backoff
+from monitor.service.lease import Term
+from monitor.service.notices import alert_message
+from monitor.service.ports import Receiver
+from monitor.service.stream import Clock, Stream
+from monitor.store import alerts, outbox
+from monitor.telemetry.metrics import Metrics
+
+_LONGEST_WAIT = timedelta(minutes=5)
+_LONGEST_RETRY_AFTER = timedelta(hours=1)
+
+log = structlog.get_logger()
+
+
+class Dispatcher:
+    def __init__(
+        self, destination: str, send: Callable[[Any], None], metrics: Metrics, clock: Clock
+    ) -> None:
+        self.destination = destination
+        self._send, self._metrics, self._clock = send, metrics, clock
+        self._resting_until: datetime | None = None
+        self._failures = 0
+
+    def run(self, term: Term) -> None:
+        """Deliver all that is due, and stop at the first failure."""
+        if self._resting_until is None:
+            # After a restart or a reload, what failed before may well work.
+            with term.write() as tx:
+                outbox.make_due(tx, self.destination, self._clock())
+            self._resting_until = self._clock()
+        while self._clock() >= self._resting_until:
+            with term.database.read() as tx:
+                due = outbox.due(tx, self.destination, self._clock(), limit=100)
+            if not due or not all(self._deliver(term, delivery) for delivery in due):
+                return
+
+    def _deliver(self, term: Term, delivery: outbox.Delivery) -> bool:
+        term.confirm()
+        try:
+            with self._metrics.stage.labels(delivery.payload.stream, "deliver").time():
+                self._send(delivery.payload)
+        except Unavailable as error:
+            self._postpone(term, delivery, error)
+            return False
+        self._failures = 0
+        self._metrics.deliveries.labels(self.destination, "delivered").inc()
+        with term.write() as tx:
+            outbox.remove(tx, delivery)
+        return True
+
+    def _postpone(self, term: Term, delivery: outbox.Delivery, error: Unavailable) -> None:
+        """The message waits by its own failures, and the destination by its failures in a row."""
+        now, asked = self._clock(), min(error.retry_after or timedelta(0), _LONGEST_RETRY_AFTER)
+        self._resting_until = now + max(asked, backoff(self._failures, timedelta(seconds=30)))
+        self._failures += 1
+        self._metrics.deliveries.labels(self.destination, "failed").inc()
+        log.warning(
+            "delivery failed", to=self.destination, tries=delivery.attempts + 1, error=str(error)
+        )
+        with term.write() as tx:
+            until = now + max(asked, backoff(delivery.attempts, _LONGEST_WAIT))
+            outbox.postpone(tx, delivery, until, str(error))
+
+
+def remind(
+    term: Term,
+    receiver: Receiver,
+    settings: NotifierSettings,
+    streams: Iterable[Stream],
+    now: datetime,
+) -> None:
+    with term.database.read() as tx:
+        firing = [
+            alert_message(stream, alert, now)
+            for stream in streams
+            for alert in alerts.unresolved(tx, stream.name, state=AlertState.FIRING, notified=True)
+        ]
+    receiver.remind([message for message in firing if settings.wants(message)])
