@@ -1,0 +1,221 @@
+"""What calibration learned from a reference, and what it says of a window."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import safetensors.numpy
+
+from monitor.domain.errors import MonitorError
+from monitor.domain.moments import Floats, Integers, Layout, Measurement, Moments, Tally
+from monitor.domain.signals import Metric, Scores, Signal
+from monitor.drift.features import PooledFeatures, SampleFeatures
+from monitor.drift.labelled import Skill
+from monitor.drift.mixture import Mixture
+from monitor.drift.null import Null
+from monitor.drift.reference import layers_of
+from monitor.drift.scores import known, score
+from monitor.drift.serialising import flatten, rebuild
+from monitor.drift.shift import ShiftTest
+from monitor.drift.signal_shift import SignalTest
+
+TABULAR = "_features"
+"""The per-sample value that holds a tabular model's inputs."""
+
+EFFECT_SIZE = "effect_size"
+
+_FORMAT = "baseline-1"
+
+_Measured = TypeVar("_Measured", Measurement, Moments)
+
+
+@dataclass(frozen=True, eq=False)
+class MixFit:
+    projection: Floats
+    coordinates: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    samples: int
+    mean: Floats
+    var: Floats
+
+    def __add__(self, other: "Spread") -> "Spread":
+        share, gap = other.samples / (self.samples + other.samples), other.mean - self.mean
+        var = (1 - share) * self.var + share * other.var + share * (1 - share) * gap**2
+        return Spread(self.samples + other.samples, self.mean + share * gap, var)
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """Statistics of a reference, never its inputs. Methods take moments prepared or not."""
+
+    metric: Metric
+    samples: int
+    frames: float  # how many consecutive samples say as much as one independent sample
+    channels: Integers
+    mixture: Mixture
+    mix_fit: MixFit
+    pooled_features: PooledFeatures
+    pooled_test: ShiftTest
+    sample_features: SampleFeatures
+    sample_test: ShiftTest
+    signal_tests: Mapping[str, SignalTest]
+    skill: Skill | None
+    tabular: Spread | None
+
+    def to_bytes(self) -> bytes:
+        return safetensors.numpy.save(dict(flatten(self, _FORMAT)))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Baseline":
+        try:
+            baseline: Baseline = rebuild(cls, safetensors.numpy.load(data), _FORMAT)
+        except (safetensors.SafetensorError, KeyError) as error:
+            raise MonitorError(
+                "the stored baseline is damaged or from a newer release; calibrate again"
+            ) from error
+        return baseline
+
+    @property
+    def labelled(self) -> bool:
+        return self.skill is not None
+
+    @property
+    def mix(self) -> Floats | None:
+        return self.mixture.mix if len(self.mixture.mix) > 1 else None
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.skill.accuracy if self.skill else None
+
+    @property
+    def class_accuracy(self) -> Floats | None:
+        return self.skill.class_accuracy if self.skill else None
+
+    @property
+    def temperature(self) -> float:
+        return self.skill.temperature if self.skill else 1.0
+
+    def prepare(self, measurement: Measurement) -> Measurement:
+        """Anchor every layer, and add the per-sample values that `assess` does best with."""
+        with np.errstate(all="ignore"):
+            features = self.sample_features.of(*self._watched(measurement))
+        return self.anchor(measurement).with_values({self._value_name: features})
+
+    def anchor(self, measured: _Measured) -> _Measured:
+        """Standardise, by the reference, the layers that have no running statistics."""
+        if measured.layout.anchored:
+            return measured
+        mean, var = self._anchors
+        return replace(
+            measured,
+            layout=self._anchored_layout,
+            mean=(measured.mean - mean) / np.sqrt(var),
+            var=measured.var / var,
+        )
+
+    def assess(self, tally: Tally) -> dict[str, float | None]:
+        names = [Signal.ADJUSTED_DRIFT, Signal.P_VALUE, Signal.CLASS_MIX_CHANGE, EFFECT_SIZE]
+        signals: dict[str, float | None] = dict.fromkeys(map(str, names))
+        signals |= {f"{name}_p_value": None for name in self.signal_tests}
+        if not _usable(tally):
+            return signals
+        mix = self.fit_mix(tally.moments)
+        distance, null = self._distance(tally)
+        signals[Signal.ADJUSTED_DRIFT] = self._adjusted(tally.moments, mix).drift
+        signals[Signal.P_VALUE] = known(null.p_value(distance, tally.samples))
+        signals[EFFECT_SIZE] = known(null.effect(distance, tally.samples))
+        if self.mix is not None:
+            signals[Signal.CLASS_MIX_CHANGE] = known(float(np.abs(mix - self.mix).sum() / 2))
+        for name in self.signal_tests.keys() & tally.totals.keys():
+            p_value = self.signal_tests[name].p_value(tally.totals[name], mix)
+            signals[f"{name}_p_value"] = known(p_value)
+        return signals
+
+    def effect(self, tally: Tally) -> float:
+        """The size of the shift in deviations of single samples, less what clean data explains."""
+        distance, null = self._distance(tally)
+        return null.effect(distance, tally.samples)
+
+    def fit_mix(self, moments: Moments) -> Floats:
+        """The class mix that best explains the moments. A strong shift misleads it."""
+        target = self.pooled_features.of(*self._watched(moments)) @ self.mix_fit.projection
+        if self.mix is None or not np.isfinite(target).all():
+            return self.mixture.mix
+        return self.mixture.fit(self.mix_fit.coordinates, target)
+
+    def expected(self, mix: Floats) -> Moments:
+        """The moments of clean data with this class mix, in the units the model measures in."""
+        return self.mixture.expected(mix)
+
+    def moved_layers(self, tally: Tally) -> dict[str, float]:
+        """Each layer's adjusted score, in the model's order."""
+        layers = self._adjusted(tally.moments, self.fit_mix(tally.moments)).layers
+        return {name: value for name, value in layers.items() if value is not None}
+
+    def moved_features(self, tally: Tally) -> Floats | None:
+        """How far each tabular feature's mean has moved, in its reference deviations."""
+        total = tally.totals.get(TABULAR)
+        if self.tabular is None or total is None or total.sum.shape != self.tabular.mean.shape:
+            return None
+        deviation = np.sqrt(self.tabular.var)
+        constant = deviation <= 1e-9 * np.abs(self.tabular.mean)
+        return (total.mean - self.tabular.mean) / np.where(constant, 1, deviation)
+
+    def advice(self, window_samples: int, false_alarm_probability: float | None) -> list[str]:
+        """Say where the reference is too small, and how large it should be."""
+        if 8 * window_samples <= self.samples:
+            return []
+        return [
+            f"The reference has {self.samples:,} samples, too few for windows of "
+            f"{window_samples:,}. Calibrate on at least {8 * window_samples:,}."
+        ]
+
+    def _adjusted(self, moments: Moments, mix: Floats) -> Scores:
+        seen, expected = self.anchor(moments), self.anchor(self.expected(mix))
+        mean, var = (seen.mean - expected.mean) / np.sqrt(expected.var), seen.var / expected.var
+        return score(Moments(seen.layout, seen.count, mean, var), self.metric)
+
+    def _distance(self, tally: Tally) -> tuple[float, Null]:
+        total = tally.totals.get(self._value_name)
+        if total is not None and total.count == tally.samples:
+            return self.sample_test.distance(total.mean), self.sample_test.null
+        features = self.pooled_features.of(*self._watched(tally.moments))
+        return self.pooled_test.distance(features), self.pooled_test.null
+
+    def _watched(self, measured: Measurement | Moments) -> tuple[Floats, Floats, Floats]:
+        """The watched channels' counts, means and variances, in the units the model measures in."""
+        count = measured.count[..., layers_of(measured.layout, self.channels)]
+        mean, var = measured.mean[..., self.channels], measured.var[..., self.channels]
+        if measured.layout.anchored:
+            origin, unit = (each[self.channels] for each in self._anchors)
+            return count, origin + mean * np.sqrt(unit), var * unit
+        return count, mean, var
+
+    @cached_property
+    def _anchors(self) -> tuple[Floats, Floats]:
+        reference = self.mixture.reference
+        layout = reference.layout
+        anchored = layout.per_channel(np.array([layer.anchored for layer in layout.layers]))
+        return np.where(anchored, 0, reference.mean), np.where(anchored, 1, reference.var)
+
+    @cached_property
+    def _anchored_layout(self) -> Layout:
+        layers = self.mixture.reference.layout.layers
+        return Layout(tuple(replace(layer, anchored=True) for layer in layers))
+
+    @cached_property
+    def _value_name(self) -> str:
+        """Unique to this baseline, so that a window begun under another one is not misread."""
+        return f"_shift_{hashlib.sha256(self.sample_features.centre.tobytes()).hexdigest()[:8]}"
+
+
+def _usable(tally: Tally) -> bool:
+    moments = tally.moments
+    return tally.samples > 0 and math.isfinite(moments.mean.sum() + moments.var.sum())
