@@ -11,10 +11,6 @@ from monitor.domain.messages import Event, Message
 from monitor.domain.time import format_duration
 from monitor.notify.base import BaseReceiver
 
-# Both log URLs, and for most services the URL is the credential.
-logging.getLogger("apprise").propagate = False
-logging.getLogger("urllib3").setLevel(logging.ERROR)
-
 # A mention, the start of a tag or of Slack's <…>, and the middle of a Markdown link.
 _LIVE_MARKUP = re.compile(r"(?<![^\W_])@(?=\S)|<(?=\S)|\](?=[(:])")
 
@@ -29,6 +25,7 @@ _TYPES = {
 
 class AppriseReceiver(BaseReceiver):
     def __init__(self, settings: AppriseNotifier) -> None:
+        _keep_logs_private()
         self._timeout = settings.timeout
         service = Apprise.instantiate(settings.url.get_secret_value().strip())
         if service is None:
@@ -49,6 +46,14 @@ class AppriseReceiver(BaseReceiver):
             if not result:
                 said = " ".join(entry.message for entry in result.logs())
                 raise Unavailable(f"{self._name} did not take the message{_cause(said)}")
+
+
+def _keep_logs_private() -> None:
+    """Both libraries log URLs, and for most services the URL is the credential."""
+    logging.getLogger("urllib3").setLevel(logging.CRITICAL)
+    logger = logging.getLogger("apprise")
+    logger.propagate = False
+    logger.setLevel(logging.WARNING)  # its warnings must still reach the result of a call
 
 
 def _cause(said: str) -> str:

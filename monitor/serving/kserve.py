@@ -23,7 +23,7 @@ from monitor.serving.base import BaseTarget, dig
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 GENERATION = "drift-monitor/generation"
-STALE_STATUS = "drift-monitor/stale-observed-generation"
+STALE_STATUS = "drift-monitor/stale-status"
 
 
 class KServeTarget(BaseTarget):
@@ -111,7 +111,10 @@ def _storage_uri(service: Any) -> Any:
 
 
 def _observed(service: Any) -> str:
-    return str(dig(service, "status", "observedGeneration") or 0)
+    """Changes once KServe has acted on a new spec. An invalid one never reaches the Deployment."""
+    generation = dig(service, "status", "observedGeneration") or 0
+    invalid = dig(service, "status", "modelStatus", "transitionStatus") == "InvalidSpec"
+    return f"{generation}-invalid" if invalid else str(generation)
 
 
 def _own_cluster() -> SecretStr:

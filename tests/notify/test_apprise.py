@@ -66,6 +66,7 @@ def test_ordinary_text_is_untouched():
 
 
 def test_a_failure_gives_the_status_but_not_the_url(logs):
+    logging.getLogger("apprise").setLevel(logging.CRITICAL + 1)  # as the daemon leaves it
     with HttpStub(lambda request: (500, request.path)) as stub:
         chat = receiver(type="apprise", url=f"mmost://127.0.0.1:{stub.port}/s3cret")
         with pytest.raises(Unavailable, match=r"Mattermost .*500") as failure:
