@@ -45,6 +45,7 @@ def connect(kind: Callable[..., Client], connection: KafkaConnection, **options:
 
     def network(**config: Any) -> Any:
         networks.append(KafkaNetClient(**config))
+        _report_refused_logins(networks[-1]._manager)
         return networks[-1]
 
     try:
@@ -77,6 +78,25 @@ def explain(
     if isinstance(error, errors.KafkaTimeoutError):
         return Unavailable(f"{kafka} does not answer; is it up, at the address it advertises?")
     return Unavailable(f"{kafka} failed: {error}")
+
+
+def _report_refused_logins(manager: Any) -> None:
+    """kafka-python means to raise these, but loses them and retries until it times out."""
+    from kafka.errors import SaslAuthenticationFailedError, UnsupportedSaslMechanismError
+
+    get_connection = manager.get_connection
+
+    def note(node: str, error: Exception) -> None:
+        if isinstance(error, SaslAuthenticationFailedError | UnsupportedSaslMechanismError):
+            manager._auth_failures[node] = error
+
+    def watched(node: str, **options: Any) -> Any:
+        connection = get_connection(node, **options)
+        if not manager.bootstrapped:
+            connection.init_future.add_errback(note, node)
+        return connection
+
+    manager.get_connection = watched
 
 
 def _tls_context(tls: TlsSettings) -> ssl.SSLContext:

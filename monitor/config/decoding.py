@@ -43,7 +43,7 @@ class ObjectSettings(Settings):
     """Where records may point instead of carrying their data."""
 
     allow: tuple[str, ...] = ()
-    options: Annotated[dict[str, Any], Field(repr=False)] = {}  # for fsspec; may hold secrets
+    options: Annotated[dict[str, Any], Field(repr=False, exclude=True)] = {}  # may hold secrets
 
     @field_validator("allow")
     @classmethod
@@ -65,7 +65,7 @@ class DecodeSettings(Settings):
     layout: TensorLayout | None = None
     segment: Origin | Literal["auto", "key", "subfolder", "none"] = "auto"
     id: Origin | Literal["auto", "key", "none"] = "auto"
-    component: Name = "predictor"
+    component: Name | None = None  # of KServe: the only one whose events count
     features: tuple[Feature, ...] = ()
     decimal: Literal[".", ","] | None = None
     objects: ObjectSettings = ObjectSettings()

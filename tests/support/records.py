@@ -1,10 +1,13 @@
 """Records in each format, made as their usual producers make them."""
 
 import io
+import tracemalloc
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 
 from monitor.config.decoding import DecodeSettings
 from monitor.domain.errors import BadRecord
@@ -41,3 +44,36 @@ def rejection(value, **arguments):
     with pytest.raises(BadRecord) as raised:
         decode(value, **arguments)
     return raised.value
+
+
+def outcome(value, **arguments):
+    """Decode bytes that may be damaged: any exception but `BadRecord` fails the test."""
+    try:
+        batch = decode(value, **arguments)
+    except BadRecord as error:
+        assert str(error).isprintable()  # noqa: PT017
+        return error
+    for sample in () if batch is None else batch.inputs:
+        assert np.isfinite(sample).all()
+    return batch
+
+
+@st.composite
+def damaged(draw, value):
+    """`value` with a few bytes overwritten, inserted or removed."""
+    data = bytearray(value)
+    for _ in range(draw(st.integers(1, 3))):
+        start = draw(st.integers(0, len(data)))
+        pieces = st.binary(max_size=4) | st.sampled_from([b"-", b"9" * 20, b"[", b'"', b"\xff" * 4])
+        data[start : start + draw(st.integers(0, 4))] = draw(pieces)
+    return bytes(data)
+
+
+@contextmanager
+def memory_under(limit):
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < limit
+    finally:
+        tracemalloc.stop()

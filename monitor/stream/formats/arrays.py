@@ -34,7 +34,9 @@ from monitor.stream.formats.content import (
 )
 
 MAX_HEADER_BYTES = 1 << 20
+MAX_INDEX_BYTES = 1 << 16
 
+_ZIP_TAIL_BYTES = 22 + (1 << 16)  # the closing record and its comment
 _SAFETENSORS_TYPES = {"BOOL": "?", "BF16": "<u2"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}"
     for kind, sizes in {"F": (2, 4, 8), "I": (1, 2, 4, 8), "U": (1, 2, 4, 8)}.items()
@@ -123,6 +125,7 @@ def open_npy(file: IO[bytes], size: int, settings: DecodeSettings) -> StoredSamp
 
 def open_npz(file: IO[bytes], size: int, settings: DecodeSettings) -> StoredSamples:
     with malformed(".npz"):
+        _check_index(file, size)
         archive = zipfile.ZipFile(file)
         members = {member.filename: member for member in archive.infolist()}
         if any(name.endswith(".pkl") for name in members):
@@ -182,6 +185,14 @@ def _npy_array(file: IO[bytes], size: int) -> StoredArray:
         shape, fortran, dtype = read_header(file)
     offset = file.tell()
     return StoredArray(file, offset, size - offset, dtype, checked_shape(shape), fortran)
+
+
+def _check_index(file: IO[bytes], size: int) -> None:
+    """zipfile builds an object for every member at once. The closing record sizes their index."""
+    file.seek(max(size - _ZIP_TAIL_BYTES, 0))
+    _, found, closing = file.read().rpartition(b"PK\x05\x06")
+    if found and int.from_bytes(closing[8:12], "little") > MAX_INDEX_BYTES:
+        raise BadRecord(Cause.OVERSIZED, "the .npz holds too many arrays")
 
 
 def _npz_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> StoredArray:

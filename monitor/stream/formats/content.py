@@ -26,6 +26,7 @@ class Content:
 
     batch: Batch
     fields: Mapping[str, Any] = field(default_factory=dict)
+    is_request: bool = False  # as logged by a model server, perhaps more than once
 
 
 def brief(value: object) -> str:

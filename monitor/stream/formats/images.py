@@ -1,18 +1,24 @@
 """Encoded images, as `uint8` arrays: grey or RGB, channels first, upright."""
 
 import io
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import Batch
 from monitor.stream.formats.content import Array, check_size, malformed
 
+MAX_IMAGES = 4096
+
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
 _BYTES_PER_PIXEL = 4  # as Pillow holds colour
 _ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")
+
+# The limit on decoded size answers this warning.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def is_image(head: bytes) -> bool:
@@ -28,6 +34,11 @@ def is_finished(data: bytes) -> bool:
     return data.endswith(_ENDINGS)
 
 
+def check_count(count: int) -> None:
+    if count > MAX_IMAGES:
+        raise BadRecord(Cause.OVERSIZED, f"{count:,} images; a record may hold {MAX_IMAGES:,}")
+
+
 def read_images(encoded: Iterable[bytes], limit: int) -> Batch:
     """Decode images that may take `limit` bytes together."""
     images, size = [], 0
@@ -38,10 +49,10 @@ def read_images(encoded: Iterable[bytes], limit: int) -> Batch:
             size += image.width * image.height * _BYTES_PER_PIXEL
             check_size(f"decoding {image.width}×{image.height} pixels", size, limit)
             images.append(_pixels(image))
-    return batch_of(images)
+    return _batch_of(images)
 
 
-def batch_of(images: list[Array]) -> Batch:
+def _batch_of(images: list[Array]) -> Batch:
     if not images:
         raise BadRecord(Cause.EMPTY, "there are no images")
     if any(image.shape != images[0].shape for image in images):
@@ -54,7 +65,7 @@ def _open(data: bytes) -> Image.Image:
         return Image.open(io.BytesIO(data), formats=_FORMATS)
     except Image.DecompressionBombError:
         raise BadRecord(Cause.OVERSIZED, "the image has too many pixels; scale it down") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError("its header is unreadable") from None
 
 
@@ -62,7 +73,8 @@ def _pixels(image: Image.Image) -> Array:
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit grey. It keeps the upper byte of 16-bit colour.
-        return (np.asarray(image) >> 8).astype(np.uint8)[None]
+        upper: Array = np.asarray(image) >> 8
+        return upper.astype(np.uint8)[None]
     if image.mode in ("1", "L", "LA"):
         return np.asarray(image.convert("L"))[None]
     image.info.pop("transparency", None)
