@@ -1,0 +1,117 @@
+"""The probe's share of a serving thread: the moments of one call, handed on without waiting."""
+
+import math
+import threading
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from monitor.domain.records import NO_SEGMENT
+from monitor.models.kernels import group_moments
+from monitor.models.readings import Reading
+from monitor.probe.counts import Loss
+from monitor.probe.reporter import Call, Reporter
+from monitor.probe.served import Served
+
+BEGIN, END = -1, -2
+"""The steps of a call that are not the number of a layer."""
+
+_MAX_READINGS = 10_000
+
+current_segment: ContextVar[str] = ContextVar("segment", default=NO_SEGMENT)
+
+
+@dataclass
+class _ThreadState(threading.local):
+    call: Call | None = None
+    skipping: bool = False  # inside a call that is already counted as lost
+
+
+class Watcher:
+    def __init__(self, served: Served, reporter: Reporter, input_share: float) -> None:
+        self._served = served
+        self._reporter = reporter
+        self._input_share = input_share
+        self._state = _ThreadState()
+        self._seen = 0  # a race between threads only blurs the share
+
+    def see(self, step: int, x: Tensor | None) -> None:
+        """Never raises."""
+        try:
+            if step == BEGIN:
+                self._begin(x)
+            elif step == END:
+                self._end()
+            elif x is not None:
+                self._read(step, x.detach())
+        except Exception as error:
+            self._abandon(Loss.ERROR, error)
+
+    def refresh(self) -> None:
+        """Take up the weights that the network holds now. Never raises."""
+        try:
+            self._served.refresh()
+        except Exception as error:
+            self._reporter.counts.drop(Loss.ERROR, 0, error)
+
+    def _begin(self, x: Tensor | None) -> None:
+        call = self._state.call = Call(self._served.weights, current_segment.get())
+        self._state.skipping = False
+        if x is not None and x.ndim:
+            call.samples = len(x)
+            call.inputs = self._some_of(x.detach())
+
+    def _read(self, step: int, x: Tensor) -> None:
+        call = self._state.call
+        if call is None:
+            if step == 0 and not self._state.skipping:
+                self._reporter.counts.drop(Loss.OUTSIDE_CALL, len(x))
+            return
+        call.samples = call.samples or len(x)
+        tap = call.weights.taps[step]
+        if tap.module.training and tap.running and not tap.frozen:
+            self._abandon(Loss.TRAINING)
+        elif len(call.readings) == _MAX_READINGS:
+            self._abandon(Loss.ERROR, ValueError("too many layers ran in one call"))
+        elif x.numel():
+            x = tap.arrange(x)
+            mean, var = _pool(*group_moments(x, call.weights.centred[step]))
+            call.readings.append(Reading(tap.name, x.numel() // x.shape[1], mean, var))
+
+    def _end(self) -> None:
+        call = self._state.call
+        if call and call.weights.overwritten():
+            self._abandon(Loss.WEIGHTS_CHANGED)
+            self._reporter.soon(self._refresh_if_overwritten)
+        elif call and not call.readings:
+            self._abandon(Loss.NO_LAYER_RAN)
+        elif call:
+            self._reporter.submit(call)
+        self._state.call, self._state.skipping = None, False
+
+    def _refresh_if_overwritten(self) -> None:
+        if self._served.weights.overwritten():
+            self.refresh()
+
+    def _abandon(self, loss: Loss, error: Exception | None = None) -> None:
+        call, self._state.call, self._state.skipping = self._state.call, None, True
+        self._reporter.counts.drop(loss, call.samples if call else 0, error)
+
+    def _some_of(self, x: Tensor) -> Tensor | None:
+        """A copy of as many samples as the share now owes, from varying places in the batch."""
+        before = self._seen
+        self._seen = after = before + len(x)
+        owed = math.floor(self._input_share * after)
+        rows = min(len(x), owed - math.floor(self._input_share * before))
+        if not rows or not self._reporter.keeps_up:
+            return None
+        start = owed % (len(x) - rows + 1)
+        return x[start : start + rows].clone()
+
+
+def _pool(mean: Tensor, var: Tensor) -> tuple[Tensor, Tensor]:
+    """Merge equal groups into one row, so that what is queued is small."""
+    mean = mean.double()
+    pooled = mean.mean(dim=0, keepdim=True)
+    return pooled, (mean - pooled).square_().add_(var).mean(dim=0, keepdim=True)
