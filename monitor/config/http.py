@@ -1,7 +1,92 @@
 """The top-level `http:`."""
 
+import ipaddress
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, SecretStr, model_validator
+
 from monitor.config.base import Settings
+
+MIN_TOKEN_LENGTH = 16
+
+_HOST = r"[A-Za-z0-9_.-]+"
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """The host and the port.
+
+    >>> split_address("[::1]:8650")
+    ('::1', 8650)
+    """
+    match = re.fullmatch(rf"(?:\[([0-9A-Fa-f:.]+)\]|({_HOST})):([0-9]{{1,5}})", address.strip())
+    if not match or int(match[3]) > 65_535:
+        raise ValueError('write a host and a port, like "127.0.0.1:8650" or "0.0.0.0:8650"')
+    return match[1] or match[2], int(match[3])
+
+
+def _address(address: str) -> str:
+    split_address(address)
+    return address.strip()
+
+
+def _host_name(name: str) -> str:
+    if not re.fullmatch(_HOST, name):
+        raise ValueError("write a host name without scheme or port, like drift.example.com")
+    return name.lower()
+
+
+def _token(secret: SecretStr) -> SecretStr:
+    token = secret.get_secret_value().strip()
+    if not re.fullmatch(rf"[!-~]{{{MIN_TOKEN_LENGTH},1024}}", token):
+        raise ValueError(
+            f"use {MIN_TOKEN_LENGTH} or more ASCII characters without spaces, as from "
+            "`openssl rand -hex 32`"
+        )
+    return SecretStr(token)
+
+
+Token = Annotated[SecretStr, AfterValidator(_token)]
+
+
+class Tokens(Settings):
+    read: Token | None = None
+    admin: Token | None = None  # may also read
+
+    @model_validator(mode="after")
+    def _differ(self) -> Self:
+        if self.read == self.admin:
+            raise ValueError(
+                ".read: is the admin token too; use another" if self.read else "give read and admin"
+            )
+        return self
 
 
 class HttpSettings(Settings):
-    listen: str = "127.0.0.1:8650"
+    listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:8650"
+    tokens: Tokens | None = None
+    allow_anonymous: bool = False
+    allowed_hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return split_address(self.listen)
+
+    @property
+    def is_loopback(self) -> bool:
+        host, _ = self.address
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host.lower() == "localhost"
+
+    @model_validator(mode="after")
+    def _is_guarded(self) -> Self:
+        if self.tokens and self.allow_anonymous:
+            raise ValueError(".allow_anonymous: contradicts tokens; remove one of the two")
+        if not (self.is_loopback or self.tokens or self.allow_anonymous):
+            raise ValueError(
+                f".tokens: other machines can reach {self.listen}, and could swap models; set "
+                "tokens.read and tokens.admin, or allow_anonymous: true"
+            )
+        return self

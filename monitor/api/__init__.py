@@ -1,0 +1,1 @@
+"""The HTTP API, the probes, the metrics and the dashboard."""

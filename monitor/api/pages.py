@@ -1,0 +1,49 @@
+"""What the routes that list a table have in common."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from monitor.api.backend import Backend
+from monitor.api.requests import Paged, cursor_of
+from monitor.api.responses import Page
+from monitor.domain.errors import NotFound
+from monitor.store import listings
+from monitor.store.database import Query, Row
+from monitor.store.paging import between
+
+Item = TypeVar("Item")
+
+
+def matching(table: sa.Table, asked: Paged, **wanted: Any) -> Query:
+    """The rows in the range that have the wanted values. None and [] want any."""
+    query = between(table, asked.since, asked.until)
+    for name, value in wanted.items():
+        if value not in (None, []):
+            query = query.where(table.c[name].in_(value if isinstance(value, list) else [value]))
+    return query
+
+
+def page_of(
+    backend: Backend, table: sa.Table, query: Query, asked: Paged, shown: Callable[[Row], Item]
+) -> Page[Item]:
+    stream, _ = backend.stream(asked.stream)
+    with backend.database.read() as tx:
+        rows, following = listings.page(
+            tx,
+            table,
+            query.where(table.c.stream == stream),
+            asked.after,
+            asked.limit,
+            newest=asked.order == "newest",
+        )
+    return Page(items=list(map(shown, rows)), next=cursor_of(following) if following else None)
+
+
+def row_of(backend: Backend, table: sa.Table, row_id: int) -> Row:
+    with backend.database.read() as tx:
+        row = tx.execute(table.select().filter_by(id=row_id)).first()
+    if row is None or row.stream not in backend.config().streams:
+        raise NotFound(f"id: {row_id} is not among the stored {table.name}")
+    return row

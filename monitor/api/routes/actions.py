@@ -1,0 +1,74 @@
+"""Stepping in. The controller carries an action out a moment after it is accepted."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+
+from monitor.api import requests, responses
+from monitor.api.backend import TheBackend
+from monitor.api.errors import documented
+from monitor.api.responses import Outcome
+from monitor.domain.swaps import Swap
+from monitor.service.actions import Actions
+
+router = APIRouter(tags=["actions"], responses=documented(400, 409, 413))
+
+
+def _actions(
+    backend: TheBackend, request: Request, asked: Annotated[requests.InStream, Query()]
+) -> Actions:
+    stream, settings = backend.stream(asked.stream)
+    actor = f"API client {request.client.host}" if request.client else "API client"
+    return Actions(backend.database, stream, settings, backend.entries(stream), actor)
+
+
+TheActions = Annotated[Actions, Depends(_actions)]
+
+
+@router.post("/actions/select")
+def select_now(actions: TheActions) -> Outcome:
+    """Score the zoo on the newest windows, whether or not a rule fires."""
+    actions.select_now()
+    return _outcome(None)
+
+
+@router.post("/actions/approve")
+def approve(actions: TheActions, body: requests.Approval) -> Outcome:
+    """Approve a recommendation."""
+    return _outcome(actions.approve(body.swap))
+
+
+@router.post("/actions/swap")
+def swap_to(actions: TheActions, body: requests.Choice) -> Outcome:
+    """Activate a model of the zoo."""
+    return _outcome(actions.swap(body.model))
+
+
+@router.post("/actions/rollback")
+def roll_back(actions: TheActions) -> Outcome:
+    """Go back to the model before the last swap, and quarantine the active one."""
+    return _outcome(actions.roll_back())
+
+
+@router.post("/actions/pin")
+def pin(actions: TheActions, body: requests.Pin | None = None) -> Outcome:
+    """Allow no further swaps, after one to `model` if that is not the active model."""
+    return _outcome(actions.pin(body.model if body else None))
+
+
+@router.post("/actions/unpin")
+def unpin(actions: TheActions) -> Outcome:
+    """Allow swaps again."""
+    actions.unpin()
+    return _outcome(None)
+
+
+@router.post("/actions/silence")
+def silence(actions: TheActions, body: requests.Silence) -> Outcome:
+    """Keep recording a rule's alerts, but notify nobody."""
+    actions.silence(body.rule, body.until)
+    return _outcome(None)
+
+
+def _outcome(swap: Swap | None) -> Outcome:
+    return Outcome(swap=responses.Swap.model_validate(swap) if swap else None)

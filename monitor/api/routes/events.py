@@ -1,0 +1,62 @@
+"""What happened, and what was done about it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from monitor.api.backend import TheBackend
+from monitor.api.pages import matching, page_of, row_of
+from monitor.api.requests import AlertsQuery, Paged, PathId, RejectionsQuery, SwapsQuery
+from monitor.api.responses import Action, Alert, Gap, Page, Rejection, Swap
+from monitor.store import tables
+
+router = APIRouter(tags=["events"])
+
+
+@router.get("/alerts")
+def alerts(backend: TheBackend, asked: Annotated[AlertsQuery, Query()]) -> Page[Alert]:
+    """The episodes that overlap the range, in the order of their first breach."""
+    table, from_the_start = tables.alerts, asked.model_copy(update={"since": None})
+    query = matching(
+        table, from_the_start, state=asked.state, rule=asked.rule, segment=asked.segment
+    )
+    if asked.since:
+        query = query.where(table.c.resolved_at.is_(None) | (table.c.resolved_at >= asked.since))
+    return page_of(backend, table, query, asked, Alert.model_validate)
+
+
+@router.get("/alerts/{id}")
+def alert(backend: TheBackend, id: PathId) -> Alert:
+    return Alert.model_validate(row_of(backend, tables.alerts, id))
+
+
+@router.get("/swaps")
+def swaps(backend: TheBackend, asked: Annotated[SwapsQuery, Query()]) -> Page[Swap]:
+    """Decisions with their evidence, those that kept the model included."""
+    query = matching(tables.swaps, asked, state=asked.state)
+    return page_of(backend, tables.swaps, query, asked, Swap.model_validate)
+
+
+@router.get("/swaps/{id}")
+def swap(backend: TheBackend, id: PathId) -> Swap:
+    return Swap.model_validate(row_of(backend, tables.swaps, id))
+
+
+@router.get("/rejections")
+def rejections(backend: TheBackend, asked: Annotated[RejectionsQuery, Query()]) -> Page[Rejection]:
+    """Records that could not be scored."""
+    query = matching(tables.rejections, asked, cause=asked.cause)
+    return page_of(backend, tables.rejections, query, asked, Rejection.model_validate)
+
+
+@router.get("/gaps")
+def gaps(backend: TheBackend, asked: Annotated[Paged, Query()]) -> Page[Gap]:
+    """Offsets that the source dropped before they were read, or that sampling thinned out."""
+    return page_of(backend, tables.gaps, matching(tables.gaps, asked), asked, Gap.model_validate)
+
+
+@router.get("/audit")
+def audit(backend: TheBackend, asked: Annotated[Paged, Query()]) -> Page[Action]:
+    """What operators did, here or on the command line."""
+    query = matching(tables.actions, asked)
+    return page_of(backend, tables.actions, query, asked, Action.model_validate)

@@ -1,0 +1,104 @@
+"""How things stand now."""
+
+from importlib.metadata import version
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+
+from monitor.api import responses
+from monitor.api.access import may_act
+from monitor.api.backend import TheBackend
+from monitor.api.requests import InStream
+from monitor.api.responses import Items
+from monitor.service.status import baseline_state, stream_status
+from monitor.service.stream import utc_now
+from monitor.store import alerts, baselines, listings, streams
+
+VERSION = version("bn-drift-monitor")
+
+router = APIRouter(tags=["streams"])
+
+
+@router.get("/about")
+def about(backend: TheBackend, request: Request) -> responses.About:
+    """This replica, and what the caller may do. It answers while the database is down."""
+    http = request.app.state.http
+    return responses.About(
+        version=VERSION,
+        time=utc_now(),
+        tokens=http.tokens is not None,
+        may_act=may_act(http, request.headers),
+        streams=list(backend.config().streams),
+        problems=backend.health.problems(),
+    )
+
+
+@router.get("/status")
+def status(
+    backend: TheBackend, asked: Annotated[InStream, Query()]
+) -> Items[responses.StreamStatus]:
+    """The named stream at a glance, or every stream."""
+    every = backend.config().streams.items()
+    chosen = every if asked.stream is None else [backend.stream(asked.stream)]
+    with backend.database.read() as tx:
+        found = [stream_status(tx, name, settings, utc_now()) for name, settings in chosen]
+    return Items(items=list(map(responses.StreamStatus.model_validate, found)))
+
+
+@router.get("/rules")
+def rules(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[responses.Rule]:
+    """The rules and their thresholds. Those of `no_data` are in seconds."""
+    stream, settings = backend.stream(asked.stream)
+    with backend.database.read() as tx:
+        silenced = alerts.silenced(tx, stream, utc_now())
+    return Items(
+        items=[
+            responses.Rule(
+                **vars(rule),
+                false_alarms=str(rule.budget) if rule.budget else None,
+                silenced_until=silenced.get(rule.name),
+            )
+            for rule in settings.built_rules
+        ]
+    )
+
+
+@router.get("/zoo")
+def zoo(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[responses.Model]:
+    """The models, in the manifest's order."""
+    stream, settings = backend.stream(asked.stream)
+    models = []
+    with backend.database.read() as tx:
+        state, quarantined = streams.find(tx, stream), streams.quarantined(tx, stream, utc_now())
+        catalogue = baselines.catalogue(tx, stream)
+        for name, entry in backend.entries(stream).items():
+            active = name == (state.model if state else settings.model)
+            loaded = state if active else None
+            newest = {info.segment: info for info in catalogue if info.model == name}
+            model = responses.Model(
+                name=name,
+                active=active,
+                version=loaded.version if loaded else None,
+                factory=entry.factory,
+                weights=entry.weights.name if entry.weights else None,
+                accuracy=entry.accuracy,
+                classes=entry.class_count,
+                baseline=(
+                    baseline_state(tx, stream, name, loaded.fingerprint)
+                    if loaded
+                    else "current"
+                    if newest
+                    else "missing"
+                ),
+                baselines=list(map(responses.Baseline.model_validate, newest.values())),
+                quarantined_until=quarantined.get(name),
+            )
+            models.append(model)
+    return Items(items=models)
+
+
+@router.get("/outbox")
+def outbox(backend: TheBackend) -> Items[responses.Backlog]:
+    """The destinations that have messages waiting."""
+    with backend.database.read() as tx:
+        return Items(items=list(map(responses.Backlog.model_validate, listings.backlogs(tx))))

@@ -1,0 +1,57 @@
+"""Windows as they were stored."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+
+from monitor.api import responses
+from monitor.api.backend import TheBackend
+from monitor.api.pages import matching, page_of, row_of
+from monitor.api.requests import PathId, WindowsQuery
+from monitor.api.responses import Page
+from monitor.config.stream import StreamSettings
+from monitor.domain.records import Position
+from monitor.store import tables
+from monitor.store.database import Row
+from monitor.store.windows import from_row
+
+router = APIRouter(tags=["history"])
+
+# Positions are left out of lists: they can be most of a row.
+_LISTED = [each for each in tables.windows.c if each.name in responses.Window.model_fields]
+
+
+@router.get("/windows")
+def windows(backend: TheBackend, asked: Annotated[WindowsQuery, Query()]) -> Page[responses.Window]:
+    """The windows that retention has not yet removed."""
+    _, settings = backend.stream(asked.stream)
+    query = matching(tables.windows, asked, segment=asked.segment, model=asked.model)
+    return page_of(
+        backend,
+        tables.windows,
+        query.with_only_columns(*_LISTED),
+        asked,
+        lambda row: responses.Window(**_fields(row, settings)),
+    )
+
+
+@router.get("/windows/{id}")
+def window(backend: TheBackend, id: PathId) -> responses.WindowDetail:
+    """One window, with what moved most and where its records sit in the source."""
+    row = row_of(backend, tables.windows, id)
+    stored = from_row(row)
+    fields = _fields(row, backend.stream(row.stream)[1]) | {
+        "moved_layers": stored.scores.moved_layers,
+        "moved_features": stored.scores.moved_features,
+        "first": _place(stored.first),
+        "spans": [{**_place(s.position), "start": s.start, "stop": s.stop} for s in stored.spans],
+    }
+    return responses.WindowDetail(**fields)
+
+
+def _fields(row: Row, settings: StreamSettings) -> dict[str, Any]:
+    return {**row._asdict(), "undersized": row.samples < settings.window.policy.min_samples}
+
+
+def _place(position: Position) -> dict[str, Any]:
+    return {**vars(position), "file": str(position) if position.file else None}
