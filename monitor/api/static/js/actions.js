@@ -1,0 +1,85 @@
+// What an operator can do. Each action asks first.
+
+import { act } from "./api.js";
+import { ask } from "./dialogs/question.js";
+import { iso } from "./format.js";
+import { html } from "./lit.js";
+
+const SILENCES = { "1 hour": 1, "4 hours": 4, "1 day": 24, "1 week": 168 };
+
+export const selectNow = ({ stream, mode }) =>
+  ask({
+    title: "Select a model now?",
+    text: `The zoo is scored on the newest windows of ${stream}. A model that fits clearly better
+      ${mode === "auto" ? "goes on to a swap" : "is recommended"}.`,
+    verb: "Select",
+    run: () => act(stream, "select"),
+    done: "Selection requested. It will appear under Decisions.",
+  });
+
+export const approve = (swap) =>
+  ask({
+    title: `Approve the swap to ${swap.to_model}?`,
+    text: `It replaces ${swap.from_model} on every segment of ${swap.stream}.`,
+    verb: "Approve",
+    run: () => act(swap.stream, "approve", { swap: swap.id }),
+    done: `Approved. Swapping to ${swap.to_model}.`,
+  });
+
+export const swapTo = ({ stream, active_model: active }, model) =>
+  ask({
+    title: `Swap to ${model}?`,
+    text: `It replaces ${active} on every segment of ${stream}, without being compared with it first.`,
+    verb: "Swap",
+    run: () => act(stream, "swap", { model }),
+    done: `Swapping to ${model}.`,
+  });
+
+export const rollBack = ({ stream, active_model: active }) =>
+  ask({
+    title: "Roll back the last swap?",
+    text: `${stream} returns to the model that it had before, and ${active} is quarantined.`,
+    verb: "Roll back",
+    run: () => act(stream, "rollback"),
+    done: "Rolling back.",
+  });
+
+export const pin = ({ stream, active_model: active }) =>
+  ask({
+    title: `Pin ${active}?`,
+    text: `${stream} makes no swap until it is unpinned. Alerts still fire.`,
+    verb: "Pin",
+    run: () => act(stream, "pin"),
+    done: `${active} is pinned.`,
+  });
+
+export const unpin = ({ stream, active_model: active }) =>
+  ask({
+    title: `Unpin ${active}?`,
+    text: `${stream} may swap models again.`,
+    verb: "Unpin",
+    run: () => act(stream, "unpin"),
+    done: `${active} is no longer pinned.`,
+  });
+
+export const silence = (stream, rule) =>
+  ask({
+    title: `Silence ${rule}?`,
+    text: "Its alerts are still recorded and can still lead to a swap, but nobody is notified.",
+    fields: html`
+      <label>For<select name="hours">
+        ${Object.entries(SILENCES).map(([text, hours]) => html`<option value=${hours}>${text}</option>`)}
+      </select></label>`,
+    verb: "Silence",
+    run: ({ hours }) => act(stream, "silence", { rule, until: iso(Date.now() / 1000 + 3600 * hours) }),
+    done: `${rule} is silenced.`,
+  });
+
+export const unsilence = (stream, rule) =>
+  ask({
+    title: `Lift the silence of ${rule}?`,
+    text: "Receivers hear of its alerts again, including those that are firing now.",
+    verb: "Lift silence",
+    run: () => act(stream, "silence", { rule, until: iso(0) }),
+    done: `${rule} notifies again.`,
+  });

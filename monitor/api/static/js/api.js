@@ -1,0 +1,37 @@
+// Requests to the daemon. Addresses are relative, so the page works behind a path prefix.
+
+const TOKEN_KEY = "drift-monitor.token";
+const TIMEOUT_MS = 30_000;
+
+export const keepToken = (token) => sessionStorage.setItem(TOKEN_KEY, token.trim());
+
+class ApiError extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+    this.hadToken = sessionStorage.getItem(TOKEN_KEY) !== null;
+    this.needsToken = status === 401 || (status === 403 && detail.startsWith("Authorization"));
+    this.isOurRequest = status === 404 || status === 422;
+  }
+}
+
+/** A null in `query` is left out, and a list is repeated. */
+export const get = (path, query, signal) => request(path, query, { signal });
+
+export const act = (stream, action, body = {}) =>
+  request(`actions/${action}`, { stream }, { method: "POST", body: JSON.stringify(body) });
+
+async function request(path, query = {}, { signal, ...options }) {
+  const pairs = Object.entries(query).flatMap(([name, value]) => [value ?? []].flat().map((each) => [name, each]));
+  const token = sessionStorage.getItem(TOKEN_KEY);
+  const response = await fetch(`api/v1/${path}?${new URLSearchParams(pairs)}`, {
+    ...options,
+    headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
+    signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), signal ?? []].flat()),
+  }).catch(() => {
+    throw new ApiError(0, "the daemon does not answer");
+  });
+  if (response.ok) return response.json();
+  const { detail } = await response.json().catch(() => ({})); // a proxy's error page is not JSON
+  throw new ApiError(response.status, String(detail ?? `the server answered ${response.status}`));
+}

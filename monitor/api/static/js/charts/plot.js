@@ -1,0 +1,101 @@
+// A uPlot on the shared time axis: sized to its box, zoomed by dragging, with a common cursor.
+
+import uPlot from "../../vendor/uplot/uPlot.esm.js";
+import { resetZoom, zoomTo } from "../range.js";
+import { colour } from "../theme.js";
+import { drawEvents } from "./marks.js";
+
+const FONT = "11px Inter, system-ui, sans-serif";
+
+// How to write ticks that are at least so many seconds apart.
+const TIME_LABELS = [
+  [365 * 86400, "{YYYY}"],
+  [28 * 86400, "{MMM} {YYYY}"],
+  [86400, "{MMM} {D}"],
+  [60, "{HH}:{mm}"],
+  [1, "{HH}:{mm}:{ss}"],
+  [0, "{mm}:{ss}.{fff}"],
+].map(([step, template]) => [step, uPlot.fmtDate(template)]);
+
+function timeLabels(_plot, ticks, _axis, _space, step) {
+  const formatFor = (length) => TIME_LABELS.find(([least]) => length >= least)[1];
+  return ticks.map((tick) => {
+    if (tick == null) return "";
+    const date = new Date(tick * 1000);
+    const isMidnight = date.toTimeString().startsWith("00:00:00");
+    return formatFor(isMidnight ? Math.max(step, 86400) : step)(date);
+  });
+}
+
+const axis = (options) => ({
+  font: FONT,
+  stroke: () => colour("muted"),
+  grid: { stroke: () => colour("grid"), width: 1 },
+  ticks: { show: false },
+  ...options,
+});
+
+export class Plot {
+  #observer;
+  #scene;
+
+  /** `draw` paints over the plot, and `hover` hears of the cursor. Both are given the uPlot. */
+  constructor(box, { height, y, yAxis, series, bands = [], draw, hover }) {
+    const gutter = () => parseInt(getComputedStyle(box).getPropertyValue("--gutter"), 10) || 0;
+    const options = {
+      width: box.clientWidth,
+      height,
+      padding: [7, 0, 0, 0],
+      legend: { show: false },
+      scales: { x: { range: () => this.#span }, y },
+      axes: [
+        axis({ size: 22, gap: 4, space: 84, values: timeLabels, filter: clearOfTheEdge }),
+        axis({ size: gutter, gap: 10, ...yAxis }),
+      ],
+      series: [{}, ...series],
+      bands,
+      cursor: {
+        y: false,
+        sync: { key: "timeline", filters: { pub: (type) => /^mouse(move|leave)/.test(type) } },
+        drag: { setScale: false, dist: 6 },
+        bind: { dblclick: () => resetZoom },
+        points: { size: 6 },
+      },
+      hooks: {
+        draw: [(plot) => this.#scene && (draw(plot), drawEvents(plot, this.#scene))],
+        setCursor: [(plot) => this.#scene && hover(plot)],
+        setSelect: [zoomToSelection],
+      },
+    };
+    this.uplot = new uPlot(options, [[], ...series.map(() => [])], box);
+    const fit = () => box.clientWidth && this.uplot.setSize({ width: box.clientWidth, height });
+    this.#observer = new ResizeObserver(fit);
+    this.#observer.observe(box);
+  }
+
+  get #span() {
+    return this.#scene ? [this.#scene.range.from, this.#scene.range.to] : [0, 1];
+  }
+
+  show(scene, columns) {
+    this.#scene = scene;
+    this.uplot.setData(columns);
+  }
+
+  destroy() {
+    this.#observer.disconnect();
+    this.uplot.destroy();
+  }
+}
+
+function clearOfTheEdge(plot, ticks) {
+  const room = plot.bbox.width / devicePixelRatio - 26;
+  return ticks.map((tick) => (plot.valToPos(tick, "x") < room ? tick : null));
+}
+
+function zoomToSelection(plot) {
+  const { left, width } = plot.select;
+  if (!width) return;
+  plot.setSelect({ width: 0, height: 0 }, false);
+  zoomTo(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+}

@@ -1,0 +1,87 @@
+// One decision: its reason, the candidates side by side, and its steps.
+
+import { approve, rollBack } from "../actions.js";
+import { count, fullTime, percent, score, seconds, shortVersion } from "../format.js";
+import { decisionState, decisionTitle } from "../labels.js";
+import { html } from "../lit.js";
+import { badge, gauge, table, time } from "../parts.js";
+import { href } from "../view.js";
+
+const TRIGGERS = {
+  rule: "a rule fired",
+  request: "an operator asked for a selection",
+  home: "the shift had passed",
+  operator: "an operator named the model",
+  rollback: "a rollback",
+  weights: "the weights were replaced",
+};
+
+const COLUMNS = [
+  { key: "drift", heading: "Drift", gauged: true, format: score },
+  { key: "estimated_accuracy", heading: "Estimated accuracy", gauged: true, format: percent, full: 1 },
+  { key: "adjusted_drift", heading: ">Adjusted", format: score },
+  { key: "p_value", heading: ">p-value", format: score },
+  { key: "accuracy", heading: ">Validation", format: percent },
+];
+
+export function decisionSheet(swap, { status }) {
+  const { evidence } = swap;
+  const state = decisionState(swap);
+  const isCurrent = swap.activated_at && swap.generation === status.generation;
+  const canUndo = isCurrent && !["rollback", "weights"].includes(swap.trigger);
+  const link = (changes, text) => html`<a class="button" href=${href(changes)}>${text}</a>`;
+  return {
+    title: decisionTitle(swap),
+    state,
+    subtitle: `Decision ${swap.id} · ${fullTime(seconds(swap.time))} · ${TRIGGERS[swap.trigger]}`,
+    body: html`
+      <p class="lead ${state[1]}">${swap.reason}</p>
+      ${comparison(`Candidates, on the same ${count(evidence.samples)} samples`, evidence.candidates, swap)}
+      ${comparison("In shadow, on fresh windows", evidence.shadow, swap)}
+      ${comparison("On probation, after the swap", evidence.probation, swap)}
+      ${steps(swap)}`,
+    buttons: html`
+      ${swap.alert_id ? link({ decision: null, alert: swap.alert_id }, "See the alert") : ""}
+      ${swap.undoes ? link({ decision: swap.undoes }, "See the swap it undoes") : ""}
+      ${canUndo ? html`<button @click=${() => rollBack(status)}>Roll back</button>` : ""}
+      ${swap.phase === "approval"
+        ? html`<button class="primary" @click=${() => approve(swap)}>Approve</button>`
+        : ""}`,
+  };
+}
+
+function comparison(title, candidates, swap) {
+  if (!candidates.length) return "";
+  const columns = COLUMNS.filter(({ key }) => candidates.some((each) => each[key] != null));
+  const rows = candidates.map((candidate) => {
+    const isChosen = candidate.name === swap.to_model;
+    const cells = columns.map(({ key, gauged, format, full }) => {
+      if (!gauged) return html`<td class="number">${format(candidate[key])}</td>`;
+      const share = candidate[key] / (full ?? Math.max(...candidates.map((each) => each[key])));
+      return html`<td>${gauge(candidate[key], share, isChosen ? "swap" : "plain", format)}</td>`;
+    });
+    return html`
+      <tr class=${isChosen ? "chosen" : candidate.excluded ? "excluded" : ""}>
+        <th scope="row" title="Version ${shortVersion(candidate.version)}">
+          ${candidate.name} ${role(candidate.name, swap)}<small>${candidate.excluded}</small>
+        </th>
+        ${cells}
+      </tr>`;
+  });
+  const headings = ["Model", ...columns.map((column) => column.heading)];
+  return html`<section><h3>${title}</h3>${table(headings, rows)}</section>`;
+}
+
+function role(name, { from_model: from, to_model: to, activated_at: activated }) {
+  if (name === from) return badge(activated ? "was active" : "active");
+  return name === to ? badge("chosen", "swap") : "";
+}
+
+const steps = (swap) =>
+  swap.steps.length
+    ? html`
+      <section>
+        <h3>Steps</h3>
+        <ol class="steps">${swap.steps.map((step) => html`<li>${time(step.time)}${step.text}</li>`)}</ol>
+      </section>`
+    : "";

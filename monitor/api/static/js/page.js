@@ -1,0 +1,49 @@
+// Lays the panels out.
+
+import { keepToken } from "./api.js";
+import { tokenField } from "./dialogs/question.js";
+import { capital } from "./format.js";
+import { html } from "./lit.js";
+import { rulePanel, zooPanel } from "./panels/controls.js";
+import { header } from "./panels/header.js";
+import { auditPanel, healthPanel, rejectionPanel } from "./panels/health.js";
+import { alertList, decisionList, segmentList } from "./panels/lists.js";
+import { banner, recommendation, tiles, unready } from "./panels/summary.js";
+import { timeline } from "./panels/timeline.js";
+
+/** `scene` is the last that loaded, if any did, and `problem` why a later one has not. */
+export function page(scene, problem, retry) {
+  if (problem?.needsToken) return html`${header()}<main>${signIn(problem, retry)}</main>`;
+  return html`
+    ${header(scene, problem)}
+    <main>${problem ? trouble(problem, scene) : ""}${scene ? panels(scene) : ""}</main>`;
+}
+
+const panels = (scene) => html`
+  ${unready(scene)} ${recommendation(scene)} ${tiles(scene)}
+  <div class="columns">
+    <div class="stack">${timeline(scene)} ${zooPanel(scene)} ${rulePanel(scene)} ${rejectionPanel(scene)} ${auditPanel(scene)}</div>
+    <div class="stack">${alertList(scene)} ${decisionList(scene)} ${segmentList(scene)} ${healthPanel(scene)}</div>
+  </div>`;
+
+function trouble(problem, scene) {
+  const text = html`<b role="alert">${capital(problem.message)}.</b> ${scene ? "What you see may be out of date." : ""}`;
+  return banner("bad", text, problem.isOurRequest ? html`<a class="button" href="?">Reset the view</a>` : "");
+}
+
+function signIn(problem, retry) {
+  function submit(event) {
+    event.preventDefault();
+    keepToken(new FormData(event.target).get("token"));
+    retry();
+  }
+  return html`
+    <form class="card sheet sign-in" @submit=${submit}>
+      <h2>This daemon needs a token</h2>
+      <p class="muted">Enter one from <code>http.tokens</code>. A read token shows everything, and an
+        admin token also allows actions. It is kept until this tab closes.</p>
+      ${tokenField("Token")}
+      ${problem.hadToken ? html`<p class="error" role="alert">That token was not accepted.</p>` : ""}
+      <button class="primary">Open the dashboard</button>
+    </form>`;
+}

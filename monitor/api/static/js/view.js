@@ -1,0 +1,34 @@
+// What is on show. It lives in the address, so links and the Back button keep it.
+
+const listeners = [];
+
+/** Any of stream, segment, range, from, to, signal, decision and alert. */
+export const currentView = () => Object.fromEntries(new URLSearchParams(location.search));
+
+/** The address of this view with some keys changed. Null removes a key. */
+export function href(changes) {
+  const entries = Object.entries({ ...currentView(), ...changes });
+  return `?${new URLSearchParams(entries.filter(([, value]) => value != null))}`;
+}
+
+export const go = (changes) => navigate(href(changes));
+
+export const onViewChange = (listener) => listeners.push(listener);
+
+export function navigate(address) {
+  history.pushState(null, "", address);
+  announce();
+}
+
+function announce() {
+  for (const listener of listeners) listener();
+}
+
+addEventListener("popstate", announce);
+
+addEventListener("click", (event) => {
+  const link = event.target.closest?.('a[href^="?"]');
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  navigate(link.href);
+});

@@ -1,0 +1,113 @@
+"""The demo's words and pictures, for a terminal."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from monitor.demo.stage import Round, mean
+from monitor.demo.story import Act
+from monitor.domain.alerts import Alert
+from monitor.domain.signals import Signal
+from monitor.domain.swaps import Swap
+
+_BAR = 24
+_DECADES = (-3, 1)  # of drift, from an empty bar to a full one
+
+
+class Narrator:
+    def __init__(self, console: Console) -> None:
+        self.console = console
+
+    def heading(self, title: str, detail: str) -> None:
+        self.console.print(Text.assemble("\n", (title, "bold"), "  ", (detail, "dim")))
+
+    def trained(self, name: str, shift: str, accuracy: float) -> None:
+        detail = f"{accuracy:.0%} accurate on {shift} images"
+        self.console.print(Text.assemble(("  ✓ ", "green"), (f"{name:<6}", "cyan"), detail))
+
+    def columns(self) -> None:
+        header = f"  {'images':<9}{'model':<11}{'drift, on a log scale':<{_BAR + 9}}true accuracy"
+        self.console.print(header, style="dim")
+
+    def scores(self, played: Round, limit: float) -> None:
+        drift = mean(Signal.DRIFT, played.windows) or 0.0
+        accuracy = mean(Signal.ACCURACY, played.windows)
+        colour = "red" if drift > limit else "green"
+        line = Text.assemble(
+            f"  {played.shift:<9}",
+            (f"{'→'.join(played.models):<11}", "cyan"),
+            (f"{_bar(drift):<{_BAR}} {drift:<8.4f}", colour),
+            "unknown" if accuracy is None else f"{accuracy:4.0%}",
+        )
+        self.console.print(line)
+
+    def events(self, played: Round) -> None:
+        for alert, cameras in _by_rule(played.fired):
+            self._event("ALERT", "red", f"{alert.rule}{cameras}: {alert.summary}")
+        for swap in played.swaps:
+            self._event("SWAP", "magenta", f"{swap.from_model} → {swap.to_model}: {swap.reason}")
+            if swap.evidence.candidates:
+                self.console.print(Padding.indent(_candidates(swap), 11))
+        for alert, cameras in _by_rule(played.resolved):
+            self._event("RESOLVED", "green", f"{alert.rule}{cameras}")
+
+    def summary(self, acts: Sequence[Act]) -> None:
+        table = _table("", "Images", "Model", right=("Samples", "Drift", "True accuracy"))
+        titles = ("Before the shift", "Before the swap", "After the swap")
+        for title, colour, act in zip(titles, ("green", "red", "green"), acts, strict=True):
+            figures = (Text(f"{act.drift:.4f}", colour), Text(f"{act.accuracy:.0%}", colour))
+            table.add_row(title, act.shift, act.model, f"{act.samples:,}", *figures)
+        self.console.print(Padding.indent(table, 2))
+        note = "  Labels only measure the accuracy. The alert and the swap did not use them."
+        self.console.print(note, style="dim")
+
+    def dashboard(self, url: str) -> None:
+        text = Text.assemble(
+            ("Dashboard: ", "bold"),
+            (url, f"bold cyan link {url}"),
+            "\nThe images keep coming, and keep shifting. Ctrl-C stops the demo.",
+        )
+        self.console.print("", Panel.fit(text, border_style="cyan", padding=(0, 2)))
+
+    def _event(self, word: str, colour: str, detail: str) -> None:
+        line = Table.grid(padding=(0, 1))
+        line.add_row(Text(f"  {word:<8}", f"bold {colour}"), Text(detail))
+        self.console.print(line)
+
+
+def _bar(drift: float) -> str:
+    low, high = _DECADES
+    share = (math.log10(max(drift, 10**low)) - low) / (high - low)
+    return "━" * min(_BAR, max(1, round(share * _BAR)))
+
+
+def _by_rule(alerts: Sequence[Alert]) -> Iterable[tuple[Alert, str]]:
+    """One alert of each rule, and the cameras that share it."""
+    for rule, alert in {alert.rule: alert for alert in alerts}.items():
+        cameras = ", ".join(each.segment for each in alerts if each.rule == rule and each.segment)
+        yield alert, cameras and f" on {cameras}"
+
+
+def _candidates(swap: Swap) -> Table:
+    table = _table("Candidate", right=("Drift", "Estimated accuracy"))
+    for each in swap.evidence.candidates:
+        table.add_row(
+            each.name,
+            "" if each.drift is None else f"{each.drift:.4f}",
+            "" if each.estimated_accuracy is None else f"{each.estimated_accuracy:.0%}",
+            style="bold magenta" if each.name == swap.to_model else None,
+        )
+    return table
+
+
+def _table(*left: str, right: Sequence[str]) -> Table:
+    table = Table(*left, box=box.ROUNDED, border_style="dim")
+    for title in right:
+        table.add_column(title, justify="right")
+    return table
