@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from monitor.domain.moments import Floats
 from monitor.domain.records import Batch
-from monitor.domain.signals import Signal
 from monitor.drift.baseline import Baseline
-from monitor.service.judging import Judge, soft_labels
+from monitor.drift.scores import score
+from monitor.service.judging import Judge, distance_of, soft_labels
 from monitor.service.scorer import Scorer
 from monitor.service.showings import FEWEST_JUDGED, Inputs, measure
 from monitor.swap.accuracy import Estimate
@@ -23,10 +23,10 @@ def estimate_accuracy(scorer: Scorer, batches: Sequence[Batch]) -> Estimate | No
     if baseline is None or not baseline.labelled or len(inputs) < FEWEST_JUDGED:
         return None
     tally, predictions, _ = measure(scorer, inputs)
-    drift = scorer.assess(tally, inputs.segment).value(Signal.ADJUSTED_DRIFT)
-    if drift is None or predictions is None:
+    if predictions is None or score(tally.moments, scorer.metric).drift is None:
         return None
-    judge = Judge(scorer.model, tally.moments.layout, drift, baseline, baseline)
+    distance = distance_of(tally.moments, baseline)
+    judge = Judge(scorer.model, tally.moments.layout, distance, baseline, baseline)
     if (labels := soft_labels([judge], inputs.batches)) is None:
         return None
     return labels.accuracy(predictions, usual_accuracy(baseline, labels.mix))

@@ -10,6 +10,7 @@ So the window is read twice:
 """
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,12 +21,14 @@ import structlog
 from monitor.domain.errors import BadRecord, ModelError
 from monitor.domain.moments import Floats, Layout, Moments
 from monitor.domain.records import Batch
+from monitor.domain.signals import Metric
 from monitor.drift.baseline import Baseline
+from monitor.drift.scores import channel_scores
 from monitor.service.ports import Model
 from monitor.swap.accuracy import SoftLabels
 from monitor.swap.soft_labels import (
+    belief_in_change,
     concur,
-    mix_divergence,
     pooled,
     probabilities,
     rescaled,
@@ -37,7 +40,6 @@ log = structlog.get_logger()
 _EARLY_LAYERS = 0.6
 _UNSEEN_CLASSES = 0.01  # the share left to classes that a reference happened to lack
 _LOSS_PER_DEVIATION = 0.5
-_DIVERGENCE_PER_DEVIATION = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +48,9 @@ class Judge:
 
     model: Model
     layout: Layout
-    drift: float
+    distance: float  # of the inputs from its own data; see `distance_of`
     baseline: Baseline | None
     lender: Baseline  # a labelled one: its own, or else another model's of the same classes
-
-    @property
-    def distance(self) -> float:
-        """How far the inputs are from its own data, roughly in standard deviations."""
-        return math.sqrt(self.drift)
 
     @cached_property
     def prior(self) -> Floats:
@@ -79,28 +76,37 @@ class Judge:
         )
 
 
+def distance_of(moments: Moments, baseline: Baseline | None) -> float:
+    """How far inputs are from a model's data, in standard deviations, whatever the stream's metric.
+
+    It is taken from the running statistics or from the baseline, whichever is nearer: a specialist
+    may have been calibrated on other data than it was trained on.
+    """
+    gaps = [(moments.mean, moments.var)]
+    if baseline is not None:
+        expected = baseline.anchor(baseline.expected(baseline.fit_mix(moments)))
+        mean = (moments.mean - expected.mean) / np.sqrt(expected.var)
+        gaps.append((mean, moments.var / expected.var))
+    layers = [moments.layout.per_layer(channel_scores(*gap, Metric.WASSERSTEIN)) for gap in gaps]
+    return math.sqrt(min(each[moments.count > 0].mean() for each in layers))
+
+
 def soft_labels(judges: Sequence[Judge], batches: Sequence[Batch]) -> SoftLabels | None:
     """Take one pass per judge, or three. The first judge's reference gives the usual mix."""
     opinions = _ask(dict.fromkeys(judges), batches)
     if not opinions:
         return None
-    nearest = opinions[min(opinions, key=lambda judge: judge.drift)]
+    nearest = opinions[min(opinions, key=lambda judge: judge.distance)]
     opinions = {judge: probs for judge, probs in opinions.items() if concur(nearest, probs)}
     mix = next(iter(opinions)).prior
     opinions = {
         judge: probabilities(np.log(p * mix / judge.prior)) for judge, p in opinions.items()
     }
     usual = _verdict(opinions, mix)
-    belief = _belief_in_change(opinions, mix)
+    distance = statistics.fmean(judge.distance for judge in opinions)
+    belief = belief_in_change(list(opinions.values()), mix, distance)
     changed = _read_changed(list(opinions), batches, mix) if belief else None
     return SoftLabels(usual, usual if changed is None else changed, belief)
-
-
-def _belief_in_change(opinions: dict[Judge, Floats], mix: Floats) -> float:
-    """The further the inputs are from the judges' data, the more they stray by error alone."""
-    consensus = probabilities(np.log(list(opinions.values())).mean(axis=0))
-    by_error = _DIVERGENCE_PER_DEVIATION * np.mean([judge.distance for judge in opinions])
-    return float(np.clip(mix_divergence(consensus, mix) / max(by_error, 1e-9) - 0.5, 0, 1))
 
 
 def _read_changed(judges: list[Judge], batches: Sequence[Batch], mix: Floats) -> Floats | None:

@@ -1,6 +1,5 @@
 """Guarded selection's evidence: a few of the zoo's models judge all the others' predictions."""
 
-import math
 from collections.abc import Sequence
 
 from monitor.domain.errors import ModelError
@@ -38,7 +37,7 @@ def _convene(
     def promise(showing: Showing) -> float:
         accuracy = showing.candidate.accuracy
         known = (active.candidate.accuracy or 0.0) if accuracy is None else accuracy
-        return known - math.sqrt(_drift(showing))
+        return known - showing.distance
 
     trusted = [each for each in rivals if each.labelled or not each.candidate.excluded]
     ordered = [active, *sorted(trusted, key=promise, reverse=True)]
@@ -51,7 +50,7 @@ def _convene(
     judges = []
     for (showing, scorer), own in zip(seated, baselines, strict=True):
         if showing.layout and (skill := own if own and own.labelled else lender):
-            judges.append(Judge(scorer.model, showing.layout, _drift(showing), own, skill))
+            judges.append(Judge(scorer.model, showing.layout, showing.distance, own, skill))
     return judges
 
 
@@ -67,9 +66,3 @@ def _load(scorers: Scorers, showings: Sequence[Showing]) -> list[tuple[Showing, 
         if scorer.model.version == showing.candidate.version:
             loaded.append((showing, scorer))
     return loaded
-
-
-def _drift(showing: Showing) -> float:
-    """By its baseline or by its running statistics, whichever finds the inputs more familiar."""
-    scores = (showing.candidate.adjusted_drift, showing.candidate.drift)
-    return min(score for score in scores if score is not None)

@@ -1,5 +1,6 @@
 """One model's pass over the inputs of a selection, reduced to what outlives the model."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.moments import Integers, Layout, Tally
 from monitor.domain.records import NO_SEGMENT, Batch
 from monitor.domain.signals import Signal
+from monitor.service.judging import distance_of
 from monitor.service.scorer import Scorer, Scorers
 from monitor.swap.eligibility import Profile
 
@@ -67,6 +69,7 @@ class Showing:
     layout: Layout | None = None
     predictions: Integers | None = None  # of the judged rows; None unless it is a classifier
     labelled: bool = False  # whether its baseline is
+    distance: float = math.inf
 
     @property
     def name(self) -> str:
@@ -107,6 +110,7 @@ def show(scorers: Scorers, name: str, inputs: Inputs) -> Showing:
         tally.moments.layout,
         None if predictions is None else predictions[inputs.judged_rows],
         labelled=baseline is not None and baseline.labelled,
+        distance=math.inf if scores.drift is None else distance_of(tally.moments, baseline),
     )
 
 

@@ -16,15 +16,16 @@ def probabilities(logits: Floats) -> Floats:
     return _normalised(np.exp(logits - logits.max(axis=1, keepdims=True)) + _LEAST)
 
 
-def mix_divergence(probs: Floats, mix: Floats) -> float:
-    """The χ² divergence of the expected mean prediction from `mix`.
+def belief_in_change(opinions: Sequence[Floats], mix: Floats, distance: float) -> float:
+    """How far to believe, from 0 to 1, that the class mix is no longer `mix`.
 
-    No sample is paired with itself, so it is 0 on average when the two agree, however few the
-    samples and however many the classes.
+    The opinions were formed as if it still were, so they should average to it. The shift that was
+    undone, `distance` standard deviations long, leaves an error of its own. A χ² divergence of a
+    quarter of its square is put down to that, and one of three quarters is not.
     """
-    gaps = (probs - mix) / np.sqrt(mix)
-    pairs = np.square(gaps.sum(axis=0)).sum() - np.square(gaps).sum()
-    return float(pairs / (len(probs) * (len(probs) - 1)))
+    consensus = probabilities(np.log(opinions).mean(axis=0)).mean(axis=0)
+    divergence = np.square(consensus - mix) @ (1 / mix)
+    return float(np.clip(2 * divergence / max(distance**2, _LEAST) - 0.5, 0, 1))
 
 
 def under_own_mix(probs: Floats, prior: Floats) -> Floats:
