@@ -1,7 +1,6 @@
 """What calibration learned from a reference, and what it says of a window."""
 
 import hashlib
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,42 +12,29 @@ import safetensors.numpy
 from monitor.domain.errors import MonitorError
 from monitor.domain.moments import Floats, Integers, Layout, Measurement, Moments, Tally
 from monitor.domain.signals import Metric, Scores, Signal
+from monitor.drift.advice import advise
 from monitor.drift.features import PooledFeatures, SampleFeatures
 from monitor.drift.labelled import Skill
-from monitor.drift.mixture import Mixture
-from monitor.drift.null import Null
+from monitor.drift.mixture import MixFit, Mixture
+from monitor.drift.profile import Profiler
 from monitor.drift.reference import layers_of
 from monitor.drift.scores import known, score
 from monitor.drift.serialising import flatten, rebuild
-from monitor.drift.shift import ShiftTest
+from monitor.drift.shift import Finding, ShiftTest, judge
 from monitor.drift.signal_shift import SignalTest
+from monitor.drift.tabular import Spread
 
 TABULAR = "_features"
 """The per-sample value that holds a tabular model's inputs."""
 
 EFFECT_SIZE = "effect_size"
 
+# The names of the fields, here and in the dataclasses within, are part of the stored format.
 _FORMAT = "baseline-1"
+_ONE_SCENE_P = 0.05
+_MOST_REPEATS = 7
 
 _Measured = TypeVar("_Measured", Measurement, Moments)
-
-
-@dataclass(frozen=True, eq=False)
-class MixFit:
-    projection: Floats
-    coordinates: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Spread:
-    samples: int
-    mean: Floats
-    var: Floats
-
-    def __add__(self, other: "Spread") -> "Spread":
-        share, gap = other.samples / (self.samples + other.samples), other.mean - self.mean
-        var = (1 - share) * self.var + share * other.var + share * (1 - share) * gap**2
-        return Spread(self.samples + other.samples, self.mean + share * gap, var)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +48,10 @@ class Baseline:
     mixture: Mixture
     mix_fit: MixFit
     pooled_features: PooledFeatures
-    pooled_test: ShiftTest
+    pooled_tests: Mapping[str, ShiftTest]
     sample_features: SampleFeatures
-    sample_test: ShiftTest
+    profiler: Profiler
+    profile_tests: Mapping[str, ShiftTest]
     signal_tests: Mapping[str, SignalTest]
     skill: Skill | None
     tabular: Spread | None
@@ -102,11 +89,21 @@ class Baseline:
     def temperature(self) -> float:
         return self.skill.temperature if self.skill else 1.0
 
+    @property
+    def class_offsets(self) -> Floats:
+        """Added to `log_probs / temperature`, they match the outputs to the reference's mix."""
+        return self.skill.class_offsets if self.skill else np.zeros_like(self.mixture.mix)
+
+    @property
+    def confidence(self) -> float | None:
+        """The reference's mean calibrated probability of the model's own prediction."""
+        return self.skill.confidence if self.skill else None
+
     def prepare(self, measurement: Measurement) -> Measurement:
         """Anchor every layer, and add the per-sample values that `assess` does best with."""
         with np.errstate(all="ignore"):
-            features = self.sample_features.of(*self._watched(measurement))
-        return self.anchor(measurement).with_values({self._value_name: features})
+            profiles = self.profiler.of(self.sample_features.of(*self._watched(measurement)))
+        return self.anchor(measurement).with_values({self._value_name: profiles})
 
     def anchor(self, measured: _Measured) -> _Measured:
         """Standardise, by the reference, the layers that have no running statistics."""
@@ -121,16 +118,16 @@ class Baseline:
         )
 
     def assess(self, tally: Tally) -> dict[str, float | None]:
+        """The signals that need a baseline. All are unknown if the moments are not finite."""
         names = [Signal.ADJUSTED_DRIFT, Signal.P_VALUE, Signal.CLASS_MIX_CHANGE, EFFECT_SIZE]
         signals: dict[str, float | None] = dict.fromkeys(map(str, names))
         signals |= {f"{name}_p_value": None for name in self.signal_tests}
         if not _usable(tally):
             return signals
-        mix = self.fit_mix(tally.moments)
-        distance, null = self._distance(tally)
+        mix, finding = self.fit_mix(tally.moments), self._finding(tally)
         signals[Signal.ADJUSTED_DRIFT] = self._adjusted(tally.moments, mix).drift
-        signals[Signal.P_VALUE] = known(null.p_value(distance, tally.samples))
-        signals[EFFECT_SIZE] = known(null.effect(distance, tally.samples))
+        signals[Signal.P_VALUE] = known(finding.p_value)
+        signals[EFFECT_SIZE] = known(finding.effect)
         if self.mix is not None:
             signals[Signal.CLASS_MIX_CHANGE] = known(float(np.abs(mix - self.mix).sum() / 2))
         for name in self.signal_tests.keys() & tally.totals.keys():
@@ -140,15 +137,13 @@ class Baseline:
 
     def effect(self, tally: Tally) -> float:
         """The size of the shift in deviations of single samples, less what clean data explains."""
-        distance, null = self._distance(tally)
-        return null.effect(distance, tally.samples)
+        return self._finding(tally).effect if _usable(tally) else 0.0
 
     def fit_mix(self, moments: Moments) -> Floats:
         """The class mix that best explains the moments. A strong shift misleads it."""
-        target = self.pooled_features.of(*self._watched(moments)) @ self.mix_fit.projection
-        if self.mix is None or not np.isfinite(target).all():
+        if self.mix is None or not _finite(moments):
             return self.mixture.mix
-        return self.mixture.fit(self.mix_fit.coordinates, target)
+        return self.mix_fit.solve(self.pooled_features.of(*self._watched(moments)), self.mixture)
 
     def expected(self, mix: Floats) -> Moments:
         """The moments of clean data with this class mix, in the units the model measures in."""
@@ -164,30 +159,29 @@ class Baseline:
         total = tally.totals.get(TABULAR)
         if self.tabular is None or total is None or total.sum.shape != self.tabular.mean.shape:
             return None
-        deviation = np.sqrt(self.tabular.var)
-        constant = deviation <= 1e-9 * np.abs(self.tabular.mean)
-        return (total.mean - self.tabular.mean) / np.where(constant, 1, deviation)
+        return self.tabular.shift(total.mean)
 
     def advice(self, window_samples: int, false_alarm_probability: float | None) -> list[str]:
         """Say where the reference is too small, and how large it should be."""
-        if 8 * window_samples <= self.samples:
-            return []
-        return [
-            f"The reference has {self.samples:,} samples, too few for windows of "
-            f"{window_samples:,}. Calibrate on at least {8 * window_samples:,}."
-        ]
+        return advise(self.samples, self.frames, window_samples, false_alarm_probability)
 
     def _adjusted(self, moments: Moments, mix: Floats) -> Scores:
         seen, expected = self.anchor(moments), self.anchor(self.expected(mix))
         mean, var = (seen.mean - expected.mean) / np.sqrt(expected.var), seen.var / expected.var
         return score(Moments(seen.layout, seen.count, mean, var), self.metric)
 
-    def _distance(self, tally: Tally) -> tuple[float, Null]:
+    def _finding(self, tally: Tally) -> Finding:
         total = tally.totals.get(self._value_name)
         if total is not None and total.count == tally.samples:
-            return self.sample_test.distance(total.mean), self.sample_test.null
-        features = self.pooled_features.of(*self._watched(tally.moments))
-        return self.pooled_test.distance(features), self.pooled_test.null
+            tests, mean = self.profile_tests, total.mean
+        else:
+            tests, mean = self.pooled_tests, self.pooled_features.of(*self._watched(tally.moments))
+        finding = judge(tests.values(), mean, tally.samples)
+        # A scene that fills several windows repeats its p-value, which is then no new evidence.
+        repeats = min(1 + (self.frames - 1) / tally.samples, _MOST_REPEATS)
+        if repeats > 1.5 and finding.p_value > _ONE_SCENE_P**repeats:
+            return finding._replace(effect=0.0)
+        return finding
 
     def _watched(self, measured: Measurement | Moments) -> tuple[Floats, Floats, Floats]:
         """The watched channels' counts, means and variances, in the units the model measures in."""
@@ -213,9 +207,12 @@ class Baseline:
     @cached_property
     def _value_name(self) -> str:
         """Unique to this baseline, so that a window begun under another one is not misread."""
-        return f"_shift_{hashlib.sha256(self.sample_features.centre.tobytes()).hexdigest()[:8]}"
+        return f"_profile_{hashlib.sha256(self.sample_features.centre.tobytes()).hexdigest()[:8]}"
 
 
 def _usable(tally: Tally) -> bool:
-    moments = tally.moments
-    return tally.samples > 0 and math.isfinite(moments.mean.sum() + moments.var.sum())
+    return tally.samples > 0 and _finite(tally.moments)
+
+
+def _finite(moments: Moments) -> bool:
+    return bool(np.isfinite(moments.mean).all() and np.isfinite(moments.var).all())

@@ -5,14 +5,17 @@ import numpy as np
 from monitor.domain.errors import UsageError
 from monitor.domain.moments import Floats, Integers, Measurement
 from monitor.domain.signals import Metric
-from monitor.drift.baseline import TABULAR, Baseline, MixFit, Spread
+from monitor.drift.baseline import TABULAR, Baseline
 from monitor.drift.features import PooledFeatures, SampleFeatures
 from monitor.drift.labelled import LabelSums
-from monitor.drift.mixture import ClassSums, Mixture
-from monitor.drift.reference import SIGNALS, Reservoir, Rows
+from monitor.drift.mixture import ClassSums, MixFit
+from monitor.drift.null import Resampler
+from monitor.drift.profile import Profiler
+from monitor.drift.reference import EARLY_CHANNELS, SIGNALS, Reservoir, Rows
 from monitor.drift.scenes import find_scenes
-from monitor.drift.shift import ShiftTest, covariances, inverse_root
+from monitor.drift.shift import ShiftTest, View
 from monitor.drift.signal_shift import SignalTest
+from monitor.drift.tabular import Spread
 
 FEWEST_SAMPLES = 32
 
@@ -38,28 +41,7 @@ class Calibration:
                 f"the reference has {sums.samples if sums else 0} samples; calibration needs at "
                 f"least {FEWEST_SAMPLES}, and does best with a few thousand"
             )
-        rows, mixture = sums.reservoir.rows(), sums.classes.finish()
-        moments = rows.count, rows.mean, rows.var
-        pooled = PooledFeatures.fit(*moments)
-        by_sample = SampleFeatures.fit(pooled, *moments)
-        pooled_rows, sample_rows = pooled.of_samples(*moments), by_sample.of(*moments)
-        scenes = find_scenes(sample_rows)
-        channels = sums.reservoir.channels
-        return Baseline(
-            metric=self._metric,
-            samples=sums.samples,
-            frames=scenes.frames,
-            channels=channels,
-            mixture=mixture,
-            mix_fit=_mix_fit(mixture, channels, pooled.scale, pooled_rows, rows, scenes.frames),
-            pooled_features=pooled,
-            pooled_test=ShiftTest.fit(pooled_rows, rows.classes, scenes),
-            sample_features=by_sample,
-            sample_test=ShiftTest.fit(sample_rows, rows.classes, scenes),
-            signal_tests=_signal_tests(rows, len(mixture.mix), scenes.frames),
-            skill=sums.labels.finish(),
-            tabular=sums.tabular,
-        )
+        return _baseline(sums, self._metric)
 
 
 class _Sums:
@@ -83,7 +65,7 @@ class _Sums:
         self.reservoir.add(measurement, classes)
         self.classes.add(measurement, classes)
         if (features := measurement.values.get(TABULAR)) is not None:
-            spread = Spread(len(features), features.mean(axis=0), features.var(axis=0))
+            spread = Spread.of(features)
             self.tabular = self.tabular + spread if self.tabular else spread
 
 
@@ -104,22 +86,50 @@ def _check(measurement: Measurement, labels: Integers | None) -> None:
         )
 
 
-def _mix_fit(
-    mixture: Mixture, channels: Integers, scale: Floats, features: Floats, rows: Rows, frames: float
-) -> MixFit:
-    total, between = covariances(features, rows.classes)
-    # A class of one sample shows no spread, so the total stands in for part of it.
-    known = 1 - len(np.unique(rows.classes)) / len(rows)
-    whitening = inverse_root(total - known * between, len(rows) / frames)
+def _baseline(sums: _Sums, metric: Metric) -> Baseline:
+    rows, channels, mixture = sums.reservoir.rows(), sums.reservoir.channels, sums.classes.finish()
+    moments = rows.count, rows.mean, rows.var
+    pooled = PooledFeatures.fit(*moments)
+    by_sample = SampleFeatures.fit(pooled, *moments)
+    pooled_rows, sample_rows = pooled.of_samples(*moments), by_sample.of(*moments)
+    width = sample_rows.shape[1]
+    early = np.flatnonzero(np.arange(width) % len(channels) < EARLY_CHANNELS)
+    views = {"fine": View(early, ridge=0.01), "coarse": View(np.arange(width), ridge=1.0)}
+    resampler = Resampler(rows.classes, find_scenes(sample_rows, rows.classes))
+    profiler, profiles = Profiler.fit(sample_rows, early, resampler.scenes)
     columns = np.concatenate([channels, channels + len(mixture.reference.mean)])
-    directions, triangle = np.linalg.qr((mixture.components[:, columns] / scale @ whitening).T)
-    return MixFit(whitening @ directions, triangle.T)
+    return Baseline(
+        metric=metric,
+        samples=sums.samples,
+        frames=resampler.scenes.frames,
+        channels=channels,
+        mixture=mixture,
+        mix_fit=MixFit.fit(
+            pooled_rows, rows.classes, mixture.components[:, columns] / pooled.scale
+        ),
+        pooled_features=pooled,
+        pooled_tests=_shift_tests(pooled_rows, views, resampler),
+        sample_features=by_sample,
+        profiler=profiler,
+        profile_tests=_shift_tests(profiles, views | profiler.views(width), resampler),
+        signal_tests=_signal_tests(rows, len(mixture.mix), resampler),
+        skill=sums.labels.finish(),
+        tabular=sums.tabular,
+    )
 
 
-def _signal_tests(rows: Rows, classes: int, frames: float) -> dict[str, SignalTest]:
+def _shift_tests(
+    features: Floats, views: dict[str, View], resampler: Resampler
+) -> dict[str, ShiftTest]:
+    return {name: ShiftTest.fit(features, view, resampler) for name, view in views.items()}
+
+
+def _signal_tests(rows: Rows, class_count: int, resampler: Resampler) -> dict[str, SignalTest]:
     tests = {}
     for name, values in zip(SIGNALS, rows.signals.T, strict=True):
-        known = np.isfinite(values)
-        if known.sum() >= FEWEST_SAMPLES:
-            tests[name.value] = SignalTest.fit(values[known], rows.classes[known], classes, frames)
+        known = np.flatnonzero(np.isfinite(values))
+        if len(known) >= FEWEST_SAMPLES:
+            classes, whole = rows.classes[known], len(known) == len(rows)
+            own = resampler if whole else Resampler(classes, resampler.scenes.among(known))
+            tests[name.value] = SignalTest.fit(values[known], classes, class_count, own)
     return tests

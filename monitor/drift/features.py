@@ -34,7 +34,8 @@ class PooledFeatures:
 
     def of_samples(self, count: Floats, mean: Floats, var: Floats) -> Floats:
         """Rows weighted as pooling weights them: a larger image counts for more."""
-        return self.of(count, mean, var) * np.tile(count / np.maximum(count.mean(axis=0), 1e-9), 2)
+        weights: Floats = np.tile(count / np.maximum(count.mean(axis=0), 1e-9), 2)
+        return weights * self.of(count, mean, var)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class SampleFeatures:
     def fit(
         cls, pooled: PooledFeatures, count: Floats, mean: Floats, var: Floats
     ) -> "SampleFeatures":
-        spatial = (count > 1).any(axis=0).astype(np.float64)
+        spatial = np.where(count.max(axis=0) > 1, 1.0, 0.0)
         raw = _raw(mean - pooled.mean, var, pooled.var, spatial)
         fired = np.tile(count > 0, 2)
         seen = np.maximum(fired.sum(axis=0), 1)

@@ -7,15 +7,17 @@ kept in at most 64 components, which is exact for up to 64 classes.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.domain.moments import Floats, Integers, Measurement, Moments
-from monitor.drift.null import concentration
+from monitor.drift.classes import covariances, inverse_root, skew_weight
 
 _COMPONENTS = 64
 _MOST_SUMS = 2**26  # float32 values
 _MOST_SLOTS = 2048
 _SMALLEST_VARIANCE = 0.05  # of the reference's: a class of a few samples can have next to none
-_TYPICAL_WINDOW = 512
+_RIDGE = 0.05
+_FARTHEST = 1e3  # in deviations; a window beyond it says nothing more of its classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,33 +38,56 @@ class Mixture:
             reference.var * np.maximum(1 + square - gap**2, _SMALLEST_VARIANCE),
         )
 
-    def fit(self, coordinates: Floats, target: Floats) -> Floats:
-        """The mix whose whitened offset, `mix @ loadings @ coordinates`, is nearest to `target`.
 
-        A weak pull towards the reference mix settles what the moments leave open. Newton's method
-        runs on the dual problem, which has one unknown per component however many classes.
-        """
-        pull = (1 + concentration(self.mix)) / _TYPICAL_WINDOW
-        # The last column asks, with a large weight, that the mix sum to 1.
-        design = np.column_stack([self.loadings @ coordinates, np.full(len(self.mix), 1e3)])
-        target = np.append(target, 1e3)
+@dataclass(frozen=True, eq=False)
+class MixFit:
+    """Least squares for the mix, after whitening pooled features by their spread within classes."""
 
-        def solve(dual: Floats) -> tuple[Floats, float]:
-            ratio = np.maximum(1 + design @ dual, 0)
-            return self.mix * ratio, (self.mix @ ratio**2 + pull * dual @ dual) / 2 - dual @ target
+    projection: Floats  # from features to the whitened space that the classes span
+    coordinates: Floats  # of each component in that space
 
-        dual = np.zeros(len(target))
-        mix, cost = solve(dual)
-        for _ in range(50):
-            gradient = mix @ design + pull * dual - target
-            curvature = design.T * (self.mix * (mix > 0)) @ design + pull * np.eye(len(dual))
-            step = np.linalg.solve(curvature, gradient)
-            if gradient @ step <= 1e-12 * (1 + abs(cost)):
-                break
-            while (trial := solve(dual - step))[1] > cost and np.abs(step).max() > 1e-12:
-                step /= 2
-            dual, (mix, cost) = dual - step, trial
-        return mix / mix.sum() if mix.any() else self.mix
+    @classmethod
+    def fit(cls, features: Floats, classes: Integers, components: Floats) -> "MixFit":
+        """`components` are the mixture's, in the units of `features`."""
+        total, between = covariances(features, classes)
+        # A class of one sample shows no spread, so the total stands in for part of it.
+        shown = 1 - len(np.unique(classes)) / len(classes)
+        whitening = inverse_root(total - shown * between, _RIDGE + len(total) / len(classes))
+        directions, triangle = np.linalg.qr((components @ whitening).T)
+        return cls(whitening @ directions, triangle.T)
+
+    def solve(self, features: Floats, mixture: Mixture) -> Floats:
+        target = features @ self.projection
+        target /= max(np.abs(target).max() / _FARTHEST, 1)
+        return nearest_mix(mixture.loadings @ self.coordinates, target, mixture.mix)
+
+
+def nearest_mix(offsets: Floats, target: Floats, prior: Floats) -> Floats:
+    """The mix for which `mix @ offsets` is nearest to `target`.
+
+    A weak pull towards the prior settles what the target leaves open. Newton's method runs on the
+    dual problem, which has one unknown per column however many classes there are.
+    """
+    pull = 1 / skew_weight(prior)
+    # The last column asks, with a large weight, that the mix sum to 1.
+    design, target = np.column_stack([offsets, np.full(len(prior), 1e3)]), np.append(target, 1e3)
+
+    def primal(dual: Floats) -> tuple[Floats, float]:
+        ratio = np.maximum(1 + design @ dual, 0)
+        return prior * ratio, (prior @ ratio**2 + pull * dual @ dual) / 2 - dual @ target
+
+    dual = np.zeros(len(target))
+    mix, cost = primal(dual)
+    for _ in range(50):
+        gradient = mix @ design + pull * dual - target
+        curvature = design[mix > 0].T * prior[mix > 0] @ design[mix > 0]
+        step = np.linalg.solve(curvature + pull * np.eye(len(dual)), gradient)
+        if gradient @ step <= 1e-12 * (1 + abs(cost)):
+            break
+        while (trial := primal(dual - step))[1] > cost and np.abs(step).max() > 1e-12:
+            step /= 2
+        dual, (mix, cost) = dual - step, trial
+    return mix / mix.sum() if mix.any() else prior
 
 
 class ClassSums:
@@ -97,8 +122,8 @@ class ClassSums:
         var = np.where(total.var > 0, total.var, 1)
         reference = Moments(total.layout, total.count / self._samples.sum(), total.mean, var)
         mix = self._samples / self._samples.sum()
-        shares = np.bincount(self._slots[present], mix[present])
-        offsets = np.empty((len(shares), self._sums.shape[1]), np.float32)
+        shares = np.bincount(self._slots[present], mix[present]).astype(np.float64)
+        offsets = np.empty_like(self._sums[: len(shares)])
         for slot in range(len(shares)):
             offsets[slot] = self._offset(slot, reference)
         loadings, components = _factorise(offsets, shares)
@@ -113,7 +138,7 @@ class ClassSums:
         return np.where(count > 0, offset, 0)
 
 
-def _factorise(offsets: Floats, shares: Floats) -> tuple[Floats, Floats]:
+def _factorise(offsets: NDArray[np.float32], shares: Floats) -> tuple[Floats, Floats]:
     """Principal components, with classes weighted by their share. Overwrites `offsets`."""
     weights = np.sqrt(shares)[:, None]
     offsets *= weights.astype(np.float32)

@@ -1,7 +1,7 @@
 """How far a clean window's mean lies from the reference's, found by resampling the reference.
 
 Each trial draws a skewed class mix, an error for the reference itself, and a window of whole
-scenes. The first two are the same for every window of a segment, however large.
+scenes. The first two last: they are the same in every window of a segment, however large.
 """
 
 import math
@@ -11,31 +11,19 @@ from functools import cached_property
 import numpy as np
 
 from monitor.domain.moments import Floats, Integers
+from monitor.drift.classes import class_means, concentration
 from monitor.drift.scenes import Scenes
 
 SMALLEST_P = 1e-300
 
-_SKEW = 0.2
 _TRIALS = 2000
-_SIZES = 2 ** np.arange(21)
-_LEVELS = np.array([0.99, 0.9, 0.75, 0.5, 0.25, 0.1, 0.05, 0.02])
-_TAIL = 0.05
+_SIZES = [2**power for power in range(21)]
+_LEVELS = np.array([0.99, 0.9, 0.75, 0.5, 0.25, 0.1, 0.05, 0.02, 0.01, 0.005])
+_MEDIAN = 3
+_TAIL = 0.025
 _LASTING_LEVEL = 0.001
-_MOST_DRAWS = 32  # larger windows are scaled from this one, which keeps its heavier tail
-
-
-def concentration(shares: Floats) -> float:
-    """The weight of a Dirichlet around `shares`: Dirichlet(0.2) itself, if they are equal."""
-    return _SKEW / float(shares @ shares)
-
-
-def class_means(values: Floats, classes: Integers, count: int) -> Floats:
-    """The mean row of each class; 0 for a class without rows."""
-    order = np.argsort(classes, kind="stable")
-    present, starts, sizes = np.unique(classes[order], return_index=True, return_counts=True)
-    means = np.zeros((count, values.shape[1]))
-    means[present] = np.add.reduceat(values[order], starts) / sizes[:, None]
-    return means
+_MOST_DRAWS = 128  # scenes; larger windows are scaled from such a one, and keep its heavier tail
+_LEAST_DOUBT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +35,7 @@ class Null:
     lasting: float  # the distance that a clean segment's endless window all but never exceeds
 
     def p_value(self, distance: float, samples: int) -> float:
+        """The tail is exponential, so heavier than the Gaussian one that means tend to."""
         quantiles, tail = self._at(samples)
         inside = np.interp(distance, [0, *quantiles], np.log([1, *_LEVELS]))
         beyond = max(distance - quantiles[-1], 0) / tail
@@ -54,108 +43,146 @@ class Null:
 
     def effect(self, distance: float, samples: int) -> float:
         """The part of a distance that neither sampling nor a lasting clean error explains."""
-        median = np.searchsorted(-_LEVELS, -0.5)
-        noise = self._at(samples)[0][median] ** 2 - self.quantiles[-1, median] ** 2
+        noise = self._at(samples)[0][_MEDIAN] ** 2 - self.quantiles[-1, _MEDIAN] ** 2
         return math.sqrt(max(distance**2 - max(noise, 0) - self.lasting**2, 0))
 
     def _at(self, samples: int) -> tuple[Floats, float]:
-        place, places = math.log(samples), np.log(_SIZES)
-        table = np.log(np.column_stack([self.quantiles, self.tail]))
-        row = np.exp([np.interp(place, places, column) for column in table.T])
+        place = min(math.log2(samples), len(self.tail) - 1)
+        below, above = self._log_table[[math.floor(place), math.ceil(place)]]
+        row = np.exp(below + place % 1 * (above - below))
         return row[:-1], float(row[-1])
+
+    @cached_property
+    def _log_table(self) -> Floats:
+        return np.log(np.column_stack([self.quantiles, self.tail]))
 
 
 class Resampler:
-    """Draws clean windows from a reference whose samples have these classes and scenes."""
+    """Seeded trials for a reference whose samples have these classes and scenes."""
 
     def __init__(self, classes: Integers, scenes: Scenes) -> None:
-        self._classes = np.unique(classes, return_inverse=True)[1]
-        self._scenes = scenes
-        self._sizes = np.bincount(self._classes)
-        self._shares = self._sizes / len(classes)
-
-    def null(self, residuals: Floats) -> Null:
-        """`residuals` are a row per sample, each from a fit that did not see that sample."""
         rng = np.random.default_rng(0)
-        residuals = (residuals - residuals.mean(axis=0)).astype(np.float32)
-        mixes = rng.dirichlet(concentration(self._shares) * self._shares, _TRIALS)
-        windows = _Windows(residuals, self._classes, self._scenes, mixes, rng)
-        lasting = mixes @ class_means(residuals, self._classes, len(self._sizes))
-        lasting += windows.noise(np.maximum(1 / (mixes**2 @ (1 / self._sizes)), 1))
-        doubt = np.exp(self._scale_error(residuals) * rng.standard_normal(_TRIALS))
-        lasting = lasting.astype(np.float32)
-        distances = np.array(
-            [np.linalg.norm(lasting + windows.noise(size), axis=1) * doubt for size in _SIZES]
-        )
-        floor = 1e-6 * distances.max() + 1e-9
-        edge = np.quantile(distances, 1 - _TAIL, axis=1, keepdims=True)
-        return Null(
-            np.quantile(distances, 1 - _LEVELS, axis=1).T + floor,
-            np.maximum(distances - edge, 0).mean(axis=1) / _TAIL + floor,
-            float(np.quantile(distances[-1], 1 - _LASTING_LEVEL)),
-        )
+        self.scenes = scenes
+        self.classes = np.unique(classes, return_inverse=True)[1]
+        self._sizes = np.bincount(self.classes)
+        shares = self._sizes / len(classes)
+        self._mixes = rng.dirichlet(concentration(shares) * shares, _TRIALS)
+        self._doubts = rng.standard_normal(_TRIALS)
+        self._picker = _Picker(self.classes, scenes, self._mixes, rng)
+        self._largest = round(_MOST_DRAWS * scenes.lengths.mean())
+        sizes = [size for size in _SIZES if size < self._largest]
+        self._windows = [_Windows(self._picker, size) for size in (*sizes, self._largest)]
+        self._references = _Windows(self._picker, self._largest // 4)
 
-    def _scale_error(self, residuals: Floats) -> float:
+    def null(self, residuals: Floats, class_spread: float = math.inf) -> Null:
+        """`residuals` are a row per sample, each from a fit that did not see that sample.
+
+        `class_spread` bounds the true variance of their class means.
+        """
+        residuals = residuals - residuals.mean(axis=0)
+        sums = np.cumsum(np.insert(residuals, 0, 0, axis=0), axis=0).astype(np.float32)
+        sums *= math.sqrt(self.scenes.spill(residuals))
+        centre = self._picker.expected(sums)
+        noises = [windows.means(sums) - centre for windows in self._windows]
+        error = (self._references.means(sums) - centre) * math.sqrt(self._references.samples)
+        lasting = self._lasting(residuals, error, class_spread).astype(np.float32)
+        distances = np.empty((len(_SIZES), _TRIALS))
+        parts = [(_dot(noise, noise), _dot(noise, lasting)) for noise in noises]
+        for step, size in enumerate(_SIZES):
+            square, cross = parts[min(step, len(parts) - 1)]
+            scale = math.sqrt(min(self._largest / size, 1))
+            distances[step] = scale**2 * square + 2 * scale * cross
+        distances = np.sqrt(np.maximum(distances + _dot(lasting, lasting), 0))
+        return _summary(distances * np.exp(self._doubt(residuals) * self._doubts))
+
+    def _lasting(self, residuals: Floats, error: Floats, class_spread: float) -> Floats:
+        """What the mix and the reference's error add. `error` is that of a one-sample reference."""
+        samples, count = len(residuals), len(self._sizes)
+        means = class_means(residuals, self.classes, count)
+        # Whatever the class means show beyond their true spread is this error, already counted.
+        shown = max(self._sizes @ _dot(means, means) / samples - class_spread, 0)
+        expected = _dot(error, error).mean() * count / samples
+        unshown = max(1 - shown / expected, 0) if expected else 0
+        variance = (1 - unshown) / samples + unshown * self._mixes**2 @ (1 / self._sizes)
+        lasting: Floats = self._mixes @ means + error * np.sqrt(variance)[:, None]
+        return lasting
+
+    def _doubt(self, residuals: Floats) -> float:
         """The relative standard error of the residuals' own spread."""
-        energy = np.square(residuals).sum(axis=1)
-        independent = len(energy) / self._scenes.frames
-        return float(energy.std() / (energy.mean() + 1e-30) / math.sqrt(independent) / 2)
+        energy = _dot(residuals, residuals)
+        independent = len(energy) / self.scenes.frames
+        error = energy.std() / (energy.mean() + 1e-30) / math.sqrt(independent) / 2
+        return math.hypot(error, _LEAST_DOUBT)
 
 
-class _Windows:
-    """The sampling noise of a window's mean, for each trial's class mix."""
+class _Picker:
+    """Picks a scene for each trial, by that trial's mix. A scene has its first sample's class."""
 
     def __init__(
-        self,
-        residuals: Floats,
-        classes: Integers,
-        scenes: Scenes,
-        mixes: Floats,
-        rng: np.random.Generator,
+        self, classes: Integers, scenes: Scenes, mixes: Floats, rng: np.random.Generator
     ) -> None:
-        self._scenes, self._rng = scenes, rng
-        self._sums = np.zeros((len(residuals) + 1, residuals.shape[1]), np.float32)
-        np.cumsum(residuals, axis=0, out=self._sums[1:])
-        # A scene counts for the class of its first sample.
+        self.scenes, self._rng = scenes, rng
         present, self._classes = np.unique(classes[scenes.starts], return_inverse=True)
         self._mixes = mixes[:, present] + 1e-12
         self._mixes /= self._mixes.sum(axis=1, keepdims=True)
-        totals = np.column_stack([np.add.reduceat(residuals, scenes.starts), scenes.lengths])
-        expected = self._mixes @ class_means(totals, self._classes, len(present))
-        self._centre = (expected[:, :-1] / expected[:, -1:]).astype(np.float32)
-        self._largest = round(_MOST_DRAWS * scenes.lengths.mean())
+        self._ladder = np.cumsum(self._mixes)  # trial t owns the rungs from t to t + 1
+        self._order = np.argsort(self._classes, kind="stable")
+        self._sizes = np.bincount(self._classes)
+        self._firsts = np.cumsum(self._sizes) - self._sizes
 
-    def noise(self, samples: int | Floats) -> Floats:
-        if np.ndim(samples) == 0 and samples < self._largest:
-            return self._draw(int(samples))
-        scale = np.sqrt(self._largest / np.reshape(samples, (-1, 1))).astype(np.float32)
-        return scale * (self._draw(self._largest) if np.ndim(samples) else self._large)
-
-    @cached_property
-    def _large(self) -> Floats:
-        return self._draw(self._largest)
-
-    def _draw(self, samples: int) -> Floats:
-        total = np.zeros_like(self._centre)
-        missing = np.full(_TRIALS, samples)
-        while missing.any():
-            scene = self._pick()
-            start, taken = self._scenes.starts[scene], self._scenes.lengths[scene].clip(max=missing)
-            total += self._sums[start + taken] - self._sums[start]
-            missing -= taken
-        return total / samples - self._centre
-
-    def _pick(self) -> Integers:
-        """A scene for each trial, of a class drawn from its mix."""
-        ladder, order, firsts, sizes = self._tables
-        trials = np.arange(_TRIALS)
-        classes = np.searchsorted(ladder, trials + self._rng.random(_TRIALS)) - trials * len(sizes)
-        classes = classes.clip(0, len(sizes) - 1)
-        picked: Integers = order[firsts[classes] + self._rng.integers(sizes[classes])]
+    def pick(self) -> Integers:
+        trials, count = np.arange(_TRIALS), len(self._sizes)
+        rungs = np.searchsorted(self._ladder, trials + self._rng.random(_TRIALS))
+        classes = (rungs - trials * count).clip(0, count - 1)
+        picked: Integers = self._order[
+            self._firsts[classes] + self._rng.integers(self._sizes[classes])
+        ]
         return picked
 
-    @cached_property
-    def _tables(self) -> tuple[Floats, Integers, Integers, Integers]:
-        sizes = np.bincount(self._classes)
-        order = np.argsort(self._classes, kind="stable")
-        return np.cumsum(self._mixes), order, np.cumsum(sizes) - sizes, sizes
+    def expected(self, sums: Floats) -> Floats:
+        """The mean that each trial's windows tend to, given the rows' running sums."""
+        starts, lengths = self.scenes.starts, self.scenes.lengths
+        totals = np.column_stack([sums[starts + lengths] - sums[starts], lengths])
+        expected = self._mixes @ class_means(totals, self._classes, len(self._sizes))
+        return (expected[:, :-1] / expected[:, -1:]).astype(sums.dtype)
+
+
+class _Windows:
+    """A window for each trial, as a sparse matrix that turns running sums into means."""
+
+    def __init__(self, picker: _Picker, samples: int) -> None:
+        from scipy.sparse import csr_array
+
+        scenes, missing = picker.scenes, np.full(_TRIALS, samples)
+        ends: list[Integers] = []
+        while missing.any():
+            scene = picker.pick()
+            taken = np.minimum(scenes.lengths[scene], missing)
+            ends += [scenes.starts[scene] + taken, scenes.starts[scene]]
+            missing -= taken
+        columns = np.column_stack(ends).ravel()
+        weights = np.tile(np.array([1, -1], np.float32) / samples, len(columns) // 2)
+        rows = np.arange(_TRIALS + 1) * len(ends)
+        self.samples = samples
+        self._matrix = csr_array((weights, columns, rows), (_TRIALS, scenes.samples + 1))
+
+    def means(self, sums: Floats) -> Floats:
+        means: Floats = self._matrix @ sums
+        return means
+
+
+def _summary(distances: Floats) -> Null:
+    edge = np.quantile(distances, 1 - _TAIL, axis=1)
+    excess = np.maximum(distances - edge[:, None], 0).mean(axis=1) / _TAIL
+    # A reference that never varies would otherwise make rounding significant.
+    floor = 1e-3 / np.sqrt(_SIZES).clip(max=32)
+    return Null(
+        np.quantile(distances, 1 - _LEVELS, axis=1).T + floor[:, None],
+        excess + floor,
+        float(np.quantile(distances[-1], 1 - _LASTING_LEVEL)),
+    )
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    products: Floats = np.einsum("ij,ij->i", left, right)
+    return products

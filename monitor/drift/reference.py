@@ -17,7 +17,7 @@ SIGNALS = (
 )
 """The per-sample values that get a p-value of their own."""
 
-_EARLY_CHANNELS = 96
+EARLY_CHANNELS = 96
 _LATER_CHANNELS = 128
 _MOST_ROWS = 32_768
 _STRETCH = 256  # samples are dropped in stretches, so that runs of similar frames stay whole
@@ -30,7 +30,7 @@ def watched_channels(layout: Layout) -> Integers:
     """
     weights = layout.per_channel(np.array([layer.weight for layer in layout.layers]))
     channels = np.flatnonzero(weights > 0) if weights.any() else np.arange(len(weights))
-    early, later = channels[:_EARLY_CHANNELS], channels[_EARLY_CHANNELS:]
+    early, later = channels[:EARLY_CHANNELS], channels[EARLY_CHANNELS:]
     spread = np.linspace(0, len(later) - 1, min(len(later), _LATER_CHANNELS)).round()
     return np.concatenate([early, later[spread.astype(np.int64)]])
 

@@ -1,69 +1,78 @@
-"""A test for a shift in the mean of some features, blind to the class mix.
+"""Tests for a shift in the mean of some features, blind to the class mix.
 
 The statistic is a Mahalanobis distance. Its covariance is that of a clean window's mean under a
 skewed mix, so directions in which classes differ count for little, and directions in which clean
 samples hardly vary count for much.
 """
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.domain.moments import Floats, Integers
-from monitor.drift.null import Null, Resampler, class_means, concentration
-from monitor.drift.scenes import Scenes
+from monitor.drift.classes import covariances, inverse_root, skew_weight
+from monitor.drift.null import Null, Resampler
 
 _FOLDS = 5
-_TYPICAL_WINDOW = 512
-_RIDGE = 0.01  # keeps rounding and other trivia from becoming the most telling direction
+_NOTABLE = 0.05
+
+
+class View(NamedTuple):
+    """The columns that one test reads. A small ridge makes it favour their quietest directions."""
+
+    columns: Integers
+    ridge: float
+
+
+class Finding(NamedTuple):
+    p_value: float
+    effect: float
 
 
 @dataclass(frozen=True, eq=False)
 class ShiftTest:
+    columns: Integers
     centre: Floats
     whitening: Floats
     null: Null
 
     @classmethod
-    def fit(cls, features: Floats, classes: Integers, scenes: Scenes) -> "ShiftTest":
+    def fit(cls, features: Floats, view: View, resampler: Resampler) -> "ShiftTest":
         """`features` are a row per sample, each column of about unit variance."""
+        features, classes = features[:, view.columns], resampler.classes
+        width, weight = features.shape[1], skew_weight(np.bincount(classes) / len(classes))
+        ridge = view.ridge + 0.1 * width * resampler.scenes.frames / len(features)
+
+        def whitening(rows: Floats, labels: Integers) -> Floats:
+            total, between = covariances(rows, labels)
+            return inverse_root(total + weight * between, ridge)
+
         # A whitening flatters the samples it was fitted on, so the null comes from others.
         residuals = np.empty_like(features)
-        folds = scenes.folds(_FOLDS)
+        folds = resampler.scenes.folds(_FOLDS)
         for fold in np.unique(folds):
-            held = folds == fold
-            seen = features[~held]
-            residuals[held] = (features[held] - seen.mean(axis=0)) @ _whitening(
-                seen, classes[~held], scenes.frames
-            )
+            held, seen = folds == fold, features[folds != fold]
+            residuals[held] = (features[held] - seen.mean(axis=0)) @ whitening(seen, classes[~held])
         return cls(
+            view.columns,
             features.mean(axis=0),
-            _whitening(features, classes, scenes.frames).astype(np.float32),
-            Resampler(classes, scenes).null(residuals),
+            whitening(features, classes).astype(np.float32),
+            resampler.null(residuals, class_spread=min(classes.max(), width) / weight),
         )
 
-    def distance(self, mean: Floats) -> float:
-        """How far a window's mean lies from the reference's, in deviations of single samples."""
-        return float(np.linalg.norm((mean - self.centre) @ self.whitening))
+    def judge(self, mean: Floats, samples: int) -> Finding:
+        distance = math.hypot(*(mean[self.columns] - self.centre) @ self.whitening)
+        distance = min(distance, 1e100)  # its square must stay finite
+        return Finding(self.null.p_value(distance, samples), self.null.effect(distance, samples))
 
 
-def covariances(features: Floats, classes: Integers) -> tuple[Floats, Floats]:
-    """The covariance of all rows, and that of their class means."""
-    centred = features - features.mean(axis=0)
-    shares = np.bincount(classes) / len(classes)
-    means = class_means(centred, classes, len(shares)) * np.sqrt(shares)[:, None]
-    return centred.T @ centred / len(centred), means.T @ means
-
-
-def inverse_root(covariance: Floats, independent_samples: float) -> Floats:
-    """A symmetric whitening, with more ridge the fewer samples back the covariance."""
-    values, vectors = np.linalg.eigh(covariance)
-    ridge = _RIDGE + 0.1 * len(values) / independent_samples
-    root: Floats = vectors / np.sqrt(values.clip(min=0) + ridge) @ vectors.T
-    return root
-
-
-def _whitening(features: Floats, classes: Integers, frames: float) -> Floats:
-    total, between = covariances(features, classes)
-    skew = _TYPICAL_WINDOW / (1 + concentration(np.bincount(classes) / len(classes)))
-    return inverse_root(total + skew * between, len(features) / frames)
+def judge(tests: Collection[ShiftTest], mean: Floats, samples: int) -> Finding:
+    """The smallest p-value, with Šidák's correction, and the largest effect that is notable."""
+    findings = [test.judge(mean, samples) for test in tests]
+    smallest = min(finding.p_value for finding in findings)
+    p_value = -math.expm1(len(tests) * math.log1p(-smallest)) if smallest < 1 else 1.0
+    notable = (finding.effect for finding in findings if finding.p_value < _NOTABLE)
+    return Finding(p_value, max(notable, default=0.0))

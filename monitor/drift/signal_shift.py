@@ -5,32 +5,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.domain.moments import Floats, Integers, Total
-from monitor.drift.null import Null, Resampler, class_means
-from monitor.drift.scenes import Scenes
+from monitor.drift.classes import class_means
+from monitor.drift.null import Null, Resampler
 
-_SLACK = 0.1  # in deviations of single samples: room for an imperfect fit of the mix
+_SLACK = 0.1  # room for an imperfect fit of the mix
 
 
 @dataclass(frozen=True, eq=False)
 class SignalTest:
     by_class: Floats
-    slack: float
-    null: Null
+    deviation: float
+    null: Null  # in deviations
 
     @classmethod
     def fit(
-        cls, values: Floats, classes: Integers, class_count: int, frames: float
+        cls, values: Floats, classes: Integers, class_count: int, resampler: Resampler
     ) -> "SignalTest":
-        centre, sizes = values.mean(), np.bincount(classes, minlength=class_count)
-        offsets = class_means((values - centre)[:, None], classes, class_count)[:, 0]
+        centre, deviation = values.mean(), float(values.std()) + 1e-6
+        sizes = np.bincount(classes, minlength=class_count)
+        offsets = class_means(values - centre, classes, class_count)
+        offsets *= sizes / (sizes + 4)
         residuals = values - centre - offsets[classes]
-        # The mix is fitted, not known, so some of the spread between classes stays as noise.
-        residuals *= values.std() / max(residuals.std(), 1e-12)
-        starts = np.arange(0, len(values), max(round(4 * (frames - 1)), 1))
-        null = Resampler(classes, Scenes(starts, len(values), frames)).null(residuals[:, None])
-        return cls(centre + offsets * sizes / (sizes + 1), _SLACK * float(values.std()), null)
+        # The mix is fitted, not known, so the spread between classes stays as noise.
+        residuals /= residuals.std() + 1e-6
+        return cls(centre + offsets, deviation, resampler.null(residuals[:, None]))
 
     def p_value(self, total: Total, mix: Floats) -> float:
         """Two-sided. Lasting clean errors are forgiven first, so a budget needs no effect size."""
-        gap = abs(total.mean.item() - mix @ self.by_class)
-        return self.null.p_value(max(gap - self.slack, 0), total.count)
+        gap = abs(total.mean.item() - float(mix @ self.by_class)) / self.deviation
+        forgiven = max(_SLACK, self.null.lasting / 2)
+        return self.null.p_value(max(gap - forgiven, 0), total.count)
