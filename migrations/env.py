@@ -6,7 +6,7 @@ from alembic import context
 from sqlalchemy import TypeDecorator
 
 from monitor.store.migrate import VERSION_TABLE
-from monitor.store.tables import metadata
+from monitor.store.rollup_tables import metadata
 
 
 def render_item(kind: str, item: Any, _: object) -> str | bool:

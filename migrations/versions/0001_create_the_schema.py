@@ -69,7 +69,7 @@ def upgrade() -> None:
     op.create_table(
         "files",
         sa.Column("stream", sa.Text(), autoincrement=False, nullable=False),
-        sa.Column("path", sa.LargeBinary(), autoincrement=False, nullable=False),
+        sa.Column("path", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("size", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("mtime_ns", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.PrimaryKeyConstraint("stream", "path", "size", "mtime_ns", name=op.f("pk_files")),
@@ -87,6 +87,13 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_gaps_stream_time"), "gaps", ["stream", "time"], unique=False)
+    op.create_table(
+        "horizons",
+        sa.Column("stream", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("step", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("time", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("stream", "step", name=op.f("pk_horizons")),
+    )
     op.create_table(
         "label_totals",
         sa.Column("stream", sa.Text(), autoincrement=False, nullable=False),
@@ -109,6 +116,19 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_labels_stream_time"), "labels", ["stream", "time"], unique=False)
     op.create_table(
+        "layer_rollups",
+        sa.Column("series", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("step", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("start", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("stored", sa.BigInteger(), nullable=False),
+        sa.Column("windows", sa.BigInteger(), nullable=False),
+        sa.Column("cells", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("series", "step", "start", name=op.f("pk_layer_rollups")),
+    )
+    op.create_index(
+        op.f("ix_layer_rollups_step_stored"), "layer_rollups", ["step", "stored"], unique=False
+    )
+    op.create_table(
         "leases",
         sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("epoch", sa.BigInteger(), nullable=False),
@@ -118,6 +138,13 @@ def upgrade() -> None:
         sa.Column("expires", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_leases")),
         sa.UniqueConstraint("name", "epoch", name=op.f("uq_leases_name_epoch")),
+    )
+    op.create_table(
+        "marks",
+        sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("time", sa.DateTime(timezone=True), autoincrement=False, nullable=False),
+        sa.Column("last_id", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "time", name=op.f("pk_marks")),
     )
     op.create_table(
         "open_windows",
@@ -230,6 +257,45 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("stream", "segment", name=op.f("pk_segments")),
     )
     op.create_table(
+        "series",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("whole", sa.Boolean(), nullable=False),
+        sa.Column("segment", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("undersized", sa.Boolean(), nullable=False),
+        sa.Column("layers", sa.JSON(none_as_null=True), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_series")),
+        sa.UniqueConstraint(
+            "stream",
+            "whole",
+            "segment",
+            "name",
+            "model",
+            "undersized",
+            name=op.f("uq_series_stream_whole_segment_name_model_undersized"),
+        ),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "signal_rollups",
+        sa.Column("series", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("step", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("start", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("stored", sa.BigInteger(), nullable=False),
+        sa.Column("windows", sa.BigInteger(), nullable=False),
+        sa.Column("samples", sa.BigInteger(), nullable=False),
+        sa.Column("total", sa.Double(), nullable=False),
+        sa.Column("low", sa.Double(), nullable=False),
+        sa.Column("high", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("series", "step", "start", name=op.f("pk_signal_rollups")),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(
+        op.f("ix_signal_rollups_step_stored"), "signal_rollups", ["step", "stored"], unique=False
+    )
+    op.create_table(
         "silences",
         sa.Column("stream", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("rule", sa.Text(), autoincrement=False, nullable=False),
@@ -320,6 +386,9 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_windows_stream_key"), "windows", ["stream", "key"], unique=False)
+    op.create_index(
+        op.f("ix_windows_stream_model_time"), "windows", ["stream", "model", "time"], unique=False
+    )
     op.create_index(
         op.f("ix_windows_stream_segment_time"),
         "windows",

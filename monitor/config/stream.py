@@ -54,7 +54,7 @@ class SamplingSettings(Settings):
 
 class EstimateSettings(Settings):
     enabled: bool = True
-    every: Duration = timedelta(minutes=5)
+    every: Duration | None = None  # None is each window if a rule watches it, else each minute
     max_samples: Annotated[int, Field(ge=1, le=65_536)] = 256
 
 

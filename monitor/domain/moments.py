@@ -104,9 +104,7 @@ class Tally:
     totals: Mapping[str, Total] = field(default_factory=dict)
 
     def __add__(self, other: "Tally") -> "Tally":
-        totals = {**self.totals, **other.totals}
-        for name in self.totals.keys() & other.totals.keys():
-            totals[name] = self.totals[name] + other.totals[name]
+        totals = add_totals(self.totals, other.totals)
         return Tally(self.samples + other.samples, self.moments + other.moments, totals)
 
 
@@ -146,9 +144,19 @@ class Measurement:
         share = self.layout.per_channel(self.count / np.maximum(count, 1))
         mean = np.einsum("nc,nc->c", share, self.mean)
         var = np.einsum("nc,nc->c", share, self.var + (self.mean - mean) ** 2)
-        totals = {}
-        for name, value in self.values.items():
-            known = value[~np.isnan(value).reshape(len(value), -1).any(axis=1)]
-            if len(known):
-                totals[name] = Total(len(known), np.asarray(known.sum(axis=0)))
-        return Tally(len(self), Moments(self.layout, count, mean, var), totals)
+        return Tally(len(self), Moments(self.layout, count, mean, var), totals_of(self.values))
+
+
+def totals_of(values: Mapping[str, Floats]) -> dict[str, Total]:
+    """Sum each per-sample value over the rows in which it is known."""
+    totals = {}
+    for name, value in values.items():
+        known = value[~np.isnan(value).reshape(len(value), -1).any(axis=1)]
+        if len(known):
+            totals[name] = Total(len(known), np.asarray(known.sum(axis=0)))
+    return totals
+
+
+def add_totals(some: Mapping[str, Total], others: Mapping[str, Total]) -> dict[str, Total]:
+    both = {name: some[name] + others[name] for name in some.keys() & others.keys()}
+    return {**some, **others, **both}

@@ -142,3 +142,8 @@ class Rejection:
     time: datetime
     cause: Cause
     detail: str
+
+
+def labels_of(stream: str) -> str:
+    """The name under which the positions and rejections of a stream's label source are stored."""
+    return f"{stream}:labels"

@@ -19,7 +19,7 @@ from monitor.service.lease import Term
 from monitor.service.scorer import plain_scores
 from monitor.service.status import LAG_FRESH_FOR, baseline_state
 from monitor.service.stream import Stream
-from monitor.store import alerts, intake, streams, windows
+from monitor.store import alerts, intake, rollups, streams, windows
 from monitor.store.database import Transaction
 
 BATCH = 200
@@ -41,9 +41,10 @@ def evaluate_windows(term: Term, stream: Stream, now: datetime) -> bool:
     with term.write() as tx:
         if streams.lock(tx, stream.name).generation == state.generation:
             rules = [rule for rule in stream.settings.built_rules if not rule.watches_health]
-            Alerting(tx, stream, now).judge(rules, found, _pace(tx, stream))
+            Alerting(tx, stream, now).judge(rules, found, stored_pace(tx, stream))
             alerts.replace_carries(tx, stream.name, segments, carries)
         streams.touch_segments(tx, stream.name, segments - {NO_SEGMENT}, now)
+        rollups.add(tx, waiting, min_samples)
         windows.mark_evaluated(tx, [window.id for window in waiting])
     return True
 
@@ -55,9 +56,14 @@ def amend(
     state = streams.lock(tx, stream.name)
     (window,) = windows.by_id(tx, [window.id])
     known = window.scores.signals
-    scores = replace(window.scores, signals={**known, **late})
+    signals = {**known, **late}
+    estimate, truth = signals.get(Signal.ESTIMATED_ACCURACY), signals.get(Signal.ACCURACY)
+    if estimate is not None and truth is not None:
+        signals["estimate_error"] = estimate - truth
+    scores = replace(window.scores, signals=signals)
     windows.set_signals(tx, window.id, scores.signals)
-    new = [name for name in late if known.get(name) is None]
+    new = {n: v for n, v in signals.items() if v is not None and known.get(n) is None}
+    rollups.amend(tx, window, new, stream.settings.window.policy.min_samples)
     rules = [rule for rule in stream.settings.built_rules if rule.signal in new]
     if rules and window.origin.generation == state.generation:
         reading = reading_of(replace(window, scores=scores))
@@ -95,7 +101,7 @@ def _health(tx: Transaction, state: StreamState, now: datetime) -> Scores:
     return Scores(None, {}, {signal.value: value for signal, value in signals.items()})
 
 
-def _pace(tx: Transaction, stream: Stream) -> Pace:
+def stored_pace(tx: Transaction, stream: Stream) -> Pace:
     if not any(rule.budget for rule in stream.settings.built_rules):
         return Pace()
     return Pace(time for time, *_ in reversed(windows.recent_sizes(tx, stream.name, PACE_WINDOWS)))

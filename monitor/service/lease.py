@@ -1,6 +1,7 @@
 """Holding a lease, and writing under it."""
 
 import socket
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,6 +51,8 @@ class Lease:
         self._me = holder or this_process()
         self._epoch: int | None = None
         self._good_until = 0.0
+        self._released = False
+        self._turn = threading.Lock()
 
     def term(self) -> Term | None:
         if (epoch := self._epoch) is None or time.monotonic() > self._good_until:
@@ -58,25 +61,31 @@ class Lease:
 
     def renew(self) -> None:
         """Extend the lease if it is ours, or take it if it is free."""
-        started = time.monotonic()
-        with self._database.write() as tx:
-            epoch = self._epoch
-            if epoch is None or not leases.extend(tx, self.name, epoch, self.length):
-                epoch = leases.acquire(tx, self.name, self._me, self.length, self._is_gone)
-        if epoch != self._epoch:
-            log.info("lease taken" if epoch else "lease lost", lease=self.name, epoch=epoch)
-        self._epoch, self._good_until = epoch, started + self.length.total_seconds()
+        with self._turn:
+            if self._released:
+                return
+            started, epoch = time.monotonic(), self._epoch
+            with self._database.write() as tx:
+                if epoch is None or not leases.extend(tx, self.name, epoch, self.length):
+                    epoch = leases.acquire(tx, self.name, self._me, self.length, self._is_gone)
+            if epoch != self._epoch:
+                log.info("lease taken" if epoch else "lease lost", lease=self.name, epoch=epoch)
+            self._epoch, self._good_until = epoch, started + self.length.total_seconds()
 
     def release(self) -> None:
-        epoch, self._epoch = self._epoch, None
-        if epoch is not None:
-            with self._database.write() as tx:
-                leases.extend(tx, self.name, epoch, timedelta(0))
+        """Give it up for good, so that another replica need not wait for it to expire."""
+        with self._turn:
+            epoch, self._epoch, self._released = self._epoch, None, True
+            if epoch is not None:
+                with self._database.write() as tx:
+                    leases.extend(tx, self.name, epoch, timedelta(0))
 
     def _is_gone(self, holder: Holder) -> bool:
         """A dead process on this host need not be waited for. A wrong guess is fenced anyway."""
         if holder.host != self._me.host:
             return False
+        if holder == self._me:  # we took it, but never heard that the commit went through
+            return True
         try:
             process = psutil.Process(holder.pid)
             is_another = abs(process.create_time() - holder.started) > 1

@@ -38,10 +38,7 @@ def find_occasion(
     last = swaps.latest(tx, stream.name, set(Trigger) - {Trigger.WEIGHTS})
     if is_cooling_down(last, policy, now):
         return None
-    if open_alerts := selecting_alerts(tx, stream):
-        if occasion := _firing(tx, stream, state, open_alerts):
-            return occasion
-    return _homeward(tx, stream, state)
+    return _firing(tx, stream, state) or _homeward(tx, stream, state)
 
 
 def selecting_alerts(tx: Transaction, stream: Stream) -> list[Alert]:
@@ -50,9 +47,9 @@ def selecting_alerts(tx: Transaction, stream: Stream) -> list[Alert]:
     return [alert for alert in alerts.unresolved(tx, stream.name) if alert.rule in names]
 
 
-def _firing(
-    tx: Transaction, stream: Stream, state: StreamState, open_alerts: Sequence[Alert]
-) -> Occasion | None:
+def _firing(tx: Transaction, stream: Stream, state: StreamState) -> Occasion | None:
+    if not (open_alerts := selecting_alerts(tx, stream)):
+        return None
     rules = {rule.name: rule for rule in stream.settings.built_rules}
     tracks = alerts.load_tracks(tx, stream.name, {alert.segment for alert in open_alerts})
     calling = [

@@ -67,6 +67,10 @@ class Model(Protocol):
     def frozen(self) -> bool:
         """Whether its running statistics describe pre-training and not its own data."""
 
+    @property
+    def input_shape(self) -> tuple[int, ...] | None:
+        """That of one float sample, if the manifest tells."""
+
     def batch_size(self, batch: Batch) -> int:
         """How many such samples to measure at a time, for speed and bounded memory."""
 

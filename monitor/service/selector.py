@@ -55,16 +55,17 @@ class Selector:
                 return False
 
         stream.active_scorer(state)
-        only = [stream.settings.model] if occasion.trigger is Trigger.HOME else None
-        decision, evidence = contest(
-            stream, state.model, occasion.windows, quarantined=quarantined, only=only
-        )
         if occasion.trigger is Trigger.HOME:
-            self._home_checked_at = now
-            if (homecoming := _homecoming(stream, state, decision)) is None:
-                self._considered = basis
-                return False
-            decision = homecoming
+            self._home_checked_at, home = now, stream.settings.model
+            # With home as the incumbent, the accuracy floor cannot lock it out.
+            ranked, evidence = contest(stream, home, occasion.windows, only=[state.model])
+            decision = None if home in quarantined else _homecoming(stream, state, ranked)
+        else:
+            windows = occasion.windows
+            decision, evidence = contest(stream, state.model, windows, quarantined=quarantined)
+        if decision is None:
+            self._considered = basis
+            return False
         with term.write() as tx:
             if streams.lock(tx, stream.name) != state or journal.applying(tx, stream.name):
                 return False  # an operator stepped in meanwhile

@@ -1,12 +1,14 @@
 """A stream as the service sees it: its settings and its adapters. A reload makes a new one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from monitor.config.notifiers import NotifierSettings
 from monitor.config.stream import StreamSettings
 from monitor.domain.errors import ModelError
+from monitor.domain.records import Batch
 from monitor.domain.swaps import StreamState
 from monitor.service.ports import Archive, Decoder, Target
 from monitor.service.scorer import Scorer, Scorers
@@ -25,6 +27,7 @@ class Stream:
     scorers: Scorers
     decoder: Decoder
     open_archive: Callable[[], Archive]
+    read_reference: Callable[[Sequence[Path], Scorer], Iterator[Batch]]
     target: Target | None
     notifiers: Mapping[str, NotifierSettings]
     loaded_at: datetime

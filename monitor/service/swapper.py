@@ -56,7 +56,8 @@ class Swapper:
         try:
             version = _version_to_serve(stream, swap)
         except ModelError as error:
-            return self._fail(term, stream, swap, str(error))
+            self._fail(term, stream, swap, str(error))
+            return
         with term.write() as tx:
             if journal.hold(tx, swap):
                 generation = _issue_generation(tx, stream)
@@ -72,17 +73,17 @@ class Swapper:
             try:
                 serving = self._is_serving(term, stream.target, activation, attempt)
             except Refused as error:
-                return self._fail(term, stream, swap, f"the serving target refused: {error}")
+                self._fail(term, stream, swap, f"the serving target refused: {error}")
+                return
             if not serving:
                 if self._clock() - attempt.began > settings.timeout:
                     waited = format_duration(settings.timeout)
                     why = f"the serving target did not switch within {waited}: {attempt.problem}"
                     self._fail(term, stream, swap, why)
-                return None
+                return
         with term.write() as tx:
             if journal.hold(tx, swap):
                 _activate(tx, stream, swap, activation, self._clock())
-        return None
 
     def _revert(self, term: Term, stream: Stream, swap: Swap) -> None:
         """A target that failed may have switched all the same, so it is given the old model."""
@@ -118,10 +119,11 @@ class Swapper:
                 attempt.applied = True
             return target.confirm(activation)
         except (Unavailable, Refused) as error:
-            attempt.applied, attempt.problem = False, str(error)
+            attempt.problem = str(error)
             attempt.retry_at = self._clock() + backoff(attempt.failures, timedelta(minutes=10))
             attempt.failures += 1
             if isinstance(error, Refused):
+                attempt.applied = False
                 raise
             return False
 

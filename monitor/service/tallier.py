@@ -73,7 +73,7 @@ class Tallier:
                 )
             elif batch is not None:
                 self._add_inputs(partition, record, batch, pieces)
-            _note_read(partition.progress, decoded)
+            note_read(partition.progress, decoded)
 
     def _add_inputs(
         self, partition: Partition, record: Record, batch: Batch, pieces: Iterator[Piece]
@@ -151,7 +151,7 @@ def _without_repeats(group: Iterable[Decoded], counted: Collection[str]) -> Iter
         yield decoded
 
 
-def _note_read(progress: Progress, decoded: Decoded) -> None:
+def note_read(progress: Progress, decoded: Decoded) -> None:
     record, position = decoded.record, decoded.record.position
     progress.records += 1
     progress.offset = position.offset + 1

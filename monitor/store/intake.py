@@ -1,12 +1,16 @@
 """How much each stream has read, and how far behind it is."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.store.database import Transaction
-from monitor.store.tables import gaps, partitions, traffic
+from monitor.domain.records import labels_of
+from monitor.store.database import Database, Transaction
+from monitor.store.paging import between, in_time_order
+from monitor.store.tables import gaps, partitions, rejections, traffic
 
 
 @dataclass(frozen=True)
@@ -46,3 +50,11 @@ def rejection_rate(tx: Transaction, stream: str, since: datetime) -> float | Non
     query = query.filter_by(stream=stream).where(traffic.c.minute >= since)
     rejected, records = tx.execute(query).one()
     return int(rejected) / int(records) if records else None
+
+
+def rejected(
+    database: Database, streams: Collection[str], since: datetime | None, until: datetime | None
+) -> Iterator[dict[str, Any]]:
+    """The streams' rejections, with those of their label sources, oldest first."""
+    names, query = [*streams, *map(labels_of, streams)], between(rejections, since, until)
+    return (row._asdict() for row in in_time_order(database, rejections, query, names))

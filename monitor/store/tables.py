@@ -127,6 +127,7 @@ windows = log_table(
     optional("tally", PackedTally),
     sa.Index(None, "stream", "time", "id"),
     sa.Index(None, "stream", "segment", "time"),
+    sa.Index(None, "stream", "model", "time"),
     sa.Index(None, "stream", "key"),
     sa.Index(
         "ix_windows_unevaluated",

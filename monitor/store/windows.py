@@ -67,10 +67,11 @@ def by_key(tx: Transaction, stream: str, keys: Collection[str]) -> list[Window]:
     return _fetch(tx, query.order_by(windows.c.time, windows.c.id))
 
 
-def newest(tx: Transaction, stream: str, limit: int) -> list[Window]:
+def newest(tx: Transaction, stream: str, limit: int, after_id: int = 0) -> list[Window]:
     """The latest windows that rules have seen, newest first."""
-    query = _of(stream).where(windows.c.evaluated)
-    return _fetch(tx, query.order_by(windows.c.time.desc(), windows.c.id.desc()).limit(limit))
+    query = sa.select(windows.c.id).filter_by(stream=stream).where(windows.c.evaluated)
+    ids = tx.scalars(query.order_by(windows.c.time.desc(), windows.c.id.desc()).limit(limit))
+    return by_id(tx, [each for each in ids if each > after_id])[::-1]
 
 
 def following(

@@ -1,0 +1,73 @@
+"""The list of commands, and how their failures reach the user."""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated, NoReturn
+
+import typer
+
+from monitor.cli import actions, calibrating, checking, queries, running, scoring, sending, starting
+from monitor.domain.errors import MonitorError, UsageError
+from monitor.telemetry.logs import configure_logs
+
+app = typer.Typer(
+    help="Notice when a model's inputs drift, without labels, and swap in the model that fits.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Set up": [starting.init, checking.check, calibrating.calibrate, starting.demo],
+    "Run": [running.run, sending.send, sending.label, sending.notify_test, running.backup],
+    "Work on files": [scoring.score, scoring.rank],
+    "Look": [
+        queries.status,
+        queries.history,
+        queries.alerts,
+        queries.swaps,
+        queries.rejections,
+        queries.replay,
+    ],
+    "Step in": [
+        actions.select,
+        actions.approve,
+        actions.swap,
+        actions.rollback,
+        actions.pin,
+        actions.unpin,
+        actions.silence,
+    ],
+}
+for _panel, _commands in _COMMANDS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if show_version:
+        print(version("bn-drift-monitor"))
+        raise typer.Exit
+    configure_logs("warning", "text")
+
+
+def main() -> None:
+    try:
+        app(prog_name="drift-monitor")
+    except Exception as error:
+        if os.environ.get("DRIFT_MONITOR_DEBUG"):
+            raise
+        if isinstance(error, MonitorError):
+            _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+        _fail(f"{type(error).__name__}: {error} (set DRIFT_MONITOR_DEBUG=1 for a traceback)", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)

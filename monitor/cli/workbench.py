@@ -1,0 +1,100 @@
+"""A stream's models and files, for commands that run models. Imported only when they run."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from monitor.cli.opening import opened
+from monitor.cli.output import progress_bar
+from monitor.config.loading import suggest
+from monitor.daemon.assembly import open_stream
+from monitor.domain.errors import BadRecord, NotFound
+from monitor.domain.records import Batch
+from monitor.service.decoding import GROUP_SAMPLES
+from monitor.service.enrolment import wanted_model
+from monitor.service.offline import score_sequence
+from monitor.service.scorer import Scorer
+from monitor.service.status import baseline_state
+from monitor.service.stream import Stream
+from monitor.store import streams
+from monitor.store.database import Database
+from monitor.stream.files import expand, read_files
+
+
+@dataclass(frozen=True)
+class Workbench:
+    database: Database
+    stream: Stream
+    active: str
+
+    def scorer(self, model: str | None) -> Scorer:
+        entries = self.stream.scorers.zoo.entries
+        if model is not None and model not in entries:
+            raise NotFound(f"--model: the zoo has no model {model}; {suggest(model, entries)}")
+        return self.stream.scorers.get(model or self.active)
+
+    def warn_if_stale(self, scorer: Scorer) -> None:
+        with self.database.read() as tx:
+            state = baseline_state(tx, self.stream.name, scorer.model.name, scorer.fingerprint)
+        if state == "stale":
+            stale = (
+                f"The baseline of {scorer.model.name} is stale: it is for other weights or settings"
+            )
+            print(f"{stale}, and is not used.", file=sys.stderr)
+
+    @contextmanager
+    def reading(
+        self, what: str, paths: Sequence[Path], scorer: Scorer
+    ) -> Iterator[Iterable[Batch]]:
+        """The files' batches behind a progress bar. A refusal by the model names the file."""
+        files, settings = expand(paths), self.stream.settings.records
+        recent: list[tuple[Path, Batch]] = []
+
+        def batches() -> Iterator[Batch]:
+            for path, batch in read_files(files, settings):
+                if not recent or recent[-1][0] != path:
+                    advance(1)
+                recent.append((path, batch))
+                while sum(len(each) or 1 for _, each in recent[1:-1]) > GROUP_SAMPLES:
+                    del recent[0]
+                yield batch
+
+        with progress_bar(what, len(files)) as advance:
+            try:
+                yield batches()
+            except BadRecord as error:
+                raise _with_culprit(error, recent, scorer) from None
+
+
+@contextmanager
+def workbench(
+    path: Path, stream: str | None, *, create: bool = False, **drift: Any
+) -> Iterator[Workbench]:
+    """`drift` overrides those of the stream's drift settings that are not None."""
+    with opened(path, create=create) as (config, database):
+        name = config.one_stream(stream)
+        settings = config.streams[name]
+        overrides = {key: value for key, value in drift.items() if value is not None}
+        settings = settings.model_copy(
+            update={"drift": settings.drift.model_copy(update=overrides)}
+        )
+        opened_stream = open_stream(config, database, name, settings)
+        with database.read() as tx:
+            state = streams.find(tx, name)
+        active = wanted_model(opened_stream, state) if state else settings.model
+        yield Workbench(database, opened_stream, active)
+
+
+def _with_culprit(
+    error: BadRecord, recent: Sequence[tuple[Path, Batch]], scorer: Scorer
+) -> BadRecord:
+    """A pass holds several files, so the last few are tried one by one."""
+    for path, batch in recent:
+        try:
+            list(score_sequence(scorer, [batch], len(batch) or 1))
+        except BadRecord as refusal:
+            return BadRecord(refusal.cause, f"{path}: {refusal}")
+    return error

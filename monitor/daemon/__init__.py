@@ -1,0 +1,1 @@
+"""The running process: wiring adapters to the service, threads, signals and shutdown."""

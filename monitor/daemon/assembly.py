@@ -1,0 +1,122 @@
+"""Building the service's streams and outlets from a config."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+
+import structlog
+
+from monitor.config.root import Config, load_zoo_manifest
+from monitor.config.stream import StreamSettings
+from monitor.daemon.references import read_reference
+from monitor.domain.errors import ConfigError, ModelError
+from monitor.domain.moments import Floats, Measurement
+from monitor.domain.records import Batch
+from monitor.notify.receivers import open_receiver
+from monitor.service.baselines import StoredBaselines
+from monitor.service.controller import Setup
+from monitor.service.ports import Estimator, Model, Publisher, Receiver, Target
+from monitor.service.scorer import Scorers
+from monitor.service.stream import Stream, utc_now
+from monitor.serving.publishers import open_publisher
+from monitor.serving.targets import open_target
+from monitor.store.database import Database
+from monitor.stream.decoder import Decoder
+from monitor.stream.sources import open_archive
+
+log = structlog.get_logger()
+
+
+def assemble(config: Config, database: Database) -> Setup:
+    """Connects to nothing and loads no model."""
+    streams = {
+        name: open_stream(config, database, name, with_target=True) for name in config.streams
+    }
+    publishers: dict[str, Publisher] = {}
+    for name, settings in config.streams.items():
+        if settings.swap.publish:
+            with _at(f"streams.{name}.swap.publish"):
+                publishers[name] = open_publisher(settings.swap.publish)
+    receivers = {name: open_notifier(config, name) for name in config.notifiers}
+    return Setup(config, streams, receivers, publishers)
+
+
+def open_notifier(config: Config, name: str) -> Receiver:
+    with _at(f"notifiers.{name}"):
+        return open_receiver(config.notifiers[name])
+
+
+def open_stream(
+    config: Config,
+    database: Database,
+    name: str,
+    settings: StreamSettings | None = None,
+    *,
+    with_target: bool = False,
+) -> Stream:
+    """`settings` stand in for the config's, for a command that overrides some."""
+    settings, loaded_at = settings or config.streams[name], utc_now()
+    manifest = load_zoo_manifest(name, settings)
+    target: Target | None = None
+    if with_target and settings.swap.target:
+        with _at(f"streams.{name}.swap.target"):
+            target = open_target(settings.swap.target, manifest.models)
+
+    # torch takes seconds to import, so mistakes in the config are reported first.
+    from monitor.models.estimators import open_estimator
+    from monitor.models.threads import set_threads
+    from monitor.models.zoo import Zoo
+
+    set_threads(config.threads)
+    zoo, uncertainty = Zoo(manifest, settings.drift, settings.compute), settings.uncertainty
+
+    def estimator(model: Model) -> Estimator | None:
+        if uncertainty is None:
+            return None
+        opening = partial(open_estimator, uncertainty, zoo, zoo.load(model.name))
+        return opening() if model.name == settings.model else _Lenient(opening, model.name)
+
+    scorers = Scorers(
+        zoo,
+        settings.drift.metric,
+        StoredBaselines(database, name),
+        estimator,
+        uncertainty.model_dump_json() if uncertainty else "",
+        settings.records.feature_names,
+    )
+    return Stream(
+        name=name,
+        settings=settings,
+        scorers=scorers,
+        decoder=Decoder(settings.records),
+        open_archive=partial(open_archive, settings.source, settings.records),
+        read_reference=partial(read_reference, settings.records, manifest.models),
+        target=target,
+        notifiers=config.notifiers,
+        loaded_at=loaded_at,
+    )
+
+
+class _Lenient:
+    """A swap must not stop the stream, so a model that the estimator does not suit goes without."""
+
+    def __init__(self, opening: Callable[[], Estimator], model: str) -> None:
+        self._opening: Callable[[], Estimator] | None = cache(opening)
+        self._model = model
+
+    def estimate(self, batches: Sequence[Batch], measurement: Measurement) -> Mapping[str, Floats]:
+        try:
+            return self._opening().estimate(batches, measurement) if self._opening else {}
+        except (ConfigError, ModelError) as error:
+            log.error("uncertainty is unknown for this model", model=self._model, error=str(error))
+            self._opening = None
+            return {}
+
+
+@contextmanager
+def _at(key: str) -> Iterator[None]:
+    """An adapter's complaint starts with a key below its own."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{key}.{error}") from None

@@ -1,0 +1,141 @@
+"""Trying each part of a config for real, and storing nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from monitor.config.loading import suggest
+from monitor.config.root import Config
+from monitor.daemon.assembly import assemble
+from monitor.domain.errors import BadRecord, ConfigError, MonitorError
+from monitor.domain.moments import Measurement
+from monitor.domain.records import Batch
+from monitor.service.calibrator import advise
+from monitor.service.scorer import Scorer
+from monitor.service.status import baseline_state
+from monitor.service.stream import Stream
+from monitor.store.database import Database
+from monitor.store.migrate import open_database
+from monitor.stream.files import read_files
+from monitor.stream.sources import check_source
+
+_SAMPLES = 8
+_RECORDS_TRIED = 20
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: str  # ok, warning or failed
+    subject: str
+    detail: str
+    error: MonitorError | None = None
+
+
+def run_checks(config: Config, names: Sequence[str], files: Sequence[Path]) -> Iterator[Finding]:
+    url = config.database.get_secret_value()
+    try:
+        database = open_database(url, create=False)
+        yield Finding("ok", "database", str(Database(url)))
+    except MonitorError as error:
+        database = open_database("sqlite://")
+        yield Finding("failed", "database", str(error), error)
+    with closing(database), closing(assemble(config, database)) as setup:
+        for name in names:
+            yield from _check_stream(database, setup.streams[name], files)
+
+
+def _check_stream(database: Database, stream: Stream, files: Sequence[Path]) -> Iterator[Finding]:
+    settings, at = stream.settings, f"streams.{stream.name}"
+    source = _tried(f"{at}.source", partial(check_source, settings.source))
+    yield source
+    if settings.labels and settings.labels.source:
+        yield _tried(f"{at}.labels.source", partial(check_source, settings.labels.source))
+    if files:
+        sample = next((batch for _, batch in read_files(files, settings.records) if batch), None)
+    else:
+        sample = None if source.error else _from_source(stream)
+    for name in stream.scorers.zoo.entries:
+        subject = f"{at}, model {name}"
+        try:
+            scorer = stream.scorers.get(name)
+            yield _run_model(subject, stream, scorer, sample, is_given=bool(files))
+            for warning in _baseline_warnings(database, stream, scorer):
+                yield Finding("warning", subject, warning)
+        except MonitorError as error:
+            yield Finding("failed", subject, str(error).removeprefix(f"model {name}: "), error)
+    if not settings.rules:
+        yield Finding("warning", f"{at}.rules", "there are none, so nothing will alert")
+
+
+def _tried(subject: str, attempt: Callable[[], str]) -> Finding:
+    try:
+        return Finding("ok", subject, attempt())
+    except MonitorError as error:
+        return Finding("failed", subject, str(error), error)
+
+
+def _from_source(stream: Stream) -> Batch | None:
+    with closing(stream.open_archive()) as archive:
+        for record in islice(archive.between(None, None), _RECORDS_TRIED):
+            with suppress(BadRecord):
+                if batch := stream.decoder.decode(record):
+                    return batch
+    return None
+
+
+def _run_model(
+    subject: str, stream: Stream, scorer: Scorer, sample: Batch | None, is_given: bool
+) -> Finding:
+    version = f"version {scorer.model.version[:12]}"
+    scorer.estimator  # noqa: B018 - a model that cannot have one is refused
+    tries = [replace(sample[:_SAMPLES], probed=None)] if sample else _made_up(stream, scorer)
+    refusal = None
+    for batch in tries:
+        try:
+            measurement = next(scorer.observe([batch])).measurement
+        except BadRecord as error:
+            if is_given:
+                raise
+            refusal = f"it refuses a record of the source: {error}" if sample else None
+            continue
+        _check_layer_rules(stream, scorer, measurement)
+        layers, origin = len(measurement.layout.layers), "a sample" if sample else "noise"
+        if not stream.scorers.zoo.entries[scorer.model.name].reference:
+            scorer.tally(measurement)  # refuses layers that need a baseline and have none
+        return Finding("ok", subject, f"{version}; {layers} layers scored on {origin}")
+    untried = "no sample was at hand to run; name a FILE, or give its entry an input_shape"
+    return Finding("warning", subject, f"{version} loads, but {refusal or untried}")
+
+
+def _made_up(stream: Stream, scorer: Scorer) -> list[Batch]:
+    """Inputs of the shape that the settings imply, or else of the usual shapes."""
+    features, rng = len(stream.settings.records.features), np.random.default_rng(0)
+    if shape := (features,) if features else scorer.model.input_shape:
+        return [Batch(rng.standard_normal((2, *shape), dtype=np.float32), layout="NCHW")]
+    images = [rng.integers(0, 256, (2, 3, side, side), dtype=np.uint8) for side in (224, 32, 28)]
+    return [Batch(each, layout="NCHW") for each in images]
+
+
+def _check_layer_rules(stream: Stream, scorer: Scorer, measurement: Measurement) -> None:
+    layers = [layer.name for layer in measurement.layout.layers]
+    for rule in stream.settings.rules:
+        if rule.layer and rule.layer not in layers and scorer.model.name == stream.settings.model:
+            fix = suggest(rule.layer, layers)
+            raise ConfigError(f"rule {rule.name} watches {rule.layer}, which is not scored; {fix}")
+
+
+def _baseline_warnings(database: Database, stream: Stream, scorer: Scorer) -> list[str]:
+    if baseline := scorer.baseline():
+        return advise(database, stream, baseline)
+    name = scorer.model.name
+    with database.read() as tx:
+        state = baseline_state(tx, stream.name, name, scorer.fingerprint)
+    is_needed = any(rule.needs_baseline for rule in stream.settings.built_rules)
+    if stream.scorers.zoo.entries[name].reference or not (is_needed or state == "stale"):
+        return []
+    return [f"its baseline is {state}; run `drift-monitor calibrate FILE... --model {name}`"]

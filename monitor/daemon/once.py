@@ -1,0 +1,82 @@
+"""`run --until-idle`: read to the end, decide, and exit."""
+
+import time
+from contextlib import ExitStack, closing, suppress
+from threading import Event
+
+from monitor.config.root import Config
+from monitor.daemon.replica import Reader, Replica
+from monitor.domain.errors import Fenced, Unavailable
+from monitor.service.controller import Controller
+from monitor.service.enrolment import needs_reconciling, reconcile
+from monitor.service.lease import Lease, Term
+from monitor.service.stream import utc_now
+from monitor.store import streams
+
+OUTAGE_SECONDS = 20
+"""A daemon waits out any outage, but a job that is meant to end gives up after this long."""
+
+_LEASE_LENGTHS = 3
+
+
+def run_until_idle(config: Config, stopping: Event) -> None:
+    replica = Replica(config, stopping)
+    try:
+        controller = Controller(replica.setup, replica.metrics)
+        _take_up_changed_models(replica, controller)
+        with ExitStack() as stack:
+            readers = {
+                n: stack.enter_context(closing(r)) for n, (r, _) in replica.readers().items()
+            }
+            for lease in replica.directories.values():
+                _await(lease, stopping)
+            for reader in readers.values():
+                _drain(reader, stopping)
+        if term := _lead(replica):
+            controller.settle(term, stopping)
+    finally:
+        replica.close(patience=0)
+
+
+def _take_up_changed_models(replica: Replica, controller: Controller) -> None:
+    """New weights must be active before the workers can score with them."""
+    for name, stream in replica.setup.streams.items():
+        with replica.database.read() as tx:
+            state = streams.get(tx, name)
+        if needs_reconciling(stream, state) and (term := _lead(replica)):
+            reconcile(term, stream, utc_now())
+            while controller.streams[name].apply(term):
+                pass
+
+
+def _drain(reader: Reader, stopping: Event) -> None:
+    worked_at = time.monotonic()
+    while not stopping.is_set():
+        try:
+            with suppress(Fenced):
+                if reader.step(until_idle=True):
+                    return
+            worked_at = time.monotonic()
+        except Unavailable:
+            if time.monotonic() - worked_at > OUTAGE_SECONDS:
+                raise
+            stopping.wait(1)
+
+
+def _lead(replica: Replica) -> Term | None:
+    if replica.lease.term() is None:
+        replica.lease.renew()
+        replica.scheduler.keep_renewed(replica.lease)
+    return _await(replica.lease, replica.stopping)
+
+
+def _await(lease: Lease, stopping: Event) -> Term | None:
+    """None if a stop is asked for first."""
+    deadline = time.monotonic() + _LEASE_LENGTHS * lease.length.total_seconds()
+    while not stopping.is_set():
+        if term := lease.term():
+            return term
+        if time.monotonic() > deadline:
+            raise Unavailable(f"a running replica holds the {lease.name} lease, and does this work")
+        stopping.wait(0.1)
+    return None

@@ -1,0 +1,58 @@
+"""Reading the config again on SIGHUP."""
+
+from pathlib import Path
+
+import structlog
+
+from monitor.config.root import Config, load_config
+from monitor.config.stream import StreamSettings
+from monitor.daemon.assembly import assemble
+from monitor.domain.errors import ConfigError
+from monitor.service.controller import Setup
+from monitor.service.enrolment import wanted_model
+from monitor.store import streams
+from monitor.store.database import Database
+
+RELOADABLE = ("notifiers", "retention")
+RELOADABLE_IN_STREAM = ("zoo", "model", "rules", "swap", "estimate", "sampling")
+
+log = structlog.get_logger()
+
+
+def reload(path: Path, running: Config, database: Database) -> Setup:
+    """A new setup whose active models load. Raises `MonitorError` and changes nothing."""
+    written = load_config(path)
+    if written.streams.keys() != running.streams.keys():
+        raise ConfigError("streams: adding or removing a stream needs a restart")
+    merged = {
+        name: StreamSettings.model_construct(
+            **{**dict(settings), **_keys(written.streams[name], RELOADABLE_IN_STREAM)}
+        )
+        for name, settings in running.streams.items()
+    }
+    config = running.model_copy(update={**_keys(written, RELOADABLE), "streams": merged})
+    setup = assemble(config, database)
+    try:
+        for name, stream in setup.streams.items():
+            with database.read() as tx:
+                state = streams.get(tx, name)
+            stream.scorers.get(wanted_model(stream, state))
+    except BaseException:
+        setup.close()
+        raise
+    if ignored := _differences(config, written):
+        log.warning("some changes need a restart", keys=ignored)
+    return setup
+
+
+def _keys(settings: Config | StreamSettings, names: tuple[str, ...]) -> dict[str, object]:
+    return {name: getattr(settings, name) for name in names}
+
+
+def _differences(applied: Config, written: Config) -> list[str]:
+    keys = [key for key, value in written if key != "streams" and value != getattr(applied, key)]
+    for name, stream in written.streams.items():
+        mine = applied.streams[name]
+        changed = (k for k in StreamSettings.model_fields if getattr(stream, k) != getattr(mine, k))
+        keys += [f"streams.{name}.{key}" for key in changed]
+    return keys

@@ -1,0 +1,110 @@
+"""What both ways of running have in common: the database, the leases and the workers."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from threading import Event
+from typing import Protocol
+
+import structlog
+
+from monitor.config.root import Config
+from monitor.config.sources import DirectorySourceSettings, SourceSettings
+from monitor.daemon.assembly import assemble
+from monitor.daemon.scheduler import Scheduler
+from monitor.domain.errors import ModelError, Unavailable
+from monitor.domain.records import labels_of
+from monitor.service.calibrator import calibrate_from_reference
+from monitor.service.enrolment import enrol, wanted_model
+from monitor.service.health import Health, Pulse
+from monitor.service.label_worker import LabelWorker
+from monitor.service.lease import CONTROLLER, Lease
+from monitor.service.ports import Source
+from monitor.service.stream import Stream, utc_now
+from monitor.service.worker import Worker
+from monitor.store import intake
+from monitor.store.migrate import open_database
+from monitor.stream.labels import read_labels
+from monitor.stream.sources import open_source
+from monitor.telemetry.metrics import Metrics
+
+log = structlog.get_logger()
+
+
+class Reader(Protocol):
+    def step(self, *, until_idle: bool = False) -> bool: ...
+
+    def close(self) -> None: ...
+
+
+class Replica:
+    def __init__(self, config: Config, stopping: Event) -> None:
+        self.stopping = stopping
+        self.metrics, self.health = Metrics(), Health(config.stall_timeout)
+        self.database = open_database(config.database.get_secret_value())
+        self.setup = assemble(config, self.database)
+        for stream in self.setup.streams.values():
+            self._prepare(stream)
+        self.scheduler = Scheduler(self.metrics, stopping)
+        self.lease = Lease(self.database, CONTROLLER, config.lease)
+        self.directories: dict[str, Lease] = {}
+
+    def readers(self) -> dict[str, tuple[Reader, Pulse]]:
+        """A worker for each stream, and one for each source of labels."""
+        readers: dict[str, tuple[Reader, Pulse]] = {}
+        for name, settings in self.setup.config.streams.items():
+            opening, pulse = self._opener(name, settings.source, name), self.health.watch(name)
+            current = partial(self._stream, name)
+            worker = Worker(self.database, current, opening, self.metrics, pulse, self.stopping)
+            readers[name] = (worker, pulse)
+            if settings.labels and settings.labels.source:
+                source = self._opener(labels_of(name), settings.labels.source, name)()
+                labeller = LabelWorker(
+                    self.database, name, settings, source, read_labels, self.metrics
+                )
+                readers[labels_of(name)] = (labeller, self.health.watch(labels_of(name)))
+        return readers
+
+    def close(self, patience: float) -> bool:
+        """Returns whether every job has ended."""
+        self.stopping.set()
+        ended = self.scheduler.stop(patience)
+        for lease in (self.lease, *self.directories.values()):
+            with suppress(Unavailable):
+                lease.release()
+        self.setup.close()
+        self.database.close()
+        return ended
+
+    def _stream(self, name: str) -> Stream:
+        return self.setup.streams[name]
+
+    def _prepare(self, stream: Stream) -> None:
+        state = enrol(self.database, stream, utc_now())
+        name = wanted_model(stream, state)
+        calibrate_from_reference(self.database, stream, name, utc_now())
+        with suppress(ModelError):  # the worker reports it, and waits
+            scorer = stream.scorers.get(name)
+            scorer.estimator  # noqa: B018 - a model that cannot have one is refused now
+
+    def _opener(self, name: str, source: SourceSettings, stream: str) -> Callable[[], Source]:
+        if isinstance(source, DirectorySourceSettings):
+            self._make_first_directory(name, source)
+            lease = Lease(self.database, f"directory {name}", self.setup.config.lease)
+            self.directories[name] = lease
+            lease.renew()
+            self.scheduler.keep_renewed(lease)
+
+        def owns() -> bool:
+            return self.directories[name].term() is not None
+
+        return partial(open_source, name, source, self.setup.config.streams[stream].records, owns)
+
+    def _make_first_directory(self, name: str, source: DirectorySourceSettings) -> None:
+        """Later on, a missing directory is an outage: a volume that is not mounted, perhaps."""
+        with self.database.read() as tx:
+            is_new = not intake.counts(tx, name).records
+        if is_new:
+            with suppress(OSError):
+                source.path.mkdir()
+                log.warning("created the source's directory", stream=name, path=str(source.path))
