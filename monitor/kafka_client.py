@@ -38,7 +38,7 @@ def connect(kind: Callable[..., Client], connection: KafkaConnection, **options:
     from kafka.errors import KafkaError
     from kafka.net.compat import KafkaNetClient
 
-    options = client_options(connection) | {"metrics_enabled": False} | options
+    options = client_options(connection) | options
     options["bootstrap_servers"] = _from_first_reachable(connection, options.get("ssl_context"))
     # A client that fails to bootstrap leaves its thread and sockets behind.
     networks = []
@@ -85,16 +85,16 @@ def _report_refused_logins(manager: Any) -> None:
     from kafka.errors import SaslAuthenticationFailedError, UnsupportedSaslMechanismError
 
     get_connection = manager.get_connection
-
-    def note(node: str, error: Exception) -> None:
-        if isinstance(error, SaslAuthenticationFailedError | UnsupportedSaslMechanismError):
-            manager._auth_failures[node] = error
+    attempts: list[Any] = []
 
     def watched(node: str, **options: Any) -> Any:
-        connection = get_connection(node, **options)
-        if not manager.bootstrapped:
-            connection.init_future.add_errback(note, node)
-        return connection
+        if manager.bootstrapped:
+            return get_connection(node, **options)
+        error = attempts.pop().init_future.exception if attempts else None
+        if isinstance(error, SaslAuthenticationFailedError | UnsupportedSaslMechanismError):
+            raise error
+        attempts.append(get_connection(node, **options))
+        return attempts[-1]
 
     manager.get_connection = watched
 

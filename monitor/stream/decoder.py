@@ -88,7 +88,7 @@ class _Reading:
             case Format.PROTOBUF:
                 return read_protobuf(data, settings)
             case Format.TEXT if settings.features:
-                tables.check_rows(max(data.count(b"\n"), data.count(b"\r")) - 1)
+                tables.check_rows(tables.count_lines(data) - 1)
                 return self._read_table(tables.from_csv(io.BytesIO(data), settings))
             case Format.TEXT:
                 problem = f"not {_KNOWN}; to read CSV, name its columns in records.features"
@@ -100,7 +100,7 @@ class _Reading:
     def _read_json(self, data: bytes) -> Content | None:
         settings, limit = self._settings, self._settings.max_decoded_size
         if settings.features and tables.is_json_lines(data[: tables.MAX_LINE], settings):
-            tables.check_rows(data.count(b"\n"))
+            tables.check_rows(tables.count_lines(data))
             return self._read_table(tables.from_json_lines(io.BytesIO(data), settings))
         if parts := requests.split_binary(data, limit):
             return self._read_document(*parts)
@@ -110,14 +110,14 @@ class _Reading:
         settings = self._settings
         if cloudevents.is_envelope(document):
             return self._read_event(document)
-        if _are_rows(document, settings):
+        if tables.are_rows(document, settings):
             return tables.read_whole(tables.from_objects(document, settings), settings)
         if not isinstance(document, dict):
             problem = "a JSON list should hold objects with the columns named in records.features"
             raise BadRecord(Cause.MALFORMED, problem)
         if requests.is_request(document):
             return requests.read_json_request(document, binary or memoryview(b""), settings)
-        if _are_rows(document.get("instances"), settings):
+        if tables.are_rows(document.get("instances"), settings):
             rows = tables.read_whole(tables.from_objects(document["instances"], settings), settings)
             given = {name: value for name, value in rows.fields.items() if value is not None}
             return Content(rows.batch, document | given)
@@ -162,10 +162,6 @@ class _Reading:
         """For formats in which half a file reads as a whole one, and would later count again."""
         if not self._settled:
             raise BadRecord(Cause.MALFORMED, "the file may still be being written")
-
-
-def _are_rows(value: Any, settings: DecodeSettings) -> bool:
-    return isinstance(value, list) and bool(value) and tables.is_row(value[0], settings)
 
 
 def _repeat_key(content: Content, record: Record, segment: str) -> str | None:

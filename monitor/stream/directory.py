@@ -17,7 +17,10 @@ PARTITION = 0
 POLL_BYTES = 8 << 20
 POLL_RECORDS = 256
 SCAN_EVERY_S = 0.2
-REST_PER_SCAN = 25  # a large directory is scanned less often, so that scans take 4% of a core
+# A large directory is scanned less often: 4% of a core goes to finding new files, and 1% to
+# finding those that were overwritten.
+REST_PER_SCAN = 25
+REST_PER_FULL_SCAN = 100
 
 log = structlog.get_logger()
 
@@ -90,12 +93,11 @@ class _Reader:
         self._postponed: set[FileKey] = set()
         self._forgotten: list[FileKey] = []
         self._unreadable: set[str] = set()
-        self._next_scan = 0.0
+        self._next_scan = self._next_full_scan = 0.0
         self._awaited: set[str] = set()
-        self.at_start = at_start or frozenset()
         self._scan()
         paths = frozenset(key.path for key in self._queue)
-        self.at_start = paths if at_start is None else at_start
+        self.at_start: frozenset[str] = paths if at_start is None else at_start
         self._awaited = set(paths & self.at_start)
 
     def poll(self, timeout: float) -> Fetched:
@@ -149,7 +151,8 @@ class _Reader:
 
     def _scan(self) -> None:
         began = time.monotonic()
-        listing = list_files(self._root)
+        full = began >= self._next_full_scan
+        listing = list_files(self._root, unchanged=() if full else self._delivered)
         self._forget(listing)
         unread = listing.files - self._delivered
         self._first_seen = {key: self._first_seen.get(key, began) for key in unread}
@@ -161,7 +164,11 @@ class _Reader:
             log.warning("cannot read", path=f"{self._root}/{path}", why=listing.unreadable[path])
         self._unreadable = set(listing.unreadable)
         now = time.monotonic()
-        self._next_scan = now + min(max(SCAN_EVERY_S, REST_PER_SCAN * (now - began)), 60)
+        self._next_scan = now + SCAN_EVERY_S
+        if full:
+            self._next_full_scan = now + REST_PER_FULL_SCAN * (now - began)
+        else:
+            self._next_scan += min(REST_PER_SCAN * (now - began), 60)
 
     def _forget(self, listing: Listing) -> None:
         gone = self._delivered - listing.files

@@ -1,5 +1,6 @@
 """Files named on the command line, streamed whatever their size."""
 
+import codecs
 import hashlib
 import os
 import unicodedata
@@ -20,11 +21,14 @@ from monitor.stream.decoder import ARRAY_FORMATS, Decoder
 from monitor.stream.folder import list_files, path_of
 from monitor.stream.formats import tables
 from monitor.stream.formats.content import Content, check_size, listing
+from monitor.stream.formats.documents import parse_json
 from monitor.stream.formats.recognition import Format, recognise
 from monitor.stream.splitting import split
 
 CHUNK_BYTES = 32 << 20
 REMEMBERED_REQUESTS = 1024
+
+_BLANK = codecs.BOM_UTF8 + b" \t\r\n"
 
 
 def read_files(
@@ -146,6 +150,10 @@ def _streamed(
         return tables.read_parts(tables.from_csv(file, settings), settings)
     if settings.features and kind is Format.JSON and tables.is_json_lines(head, settings):
         return tables.read_parts(tables.from_json_lines(file, settings), settings)
+    if settings.features and kind is Format.JSON and head.lstrip(_BLANK).startswith(b"["):
+        check_size("the file", size, settings.max_size)
+        rows = parse_json(file.read(size), settings.max_decoded_size)
+        return tables.read_parts(tables.from_objects(rows, settings), settings)
     return None
 
 

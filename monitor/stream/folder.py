@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -31,12 +32,15 @@ def is_litter(name: str) -> bool:
     return bool(_LITTER.fullmatch(name))
 
 
-def list_files(root: Path) -> Listing:
-    """The regular files under `root`. Raises `Unavailable` if `root` itself cannot be read."""
-    listing = Listing()
+def list_files(root: Path, unchanged: Iterable[FileKey] = ()) -> Listing:
+    """The regular files under `root`. Raises `Unavailable` if `root` itself cannot be read.
+
+    Of the files taken to be `unchanged`, only the presence is checked, which is much quicker.
+    """
+    listing, known = Listing(), {key.path: key for key in unchanged}
     try:
         visited = {_identity(root.stat())}
-        folders = _list_folder(root, "", listing)
+        folders = _list_folder(root, "", known, listing)
     except OSError as error:
         raise Unavailable(f"cannot read the directory {root}: {error.strerror}") from None
     while folders:
@@ -45,7 +49,7 @@ def list_files(root: Path) -> Listing:
             # Links can lead in a circle.
             if (identity := _identity((root / folder).stat())) not in visited:
                 visited.add(identity)
-                folders += _list_folder(root, folder + "/", listing)
+                folders += _list_folder(root, folder + "/", known, listing)
         except FileNotFoundError:
             continue
         except OSError as error:
@@ -91,14 +95,19 @@ def read_file(root: Path, key: FileKey, offset: int, max_size: int) -> Record | 
     return Record(position, time_of(key), value, fault=fault)
 
 
-def _list_folder(root: Path, prefix: str, listing: Listing) -> list[str]:
+def _list_folder(
+    root: Path, prefix: str, known: Mapping[str, FileKey], listing: Listing
+) -> list[str]:
     """Add a folder's files to the listing, and return its subfolders, links first."""
     folders = []
     with os.scandir(root / prefix) as entries:
         for entry in entries:
+            path = prefix + entry.name
+            if key := known.get(path):
+                listing.files.add(key)
+                continue
             if is_litter(entry.name):
                 continue
-            path = prefix + entry.name
             try:
                 if entry.is_file():
                     status = entry.stat()

@@ -12,7 +12,7 @@ from monitor.config.sources import KafkaSourceSettings
 from monitor.domain.errors import ConfigError, Unavailable
 from monitor.domain.records import Position, Record
 from monitor.kafka_client import explain
-from monitor.stream.kafka_consumer import ANSWER_TIMEOUT_MS, Consumer
+from monitor.stream.kafka_consumer import Consumer
 
 STALL_S = 30
 READ_THROUGH = 32  # unwanted records that are cheaper to read than to seek past
@@ -103,7 +103,7 @@ def _from(consumer: Consumer, partition: int, offsets: range, since: datetime | 
     if since is None:
         return offsets
     key, milliseconds = consumer.key(partition), max(int(1000 * since.timestamp()), 0)
-    found = consumer.client.offsets_for_times({key: milliseconds}, ANSWER_TIMEOUT_MS)[key]
+    found = consumer.client.offsets_for_times({key: milliseconds}, 1000 * STALL_S)[key]
     return range(found.offset if found else offsets.stop, offsets.stop)
 
 

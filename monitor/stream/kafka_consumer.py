@@ -27,6 +27,7 @@ class Consumer:
         self.client = connect(
             KafkaConsumer,
             settings,
+            metrics_enabled=False,
             enable_auto_commit=False,
             auto_offset_reset="none",  # or retention would overtake us unnoticed
             isolation_level="read_committed",

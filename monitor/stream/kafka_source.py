@@ -19,6 +19,7 @@ from monitor.stream.kafka_seat import Seat
 
 CHECK_EVERY_S = 1.0
 JOIN_WAIT_S = 2.0
+FETCH_TIMEOUT_MS = 120_000  # the largest record, on a slow link
 
 log = structlog.get_logger()
 
@@ -109,25 +110,28 @@ class _Member:
         self._ends: dict[int, int] = {}
         self._next_check = 0.0
 
-        with closing(Consumer(settings, max_size)) as scout:
-            partitions = scout.partitions()
-            if not ends_at_start:
-                ends_at_start.update(scout.ends(partitions))
-        # Taking a seat back causes no rebalance, so one for another set of partitions is no use.
-        self._seat = Seat(f"{group} {settings.topic} {len(partitions)}")
         session_ms = int(1000 * settings.session_timeout.total_seconds())
-        with ExitStack() as on_failure:
-            on_failure.callback(self._seat.close)
+        with ExitStack() as opened:
+            # A broker answers in order, so questions would wait behind a large fetch.
+            self._scout = opened.enter_context(closing(Consumer(settings, max_size)))
+            partitions = self._scout.partitions()
+            if not ends_at_start:
+                ends_at_start.update(self._scout.ends(partitions))
+            # Taking a seat back causes no rebalance, so it must be one for the same partitions.
+            seat = opened.enter_context(
+                closing(Seat(f"{group} {settings.topic} {len(partitions)}"))
+            )
             self._consumer = Consumer(
                 settings,
                 max_size,
+                request_timeout_ms=FETCH_TIMEOUT_MS,
                 group_id=group,
-                group_instance_id=self._seat.name,
+                group_instance_id=seat.name,
                 session_timeout_ms=session_ms,
                 heartbeat_interval_ms=min(session_ms // 4, 1000),
                 max_poll_interval_ms=int(1000 * settings.poll_timeout.total_seconds()),
             )
-            on_failure.pop_all()
+            self._opened = opened.pop_all()
         self._client = self._consumer.client
         self._listener = _Listener(self._client)
         self._client.subscribe([settings.topic], listener=self._listener)
@@ -167,14 +171,14 @@ class _Member:
                 self._client.commit_async(owned)
 
     def close(self, *, leave_group: bool) -> None:
-        with closing(self._seat):
+        with self._opened:
             self._consumer.close(leave_group=leave_group)
 
     def _check(self) -> bool:
         """Ask where the partitions end. A poll alone cannot tell a dead broker from a quiet one."""
         if time.monotonic() < self._next_check and not self._sought:
             return False
-        self._ends = self._consumer.ends(sorted(self._owned) or [0])
+        self._ends = self._scout.ends(sorted(self._owned) or [0])
         self._next_check = time.monotonic() + CHECK_EVERY_S
         for partition in [p for p, offset in self._next.items() if offset > self._ends[p]]:
             self.seek(partition, self._next[partition])
@@ -182,7 +186,7 @@ class _Member:
 
     def _apply_seeks(self) -> tuple[list[Gap], dict[int, Cursor]]:
         gaps, started = [], {}
-        beginnings = self._consumer.beginnings(list(self._sought)) if self._sought else {}
+        beginnings = self._scout.beginnings(list(self._sought)) if self._sought else {}
         for partition, beginning in beginnings.items():
             offset = self._sought.pop(partition)
             if offset is None and self._settings.start == "latest":

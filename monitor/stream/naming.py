@@ -58,11 +58,12 @@ def as_name(value: object) -> str | None:
     if value is None:
         return None
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    text = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.strip("\0 \t\r\n"))
-    if len(text) > MAX_LENGTH:
-        digest = hashlib.sha256(text.encode()).hexdigest()[:12]
-        text = f"{text[: MAX_LENGTH - 13]}…{digest}"
-    return text or None
+    text = text.strip("\0 \t\r\n")
+    name = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text[: MAX_LENGTH + 1])
+    if len(name) > MAX_LENGTH:
+        digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
+        name = f"{name[: MAX_LENGTH - 13]}…{digest}"
+    return name or None
 
 
 def as_path_part(name: str) -> str:

@@ -54,7 +54,8 @@ def decode_probed(data: bytes) -> Batch:
         _require(_is_name(version), "bad model version")
         tally = _tally(arrays)
     inputs = as_inputs(arrays["inputs"]) if "inputs" in arrays else np.empty(0, np.float32)
-    return Batch(inputs, probed=Probed(version, tally))
+    # Forwarded inputs are what the served model took, whatever layout other records have.
+    return Batch(inputs, layout="NCHW", probed=Probed(version, tally))
 
 
 def _tally(arrays: Mapping[str, NDArray[Any]]) -> Tally:

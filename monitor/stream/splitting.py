@@ -45,7 +45,7 @@ def _outgrows_a_record(data: bytes, kind: Format, settings: DecodeSettings) -> b
     """A file may be small, and still hold more than a record may decode to."""
     if kind is not Format.NPZ:
         is_table = kind is Format.TEXT or tables.is_json_lines(data[: tables.MAX_LINE], settings)
-        return bool(settings.features) and is_table and data.count(b"\n") > tables.MAX_ROWS
+        return bool(settings.features) and is_table and tables.count_lines(data) > tables.MAX_ROWS
     try:
         stored = ARRAY_FORMATS[kind](io.BytesIO(data), len(data), settings)
     except BadRecord:

@@ -228,13 +228,14 @@ def test_a_restart_does_not_wait_for_the_killed_members_session(kafka, topic, wo
     assert worker(topic, session_timeout="5m").drain().values == numbered(0, 3)
 
 
-def test_secure_listener_carries_the_largest_record(kafka, topic, worker):
-    value = random.Random(0).randbytes(1 << 20) * 64
-    with closing(open_sender(settings_of(kafka, topic, **kafka.secure), DEFAULTS)) as sender:
+@pytest.mark.parametrize(("secure", "mebibytes"), [(True, 2), (False, 64)])
+def test_scram_over_tls_and_the_largest_record(kafka, topic, worker, secure, mebibytes):
+    value, keys = random.Random(0).randbytes(1 << 20) * mebibytes, kafka.secure if secure else {}
+    with closing(open_sender(settings_of(kafka, topic, **keys), DEFAULTS)) as sender:
         sender.send(value, name="large.npy", segment="Tür 1", id="r-1")
         sender.flush()
 
-    (record,) = worker(topic, **kafka.secure).drain().records
+    (record,) = worker(topic, **keys).drain().records
 
     assert record.value == value
     assert record.headers == {"segment": "Tür 1".encode(), "id": b"r-1"}

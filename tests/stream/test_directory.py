@@ -23,6 +23,7 @@ DECODING = DecodeSettings(max_size=1024)
 def _scan_at_every_poll(monkeypatch):
     monkeypatch.setattr(directory, "SCAN_EVERY_S", 0)
     monkeypatch.setattr(directory, "REST_PER_SCAN", 0)
+    monkeypatch.setattr(directory, "REST_PER_FULL_SCAN", 0)
 
 
 @pytest.fixture
@@ -81,6 +82,21 @@ def test_a_restart_reads_only_new_and_changed_files(spool):
         (b"changed", 4),
     ]
     assert sorted(key.path for key in cursors[0].files) == ["changed", "kept", "older"]
+
+
+def test_quick_scans_find_new_and_removed_files_and_full_ones_overwritten(spool, monkeypatch):
+    monkeypatch.setattr(directory, "REST_PER_FULL_SCAN", 100)
+    put(spool, "overwritten")
+    put(spool, "removed")
+    reader = worker(spool).drain()
+    put(spool, "new")
+    put(spool, "overwritten", 2000)
+    (spool / "removed").unlink()
+
+    reader.run_until(lambda: len(reader.records) == 4)
+
+    assert reader.values[2:] == [b"new", b"overwritten"]
+    assert sorted(key.path for key in reader.cursors[0].files) == ["new", "overwritten"]
 
 
 def test_a_seek_forgets_what_was_delivered_since(spool):

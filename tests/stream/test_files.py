@@ -99,6 +99,12 @@ def test_tables_are_streamed_and_split(tmp_path, lines):
         )
 
 
+def test_a_json_list_may_hold_several_segments(tmp_path):
+    path = write(tmp_path / "rows.json", b'[{"x": 1, "site": "a"}, {"x": 2, "site": "b"}]')
+    decoding = DecodeSettings(features=["x"], segment={"field": "site"})
+    assert [batch.segment for _, batch in read_files([path], decoding)] == ["a", "b"]
+
+
 def test_folders_are_walked_in_sorted_order(tmp_path):
     for name in ("b.npy", "a/2.NPY", "a/1.npy"):
         write(tmp_path / name, npy(INPUTS[:1]))

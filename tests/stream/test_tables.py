@@ -23,6 +23,8 @@ SAME = {
     "thousands": 'amount,größe\n"1,234.5",3\n\N{MINUS SIGN}0.25,null\n',
     "typed": "Amount , Gro\u0308ße\n 1234.5 , 3\n\n-2.5e-1, n/a\n",
     "titles": "Export of May\n\namount,größe\n1234.5,3\n,\n# checked\n-0.25,,\n",
+    "sums": "name,amount,größe\ntotal,1234.5,3\nb,-0.25,\nTotal,1234.25,3\n",
+    "json lines, old mac": '{"amount": 1234.5, "größe": 3}\r{"amount": -0.25}\r',
     "joined files": "amount,größe\n1234.5,3\namount,größe\n-0.25,\n",
     "json lines": '\ufeff{"amount": 1234.5, "größe": 3}\r\n\r\n{"amount": "-0.25"}',
     "json list": '[{"amount": 1234.5, "größe": 3},\n{"amount": -0.25, "größe": null}]',

@@ -62,7 +62,6 @@ group.min.session.timeout.ms=1000
 message.max.bytes=70000000
 log.cleaner.dedupe.buffer.size=4194304
 log.retention.ms=-1
-num.network.threads=1
 num.io.threads=2
 background.threads=2
 """

@@ -3,6 +3,7 @@
 Headers are read first, so nothing is allocated until a declared size has been checked.
 """
 
+import io
 import math
 import shutil
 import tempfile
@@ -10,7 +11,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 from numpy.lib import format as npy
@@ -76,9 +77,15 @@ class StoredArray:
             for start in range(0, self.shape[0], rows):
                 count = min(rows, self.shape[0] - start)
                 self.file.seek(self.offset + start * row_size)
-                flat = np.frombuffer(self.file.read(count * row_size), self.dtype)
+                flat = self._read(count * row_size).view(self.dtype)
                 chunk = flat.reshape((count, *self.shape[1:]), order="F" if self.fortran else "C")
                 yield from_bfloat16(chunk) if self.bfloat16 else chunk
+
+    def _read(self, size: int) -> Array:
+        data = np.empty(size, np.uint8)
+        if cast(io.BufferedIOBase, self.file).readinto(data.data) != size:
+            raise ValueError("it ends too soon")
+        return data
 
     def _strided_chunks(self, rows: int) -> Iterator[Array]:
         """A Fortran array scatters each sample over the whole file, which may be compressed."""

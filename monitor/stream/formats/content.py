@@ -71,7 +71,7 @@ def checked_shape(shape: object) -> tuple[int, ...]:
         and len(shape) <= MAX_AXES
         and all(type(length) is int and 0 <= length < 1 << 48 for length in shape)
     ):
-        problem = f"the shape {brief(shape)} should be up to {MAX_AXES} lengths, none negative"
+        problem = f"the shape {brief(shape)} should be up to {MAX_AXES} integers, none negative"
         raise BadRecord(Cause.WRONG_SHAPE, problem)
     return tuple(shape)
 

@@ -11,6 +11,8 @@ from monitor.config.decoding import Feature
 from monitor.domain.errors import BadRecord, Cause
 from monitor.stream.formats.content import Array, brief
 
+MAX_NUMBER_LENGTH = 100  # past it a cell is not worth a closer look
+
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(
     ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?", "-"), math.nan
 )
@@ -75,6 +77,8 @@ def _number(cell: Any, decimal: str) -> float:
     if not isinstance(cell, str):
         return math.nan if cell is None else float(cell)
     text = cell.strip().replace("\N{MINUS SIGN}", "-")
+    if len(text) > MAX_NUMBER_LENGTH:
+        raise ValueError("too long")
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _GROUPED[decimal].fullmatch(text):

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,13 +24,21 @@ from monitor.stream.formats.content import (
     check_size,
     listing,
 )
-from monitor.stream.formats.features import decimal_mark, is_ambiguous, read_numbers, scaled
+from monitor.stream.formats.features import (
+    MAX_NUMBER_LENGTH,
+    decimal_mark,
+    is_ambiguous,
+    read_numbers,
+    scaled,
+)
 from monitor.stream.naming import field_name
 
 MAX_ROWS = 1_000_000  # of one record
 MAX_LINE = 1 << 20
 MAX_TITLE_LINES = 30
 BLOCK_CELLS = 1 << 16
+
+_TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 
 
 class Row(NamedTuple):
@@ -69,15 +78,19 @@ def from_csv(file: IO[bytes], settings: DecodeSettings) -> Table:
 
 def is_json_lines(head: bytes, settings: DecodeSettings) -> bool:
     """Whether the first line is a row by itself."""
-    line, newline, _ = head.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")
+    line = re.match(rb"\s*\{[^\r\n]*[\r\n]", head.removeprefix(codecs.BOM_UTF8))
     try:
-        return bool(newline) and is_row(from_json(line), settings)
+        return line is not None and is_row(from_json(line[0]), settings)
     except ValueError:
         return False
 
 
 def is_row(value: Any, settings: DecodeSettings) -> bool:
     return isinstance(value, dict) and any(name in value for name in settings.feature_names)
+
+
+def are_rows(value: Any, settings: DecodeSettings) -> bool:
+    return isinstance(value, list) and bool(value) and is_row(value[0], settings)
 
 
 def read_whole(table: Table, settings: DecodeSettings) -> Content:
@@ -114,6 +127,10 @@ def read_parts(table: Table, settings: DecodeSettings) -> Iterator[Content]:
             start = stop
     if empty:
         raise BadRecord(Cause.EMPTY, "the table has no rows")
+
+
+def count_lines(data: bytes) -> int:
+    return max(data.count(b"\n"), data.count(b"\r"))
 
 
 def check_rows(count: int) -> None:
@@ -173,6 +190,7 @@ def _csv_rows(lines: Iterator[str], header: Header, settings: DecodeSettings) ->
     needed = 1 + max(column for column in columns if column is not None)
     width = len(header.names)
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    totals: list[Row] = []  # a spreadsheet's closing sums, unless more rows follow
     try:
         for cells in reader:
             line = header.line + reader.line_num
@@ -182,7 +200,11 @@ def _csv_rows(lines: Iterator[str], header: Header, settings: DecodeSettings) ->
             if len(cells) < needed or any(cells[width:]):
                 problem = f"line {line} has {len(cells)} cells, but the header has {width}"
                 raise BadRecord(Cause.MALFORMED, problem)
-            yield Row(line, [None if column is None else cells[column] for column in columns])
+            yield from totals
+            row = Row(line, [None if column is None else cells[column] for column in columns])
+            totals = [row] if cells[0].lower() in _TOTALS else []
+            if not totals:
+                yield row
     except csv.Error as error:
         problem = f"line {header.line + reader.line_num}: {error}; check the quotes"
         raise BadRecord(Cause.MALFORMED, problem) from None
@@ -209,7 +231,7 @@ def _object_rows(
 
 
 def _infer_decimal(table: Table, block: list[Row], cells: list[Any]) -> str | None:
-    texts = [cell for cell in cells if isinstance(cell, str)]
+    texts = [cell for cell in cells if isinstance(cell, str) and len(cell) <= MAX_NUMBER_LENGTH]
     mark = decimal_mark(texts)
     if mark is None and is_ambiguous("\n".join(texts), table.doubtful_marks):
         cell = next(cell for cell in texts if is_ambiguous(cell, table.doubtful_marks))
