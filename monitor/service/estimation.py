@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from monitor.domain.moments import Floats
 from monitor.domain.records import Batch
 from monitor.drift.baseline import Baseline
-from monitor.drift.scores import score
-from monitor.service.judging import Judge, distance_of, soft_labels
+from monitor.service.familiarity import familiarity
+from monitor.service.judging import Judge, soft_labels
 from monitor.service.scorer import Scorer
 from monitor.service.showings import FEWEST_JUDGED, Inputs, measure
 from monitor.swap.accuracy import Estimate
@@ -23,13 +23,15 @@ def estimate_accuracy(scorer: Scorer, batches: Sequence[Batch]) -> Estimate | No
     if baseline is None or not baseline.labelled or len(inputs) < FEWEST_JUDGED:
         return None
     tally, predictions, _ = measure(scorer, inputs)
-    if predictions is None or score(tally.moments, scorer.metric).drift is None:
+    if predictions is None or (near := familiarity(tally.moments, baseline)) is None:
         return None
-    distance = distance_of(tally.moments, baseline)
-    judge = Judge(scorer.model, tally.moments.layout, distance, baseline, baseline)
+    judge = Judge(scorer.model, near, baseline, baseline)
     if (labels := soft_labels([judge], inputs.batches)) is None:
         return None
-    return labels.accuracy(predictions, usual_accuracy(baseline, labels.mix))
+    estimate = labels.accuracy(predictions, usual_accuracy(baseline, labels.mix))
+    # A temperature leaves confidence near accuracy, not at it. The reference shows how near.
+    correction = (baseline.accuracy or 0.0) / (baseline.confidence or 1.0)
+    return Estimate(*(min(correction * each, 1.0) for each in estimate))
 
 
 def usual_accuracy(baseline: Baseline | None, mix: Floats) -> float | None:

@@ -9,7 +9,6 @@ So the window is read twice:
    classes. The mix is estimated from the predictions, and the pass is repeated for that mix.
 """
 
-import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,11 +18,10 @@ import numpy as np
 import structlog
 
 from monitor.domain.errors import BadRecord, ModelError
-from monitor.domain.moments import Floats, Layout, Moments
+from monitor.domain.moments import Floats, Moments
 from monitor.domain.records import Batch
-from monitor.domain.signals import Metric
 from monitor.drift.baseline import Baseline
-from monitor.drift.scores import channel_scores
+from monitor.service.familiarity import Familiarity
 from monitor.service.ports import Model
 from monitor.swap.accuracy import SoftLabels
 from monitor.swap.soft_labels import (
@@ -47,10 +45,13 @@ class Judge:
     """A classifier whose opinion is asked."""
 
     model: Model
-    layout: Layout
-    distance: float  # of the inputs from its own data; see `distance_of`
+    familiarity: Familiarity
     baseline: Baseline | None
     lender: Baseline  # a labelled one: its own, or else another model's of the same classes
+
+    @property
+    def distance(self) -> float:
+        return self.familiarity.distance
 
     @cached_property
     def prior(self) -> Floats:
@@ -67,28 +68,13 @@ class Judge:
         log_probs = self.model.realign(batches, replace(expected, count=count))
         if not np.isfinite(log_probs.max(axis=1)).all():
             raise ModelError(f"model {self.model.name} gives NaN once its layers are realigned")
-        return probabilities(log_probs / self.lender.temperature)
+        offsets = self.baseline.class_offsets if self.baseline else 0.0
+        return probabilities(log_probs / self.lender.temperature + offsets)
 
     def _running_statistics(self) -> Moments:
-        channels = int(self.layout.widths.sum())
-        return Moments(
-            self.layout, np.ones(len(self.layout.layers)), np.zeros(channels), np.ones(channels)
-        )
-
-
-def distance_of(moments: Moments, baseline: Baseline | None) -> float:
-    """How far inputs are from a model's data, in standard deviations, whatever the stream's metric.
-
-    It is taken from the running statistics or from the baseline, whichever is nearer: a specialist
-    may have been calibrated on other data than it was trained on.
-    """
-    gaps = [(moments.mean, moments.var)]
-    if baseline is not None:
-        expected = baseline.anchor(baseline.expected(baseline.fit_mix(moments)))
-        mean = (moments.mean - expected.mean) / np.sqrt(expected.var)
-        gaps.append((mean, moments.var / expected.var))
-    layers = [moments.layout.per_layer(channel_scores(*gap, Metric.WASSERSTEIN)) for gap in gaps]
-    return math.sqrt(min(each[moments.count > 0].mean() for each in layers))
+        layout = self.familiarity.layout
+        ones = np.ones(layout.widths.sum())
+        return Moments(layout, np.ones(len(layout.layers)), 0 * ones, ones)
 
 
 def soft_labels(judges: Sequence[Judge], batches: Sequence[Batch]) -> SoftLabels | None:
@@ -96,16 +82,18 @@ def soft_labels(judges: Sequence[Judge], batches: Sequence[Batch]) -> SoftLabels
     opinions = _ask(dict.fromkeys(judges), batches)
     if not opinions:
         return None
-    nearest = opinions[min(opinions, key=lambda judge: judge.distance)]
-    opinions = {judge: probs for judge, probs in opinions.items() if concur(nearest, probs)}
-    mix = next(iter(opinions)).prior
-    opinions = {
-        judge: probabilities(np.log(p * mix / judge.prior)) for judge, p in opinions.items()
-    }
+    nearest = min(opinions, key=lambda judge: judge.distance)
+    judges = [judge for judge in opinions if concur(opinions[nearest], opinions[judge])]
+    mix = judges[0].prior
+    opinions = {j: probabilities(np.log(opinions[j] * mix / j.prior)) for j in judges}
     usual = _verdict(opinions, mix)
-    distance = statistics.fmean(judge.distance for judge in opinions)
-    belief = belief_in_change(list(opinions.values()), mix, distance)
-    changed = _read_changed(list(opinions), batches, mix) if belief else None
+
+    # A window of one class looks balanced once realigned, but its moments give it away.
+    fitted, trust = nearest.familiarity.mix, nearest.familiarity.trust
+    distance = statistics.fmean(judge.distance for judge in judges)
+    belief = max(belief_in_change(list(opinions.values()), mix, distance), trust)
+    start = mix if fitted is None else mix + trust * (fitted - mix)
+    changed = _read_changed(judges, batches, start) if belief else None
     return SoftLabels(usual, usual if changed is None else changed, belief)
 
 

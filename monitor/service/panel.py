@@ -1,5 +1,6 @@
 """Guarded selection's evidence: a few of the zoo's models judge all the others' predictions."""
 
+import math
 from collections.abc import Sequence
 
 from monitor.domain.errors import ModelError
@@ -37,7 +38,7 @@ def _convene(
     def promise(showing: Showing) -> float:
         accuracy = showing.candidate.accuracy
         known = (active.candidate.accuracy or 0.0) if accuracy is None else accuracy
-        return known - showing.distance
+        return known - showing.familiarity.distance if showing.familiarity else -math.inf
 
     trusted = [each for each in rivals if each.labelled or not each.candidate.excluded]
     ordered = [active, *sorted(trusted, key=promise, reverse=True)]
@@ -49,8 +50,8 @@ def _convene(
     lender = next((each for each in baselines if each and each.labelled), None)
     judges = []
     for (showing, scorer), own in zip(seated, baselines, strict=True):
-        if showing.layout and (skill := own if own and own.labelled else lender):
-            judges.append(Judge(scorer.model, showing.layout, showing.distance, own, skill))
+        if showing.familiarity and (skill := own if own and own.labelled else lender):
+            judges.append(Judge(scorer.model, showing.familiarity, own, skill))
     return judges
 
 

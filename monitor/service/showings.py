@@ -1,6 +1,5 @@
 """One model's pass over the inputs of a selection, reduced to what outlives the model."""
 
-import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +10,10 @@ import structlog
 
 from monitor.domain.decisions import Candidate
 from monitor.domain.errors import BadRecord, Cause, ModelError
-from monitor.domain.moments import Integers, Layout, Tally
+from monitor.domain.moments import Integers, Tally
 from monitor.domain.records import NO_SEGMENT, Batch
 from monitor.domain.signals import Signal
-from monitor.service.judging import distance_of
+from monitor.service.familiarity import Familiarity, familiarity
 from monitor.service.scorer import Scorer, Scorers
 from monitor.swap.eligibility import Profile
 
@@ -66,10 +65,9 @@ class Inputs:
 class Showing:
     candidate: Candidate
     profile: Profile
-    layout: Layout | None = None
+    familiarity: Familiarity | None = None
     predictions: Integers | None = None  # of the judged rows; None unless it is a classifier
     labelled: bool = False  # whether its baseline is
-    distance: float = math.inf
 
     @property
     def name(self) -> str:
@@ -107,10 +105,9 @@ def show(scorers: Scorers, name: str, inputs: Inputs) -> Showing:
             frozen=scorer.model.frozen,
             calibrated=baseline is not None,
         ),
-        tally.moments.layout,
+        familiarity(tally.moments, baseline),
         None if predictions is None else predictions[inputs.judged_rows],
         labelled=baseline is not None and baseline.labelled,
-        distance=math.inf if scores.drift is None else distance_of(tally.moments, baseline),
     )
 
 

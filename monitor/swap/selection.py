@@ -1,5 +1,6 @@
 """Whether to swap, and to which model, once every candidate has been scored."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -60,7 +61,7 @@ def by_drift(active: str, candidates: Iterable[Candidate], policy: SelectionPoli
             f"{rivals[0].name} has {gain:.0%} less drift than {active} "
             f"({drift:.3g} against {current.drift:.3g})"
         )
-        if gain >= policy.min_gain:
+        if gain >= policy.min_gain or math.isclose(gain, policy.min_gain):
             return decide(Outcome.SWAP, finding, rivals[0].name)
         finding += f", and a swap needs {policy.min_gain:.0%}"
 
@@ -117,6 +118,8 @@ def _looks_known_good(model: Candidate) -> bool:
 
 def _doubt(rival: Candidate, current: Candidate, gain: Gain, policy: SelectionPolicy) -> str | None:
     """Why the gain does not justify a swap, or None if it does."""
+    if not all(map(math.isfinite, gain)):
+        return f"{rival.name}'s accuracy could not be estimated"
     if gain.value <= 0:
         return "no eligible candidate does better"
     claim = f"the best candidate, {rival.name}, would gain {_points(gain.value)}"

@@ -7,7 +7,7 @@ import numpy as np
 from monitor.domain.moments import Floats
 
 _ROUNDS = 40
-_SKEW = 0.2  # the class mixes that are expected are as skewed as Dirichlet(0.2)
+_SKEW = 0.2
 _LEAST = 1e-7  # no class is ruled out altogether
 
 
@@ -34,11 +34,21 @@ def under_own_mix(probs: Floats, prior: Floats) -> Floats:
     This is the EM of Saerens et al. (2002), except that a sample learns the mix from the others
     alone: with more classes than samples, each would otherwise confirm its own guess.
     """
-    pseudo_counts = _SKEW * prior / (prior @ prior)
     likelihood, labels = probs / prior, probs
     for _ in range(_ROUNDS):
-        labels = _normalised(likelihood * (pseudo_counts + labels.sum(axis=0) - labels))
+        others = labels.sum(axis=0) - labels
+        labels = _normalised(likelihood * (_concentration(labels, others, prior) * prior + others))
     return labels
+
+
+def _concentration(labels: Floats, others: Floats, prior: Floats) -> float:
+    """The weight of a Dirichlet around `prior` whose samples share a class as often as these do.
+
+    It is never more than that of Dirichlet(0.2), the skew that windows are allowed.
+    """
+    pairs = len(labels) * (len(labels) - 1)
+    excess = np.einsum("nk,nk->k", labels, others) @ (1 / prior) / pairs - 1
+    return float(min(_SKEW / (prior @ prior), (len(prior) - 1) / max(excess, _LEAST)))
 
 
 def rescaled(probs: Floats, mix: Floats) -> Floats:
