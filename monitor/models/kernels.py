@@ -10,9 +10,8 @@ import math
 import torch
 from torch import Tensor
 
-_CACHED_VALUES = 1 << 18
-_SLICE_VALUES = 1 << 21
-_LONGEST_SUM = 256
+_CACHED_VALUES = 1 << 18  # for each thread
+_LONGEST_SUM = 512
 _LONGEST_NORM = 1 << 16
 
 
@@ -25,7 +24,7 @@ def sample_moments(x: Tensor) -> tuple[Tensor, Tensor]:
         return mean, torch.zeros_like(mean)
     # Any one of a channel's values is near enough to its mean to prevent cancellation.
     pivots = x[:, :, positions // 3, None].to(torch.promote_types(x.dtype, torch.float32))
-    step = max(1, _CACHED_VALUES // (channels * positions)) if x.is_cpu else samples
+    step = _fitting(channels * positions) if x.is_cpu else samples
     sums, squares = [], []
     for piece, pivot in zip(x.split(step), pivots.split(step), strict=True):
         centred = piece - pivot
@@ -56,7 +55,7 @@ def _channels_last_moments(values: Tensor) -> tuple[Tensor, Tensor]:
     depth = _largest_divisor(count, _LONGEST_SUM)
     if depth < 16:
         return sample_moments(values.T[None])
-    width = channels * _largest_divisor(count // depth, _SLICE_VALUES // (depth * channels))
+    width = channels * _largest_divisor(count // depth, _fitting(depth * channels))
     # Without float32 running buffers, bfloat16 input would give bfloat16 moments.
     buffers = torch.zeros(width, dtype=torch.float32), torch.zeros(width, dtype=torch.float32)
     slices = values.view(-1, depth, width)
@@ -68,7 +67,7 @@ def _channels_last_moments(values: Tensor) -> tuple[Tensor, Tensor]:
 def _channels_first_moments(x: Tensor) -> tuple[Tensor, Tensor]:
     _, channels, positions = x.shape
     sums, norms = [], []
-    for piece in x.split(max(1, _SLICE_VALUES // 2 // (channels * positions))):
+    for piece in x.split(_fitting(channels * positions)):
         sums.append(piece.sum(dim=2))
         norms.append(torch.linalg.vector_norm(piece, dim=2))
     return _from_sums(torch.cat(sums), torch.cat(norms).square_(), positions)
@@ -79,9 +78,14 @@ def _from_sums(sums: Tensor, squares: Tensor, count: int) -> tuple[Tensor, Tenso
     return mean, squares.double().div_(count).addcmul_(mean, mean, value=-1).clamp_(min=0)
 
 
+def _fitting(values: int) -> int:
+    """How many pieces of this size fit the cache, or 1 if none does."""
+    return max(1, _CACHED_VALUES * torch.get_num_threads() // values)
+
+
 def _flatten_positions(x: Tensor) -> Tensor:
     return x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
 
 
 def _largest_divisor(number: int, limit: int) -> int:
-    return next(each for each in range(max(1, min(number, limit)), 0, -1) if number % each == 0)
+    return next(each for each in range(min(number, limit), 0, -1) if number % each == 0)

@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from monitor.domain.moments import Floats
 from monitor.models.kernels import sample_moments
 
 
@@ -14,28 +16,31 @@ def truncated_moments(x: Tensor, rank_ratio: float) -> tuple[Tensor, Tensor]:
     rank = max(1, math.floor(rank_ratio * full_rank))
     if rank >= full_rank:
         return sample_moments(x)
-    means, variances = zip(*(_truncate(sample.flatten(1), rank) for sample in x), strict=True)
-    return torch.stack(means), torch.stack(variances)
+    # numpy, on the host: unlike torch it computes only half of a symmetric product.
+    matrices = (sample.flatten(1).cpu().double().numpy() for sample in x)
+    moments = np.array([_truncate(matrix, rank) for matrix in matrices])
+    mean, var = torch.from_numpy(moments).to(x.device).unbind(dim=1)
+    return mean, var
 
 
-def _truncate(matrix: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+def _truncate(matrix: Floats, rank: int) -> tuple[Floats, Floats]:
     """Work from the smaller Gram matrix, and never build the reconstruction.
 
     A Gram matrix squares the condition number, so nothing less than float64 will do.
     """
-    matrix = matrix.double()
     channels, positions = matrix.shape
     wide = channels <= positions
-    gram = matrix @ matrix.T if wide else matrix.T @ matrix
-    # eigh may raise on NaN or swallow it. This is 0, or NaN to carry the fault into the result.
-    fault = gram.trace() * 0
-    energy, basis = torch.linalg.eigh(gram.nan_to_num(0, 0, 0))
+    with np.errstate(all="ignore"):
+        gram = matrix @ matrix.T if wide else matrix.T @ matrix
+    if not np.isfinite(gram.diagonal()).all():  # eigh would raise, or hide it
+        return np.full(channels, np.nan), np.full(channels, np.nan)
+    energy, basis = np.linalg.eigh(gram)
     energy, basis = energy[-rank:], basis[:, -rank:]
     if wide:
-        mean = basis @ (matrix.mean(dim=1) @ basis)
-        squares = basis.square() @ energy
+        mean = basis @ (matrix.mean(axis=1) @ basis)
+        squares = basis**2 @ energy
     else:
         loadings = matrix @ basis
-        mean = loadings @ basis.mean(dim=0)
-        squares = loadings.square().sum(dim=1)
-    return mean + fault, (squares / positions - mean.square()).clamp(min=0)
+        mean = loadings @ basis.mean(axis=0)
+        squares = np.einsum("ck,ck->c", loadings, loadings)
+    return mean, np.maximum(squares / positions - mean**2, 0)

@@ -56,3 +56,12 @@ def test_truncation_does_not_swallow_a_non_finite_value(value):
     x[1, 0, 0, 0] = value
     mean, _ = truncated_moments(x, 0.5)
     assert mean.isfinite().all(dim=1).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("value", [0.1, 0.7, 1.9])
+def test_flat_frames_do_not_make_sums_drift(layout, value):
+    x = torch.full((16, 8, 112, 112), value).to(memory_format=layout)
+    mean, var = pooled(*group_moments(x, centred=True))
+    assert mean.tolist() == pytest.approx([value] * 8, rel=2e-5)
+    assert var.max() < 2e-5 * value**2
