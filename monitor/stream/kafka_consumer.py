@@ -81,6 +81,11 @@ class Consumer:
         now = datetime.now(UTC)
         return [self._record(message, now) for message in messages]
 
+    def go_on_joining(self, timeout: float) -> None:
+        """The client forgets a join that new partitions caused, if it outlasts one poll."""
+        self.client._coordinator.request_rejoin()
+        self.fetch(timeout)
+
     def close(self, *, leave_group: bool = False) -> None:
         if leave_group:
             # A static member otherwise keeps its partitions until its session times out.

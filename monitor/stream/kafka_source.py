@@ -131,10 +131,13 @@ class _Member:
                 heartbeat_interval_ms=min(session_ms // 4, 1000),
                 max_poll_interval_ms=int(1000 * settings.poll_timeout.total_seconds()),
             )
+            opened.callback(self._consumer.close)
+            self._client = self._consumer.client
+            self._listener = _Listener(self._client)
+            self._client.subscribe([settings.topic], listener=self._listener)
+            # A leader that has not yet heard of the partitions would share out none.
+            self._consumer.partitions()
             self._opened = opened.pop_all()
-        self._client = self._consumer.client
-        self._listener = _Listener(self._client)
-        self._client.subscribe([settings.topic], listener=self._listener)
 
     def poll(self, timeout: float, announced: frozenset[int]) -> Fetched:
         checked = self._check()
@@ -229,7 +232,7 @@ class _Member:
             # The client throws away a join that ends between two polls, and starts another.
             deadline = time.monotonic() + JOIN_WAIT_S
             while self._listener.joining and time.monotonic() < deadline:
-                self._consumer.fetch(0.1)
+                self._consumer.go_on_joining(0.1)
         except (OffsetOutOfRangeError, LogTruncationError):
             for partition, offset in list(self._next.items()):
                 self.seek(partition, offset)

@@ -207,6 +207,20 @@ def test_two_members_share_partitions_and_hand_them_back(kafka, worker):
     assert second.values[1:] == [b"later", b"later"]
 
 
+def test_an_added_partition_is_read_from_its_beginning(kafka, topic, worker):
+    reader = worker(topic, start="latest").drain()
+    with kafka.admin() as admin:
+        admin.create_partitions({topic: 2})
+    wait_until(lambda: "2 partitions" in check_source(settings_of(kafka, topic)), "the partition")
+    produce(kafka, topic, [b"added"], partition=1)
+
+    # These polls are too short for a join to fit in one.
+    wait_until(lambda: reader.step(timeout=0.001) and 1 in reader.owned, "the rebalance")
+    reader.run_until(lambda: reader.records)
+
+    assert reader.values == [b"added"]
+
+
 def _join_and_hang(settings, joined):
     Worker(open_source(settings.topic, settings, DEFAULTS, lambda: True)).drain()
     joined.set()

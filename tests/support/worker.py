@@ -17,8 +17,8 @@ class Worker:
     def values(self):
         return [record.value for record in self.records]
 
-    def step(self):
-        fetched = self.source.poll(0.05)
+    def step(self, timeout=0.05):
+        fetched = self.source.poll(timeout)
         self.owned = self.owned - fetched.revoked | fetched.assigned
         for partition in fetched.assigned:
             self.source.seek(partition, self.cursors.get(partition, Cursor()))
