@@ -1,7 +1,7 @@
 # From the repository's root: docker build -f deploy/docker/Dockerfile -t drift-monitor:0.1.0 .
 FROM python:3.11-slim-bookworm AS build
 
-ARG EXTRAS=apprise,postgres,protobuf
+ARG EXTRAS=apprise,postgres
 # An index of CPU-only PyTorch builds saves the gigabytes that the CUDA libraries take.
 ARG TORCH_INDEX_URL=
 

@@ -1,8 +1,4 @@
-"""Follow a stream's published swaps from your own Python server.
-
-with Follower("cameras", "swap.json", from_zoo("zoo/zoo.yaml"), initial=day) as follower:
-    logits = follower.current.module(inputs)
-"""
+"""Follow a stream's published swaps from your own Python server. See docs/serving.md."""
 
 from monitor.domain.decisions import Activation
 from monitor.follower.follower import Follower, Served

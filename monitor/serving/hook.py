@@ -21,7 +21,7 @@ class HookTarget(BaseTarget):
 
     def apply(self, activation: Activation) -> None:
         body = json.dumps(self._described(activation)).encode()
-        # A failed swap's generation may be used again, for another model.
+        # The version too, since a new database counts generations from the start.
         call_id = f"{activation.stream}:{activation.generation}:{activation.version[:12]}"
         self._hook.request("POST", body=body, headers=webhook_headers(call_id, body, self._secret))
 
