@@ -37,7 +37,7 @@ def method_costs(networks: Mapping[str, nn.Module], inputs: np.ndarray) -> dict[
             members = [networks[f"{perturbation}-{at}"] for at in range(size)]
             timed[methods.ensemble_name(size, perturbation)] = partial(methods.ensemble, members)
     x = to_tensor(inputs[: methods.CHUNK])
-    return relative_costs({name: partial(method, x) for name, method in timed.items()}, rounds=11)
+    return relative_costs({name: partial(method, x) for name, method in timed.items()}, rounds=41)
 
 
 def resnet18(seed: int = 0, sngp: bool = False, drop_rate: float = 0.0) -> nn.Module:

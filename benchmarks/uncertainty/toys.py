@@ -25,7 +25,7 @@ from monitor.uncertainty import (
     predict_mc_dropout,
     train_ensemble,
 )
-from monitor.uncertainty.gaussian_process import draw_logits
+from monitor.uncertainty.gaussian_process import draw_log_probs
 
 SIZES = (64, 2048)
 STEPS = 400
@@ -80,7 +80,7 @@ def fit_sngp(x: Tensor, y: Tensor) -> Predict:
     @torch.no_grad()
     def predict(new: Tensor) -> Uncertainty:
         _, mean, variance = network(new)
-        return decompose_classes(draw_logits(mean, variance).softmax(2))
+        return decompose_classes(draw_log_probs(mean, variance).exp())
 
     return predict
 

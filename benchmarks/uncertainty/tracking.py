@@ -17,7 +17,8 @@ from monitor.drift.scores import score
 
 WINDOW = 256
 TRIALS = 200
-UNSEEN_SHARE = 0.25
+UNSEEN_IN_WINDOW = 64
+SKEW = 0.2
 LABEL_FREE = ("drift", "confidence", "entropy", "epistemic", "aleatoric", "disagreement")
 LABELLED = ("nll", "brier", "ece")
 
@@ -47,24 +48,33 @@ def track_accuracy(monitors: Mapping[str, Monitor], windows: Sequence[Images]) -
 def notice_unseen(
     monitors: Mapping[str, Monitor], seen: Images, unseen: Mapping[str, Images]
 ) -> None:
-    """AUROC between clean windows and windows with a share of unseen classes."""
+    """AUROC of windows with a share of unseen classes, as the seen ones' mix is even or skewed."""
     rows: dict[str, dict[str, str]] = {name: {} for name in LABEL_FREE}
-    strangers = round(UNSEEN_SHARE * WINDOW)
     for source, images in unseen.items():
         for method, monitor in monitors.items():
-            rng = np.random.default_rng(0)
             both = monitor(np.concatenate([seen.inputs, images.inputs]))
-            clean, mixed = [], []
-            for _ in range(TRIALS):
-                old = rng.choice(len(seen), 2 * WINDOW - strangers, replace=False)
-                new = len(seen) + rng.choice(len(images), strangers, replace=False)
-                clean.append(_signals(both[old[:WINDOW]]))
-                mixed.append(_signals(both[np.concatenate([old[WINDOW:], new])]))
+            even, skewed = (_window_aurocs(both, seen.labels, skew) for skew in (None, SKEW))
             for name in LABEL_FREE:
-                sign = -1 if name == "confidence" else 1
-                pair = (np.array([sign * each[name] for each in side]) for side in (clean, mixed))
-                rows[name][f"{method}, {source}"] = f"{separation(*pair)[0]:.2f}"
-    print_table("AUROC of windows", rows)
+                rows[name][f"{method}, {source}"] = f"{even[name]:.2f} / {skewed[name]:.2f}"
+    print_table("AUROC of windows, even / skewed", rows)
+
+
+def _window_aurocs(both: Measurement, labels: np.ndarray, skew: float | None) -> dict[str, float]:
+    """`both` holds the seen samples, which have `labels`, and then the unseen."""
+    rng = np.random.default_rng(0)
+    seen_rows, unseen_rows = Images(np.arange(len(labels)), labels), range(len(labels), len(both))
+
+    def window(strangers: int) -> dict[str, float]:
+        old = seen_rows.draw(WINDOW - strangers, rng, skew).inputs
+        new = rng.choice(unseen_rows, strangers, replace=False)
+        signals = _signals(both[np.concatenate([old, new])])
+        return signals | {"confidence": -signals["confidence"]}
+
+    sides = [[window(strangers) for _ in range(TRIALS)] for strangers in (0, UNSEEN_IN_WINDOW)]
+    return {
+        name: separation(*(np.array([each[name] for each in side]) for side in sides))[0]
+        for name in LABEL_FREE
+    }
 
 
 def _labelled_signals(measurement: Measurement, window: Images) -> dict[str, float]:

@@ -18,7 +18,7 @@ from monitor.domain.errors import ModelError
 from monitor.domain.moments import Floats
 from monitor.domain.signals import Signal
 from monitor.uncertainty.decomposition import Uncertainty, decompose_classes, entropy
-from monitor.uncertainty.gaussian_process import draw_logits
+from monitor.uncertainty.gaussian_process import draw_log_probs
 
 log = structlog.get_logger()
 
@@ -194,8 +194,8 @@ def _gaussian_process_values(raw: object) -> dict[str, Floats]:
     mean, variance = _part(raw, "logit_mean"), _part(raw, "logit_variance")
     if mean is None or variance is None or mean.ndim != 2:
         return {}
-    draws = draw_logits(_finite(mean), _finite(variance))
-    return uncertainty_values(decompose_classes(draws.softmax(2)))
+    draws = draw_log_probs(_finite(mean).float(), _finite(variance).float())
+    return uncertainty_values(decompose_classes(draws.exp()))
 
 
 def _part(raw: object, *names: str) -> Tensor | None:

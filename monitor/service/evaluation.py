@@ -44,10 +44,12 @@ class Evaluation:
         self._totals: dict[float, dict[str, Total]] = {each: {} for each in temperatures}
         self.skipped = 0  # samples whose output was not finite
 
-    def add(self, batches: Sequence[Batch]) -> None:
+    def add(self, batch: Batch) -> None:
         """Raises `BadRecord`, or `ModelError` if the model is not a classifier."""
-        labels = np.concatenate([_labels_of(batch) for batch in batches])
-        for measurement in self._scorer.measure(batches):
+        if (labels := batch.labels) is None:
+            fix = "save `labels` beside `inputs` in an .npz file, or use a folder for each class"
+            raise BadRecord(Cause.BAD_LABELS, f"there are no labels to evaluate against; {fix}")
+        for measurement in self._scorer.measure([batch]):
             if measurement.log_probs is None:
                 raise ModelError(
                     f"model {self._scorer.model.name} gives no class probabilities to evaluate; if"
@@ -83,10 +85,3 @@ class Evaluation:
             for name, value in label_values(scaled, labels[known], self._scorer.model.name).items():
                 total = Total(len(value), value.sum(axis=0))
                 totals[name] = totals[name] + total if name in totals else total
-
-
-def _labels_of(batch: Batch) -> Integers:
-    if batch.labels is None:
-        fix = "save `inputs` and `labels` together, in an .npz or safetensors file"
-        raise BadRecord(Cause.BAD_LABELS, f"there are no labels to evaluate against; {fix}")
-    return batch.labels

@@ -62,8 +62,8 @@ class GaussianProcessHead(nn.Module):
             if self.training:
                 return mean
             variance = ((phi @ self.covariance) * phi).sum(2).T.clamp(min=0).expand_as(mean)
-            expected = draw_logits(mean, variance).log_softmax(2).logsumexp(0) - math.log(DRAWS)
-            return GaussianLogits(expected, mean, variance)
+            expected = draw_log_probs(mean, variance).logsumexp(0) - math.log(DRAWS)
+            return GaussianLogits(expected.contiguous(), mean, variance)
 
     def random_features(self, features: Tensor) -> Tensor:
         angles = functional.linear(features.to(self.phase.dtype), self.projection, self.phase)
@@ -111,9 +111,12 @@ def fit_covariance(model: nn.Module, batches: Iterable[Tensor]) -> None:
         heads[0].fit(map(features_of, batches))
 
 
-def draw_logits(mean: Tensor, variance: Tensor) -> Tensor:
-    """`DRAWS` logits for each sample, stacked on a new first axis. The same at every call."""
-    return mean + variance.sqrt() * _noise(mean.shape[1]).to(mean)[:, None]
+def draw_log_probs(mean: Tensor, variance: Tensor) -> Tensor:
+    """`(DRAWS, samples, classes)` predictions from Gaussian logits. The same at every call."""
+    # With the samples last, the arithmetic vectorises even when the classes are few.
+    noise = _noise(mean.shape[1]).to(mean)[:, :, None]
+    logits = mean.T.contiguous() + variance.T.contiguous().sqrt() * noise
+    return logits.log_softmax(1).transpose(1, 2)
 
 
 @lru_cache(maxsize=8)
