@@ -37,8 +37,7 @@ def track_accuracy(monitors: Mapping[str, Monitor], windows: Sequence[Images]) -
             rows[name][method] = f"{spearmanr(values, 1 - accuracy).statistic:+.2f}"
             axes[name].scatter(values, accuracy, s=10, label=method)
             axes[name].set_xlabel(name)
-    for name in ("drift", "epistemic", "disagreement"):
-        axes[name].set_xscale("log")
+    axes["drift"].set_xscale("log")
     axes["drift"].legend()
     figure.supylabel("accuracy of the window")
     print_table("Correlation with error", rows)

@@ -8,7 +8,17 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from monitor.cli import actions, calibrating, checking, queries, running, scoring, sending, starting
+from monitor.cli import (
+    actions,
+    calibrating,
+    checking,
+    evaluate,
+    queries,
+    running,
+    scoring,
+    sending,
+    starting,
+)
 from monitor.domain.errors import MonitorError, UsageError
 from monitor.telemetry.logs import configure_logs
 
@@ -23,7 +33,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Set up": [starting.init, checking.check, calibrating.calibrate, starting.demo],
     "Run": [running.run, sending.send, sending.label, sending.notify_test, running.backup],
-    "Work on files": [scoring.score, scoring.rank],
+    "Work on files": [scoring.score, scoring.rank, evaluate.evaluate],
     "Look": [
         queries.status,
         queries.history,
