@@ -24,6 +24,7 @@ MAX_PASS_SAMPLES = 1024
 MAX_SAMPLE_VALUES = 1 << 25  # a 4K frame fits
 _VALUES_PER_TOKEN = 256  # an id becomes a whole embedding
 _LARGEST_NORMALISED = 50
+_KNOWN_SHAPES = 1024
 
 log = structlog.get_logger()
 
@@ -40,10 +41,21 @@ class Feeder:
             isinstance(module, nn.Embedding | nn.EmbeddingBag) for module in network.modules()
         )
         self._warned = False
+        self._batch_sizes: dict[tuple[object, ...], int] = {}
 
     def batch_size(self, batch: Batch, values: int = PASS_VALUES) -> int:
         """How many samples like the batch's first make one pass. Raises `BadRecord`."""
-        return _samples_per_pass(next(self._pieces(batch[:1])), values) if len(batch) else 1
+        if not len(batch):
+            return 1
+        first = np.asarray(batch.inputs[0])
+        # Remembered, since finding out costs as much as preprocessing a record of one image.
+        resized = first.dtype == np.uint8 and first.ndim == 3 and self._preprocess.fixes_size
+        key = (None if resized else first.shape, first.dtype, batch.layout, values)
+        if (size := self._batch_sizes.get(key)) is None:
+            size = _samples_per_pass(next(self._pieces(batch[:1])), values)
+            if len(self._batch_sizes) < _KNOWN_SHAPES:
+                self._batch_sizes[key] = size
+        return size
 
     def passes(self, batches: Sequence[Batch], values: int = PASS_VALUES) -> Iterator[Tensor]:
         """Yield the samples in order, neighbours of one shape together. Raises `BadRecord`.

@@ -32,6 +32,13 @@ class Preprocessor:
         self._mean = np.array(settings.mean, dtype=np.float32)
         self._std = np.array(settings.std, dtype=np.float32)
 
+    @property
+    def fixes_size(self) -> bool:
+        """Whether every image is known to come out the same size."""
+        settings = self._settings
+        squashes = isinstance(settings.resize, tuple)
+        return bool(squashes or settings.crop or settings.letterbox or settings.timm)
+
     def __call__(self, pixels: Pixels) -> Inputs:
         """Raises `BadRecord`."""
         if pixels.ndim != 4:

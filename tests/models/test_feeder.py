@@ -132,3 +132,12 @@ def test_raw_pixels_as_floats_get_one_warning():
         assert logs == []
         layer_scores(model, PIXELS * 1.0, PIXELS * 1.0)
     assert ["0-255" in entry["event"] for entry in logs] == [True]
+
+
+@pytest.mark.parametrize("preprocess", [{}, {"resize": 64}, {"resize": 256, "crop": 224}])
+def test_a_batch_of_batch_size_is_exactly_one_pass(preprocess):
+    feeder = Feeder("net", ModelEntry(preprocess=preprocess), nets.cnn(), Path())
+    for sample in (picture(100, 100), picture(100, 300), noise(3, 100, 100)):
+        size = feeder.batch_size(Batch(sample[None]))
+        passes = feeder.passes([Batch(np.stack([sample] * (size + 1)))])
+        assert [len(x) for x in passes] == [size, 1]

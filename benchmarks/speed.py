@@ -1,0 +1,260 @@
+"""What monitoring costs, as ratios between contenders that take turns within one run.
+
+    python -m benchmarks.speed [--peer-python PYTHON] [--only GROUP...]
+
+To add rows, write a function from a `Rig` to `Row`s and list it in `GROUPS`.
+"""
+
+import argparse
+import copy
+import math
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from torch import nn
+
+from monitor.config.drift import ComputeSettings, DriftSettings
+from monitor.config.manifest import Manifest
+from monitor.domain.records import Batch
+from monitor.domain.signals import Metric
+from monitor.drift.scores import score
+from monitor.models.model import LoadedModel
+from monitor.models.truncation import truncated_moments
+from monitor.models.zoo import Zoo
+from monitor.probe import attach
+
+MODELS = {"ResNet-18": "resnet18.a1_in1k", "ResNet-50": "resnet50.a1_in1k"}
+BATCH = 16
+TRUNCATED_BATCH = 2
+RANK_RATIO = 0.5
+
+Contender = Callable[[], float]
+"""Does its work once, and returns the seconds that it took."""
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    value: float
+    at_most: float | None = None
+    at_least: float | None = None
+    form: str = "{:.2f}×"
+
+    @property
+    def target(self) -> str:
+        if self.at_most is not None:
+            return f"at most {self.form.format(self.at_most)}"
+        return "" if self.at_least is None else f"at least {self.form.format(self.at_least)}"
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least or -math.inf) <= self.value <= (self.at_most or math.inf)
+
+    def __str__(self) -> str:
+        return self.form.format(self.value) + ("" if self.met else " (missed)")
+
+
+class Rig:
+    """One pretrained network, its inputs, and the means to time contenders against each other."""
+
+    def __init__(self, name: str, options: argparse.Namespace) -> None:
+        self.name = name
+        self.options = options
+        self.args = {"model_name": f"hf-hub:timm/{name}", "pretrained": True}
+        # Noise at two scales, since a truncation's cost depends on the spectrum.
+        generator = torch.Generator().manual_seed(0)
+        coarse = torch.randn(BATCH, 3, 14, 14, generator=generator)
+        fine = torch.randn(BATCH, 3, 224, 224, generator=generator)
+        self.images = nn.functional.interpolate(coarse, size=224, mode="bicubic") + 0.2 * fine
+
+    @cached_property
+    def network(self) -> nn.Module:
+        """As timm builds it: contiguous and float32."""
+        return timm.create_model(**self.args).eval()
+
+    def served(self, layout: torch.memory_format) -> nn.Module:
+        return copy.deepcopy(self.network).to(memory_format=layout)
+
+    def model(self, rank_ratio: float = 1.0, **compute: object) -> LoadedModel:
+        manifest = Manifest(models={"net": {"factory": "timm:create_model", "args": self.args}})
+        drift = DriftSettings(rank_ratio=rank_ratio)
+        return Zoo(manifest, drift, ComputeSettings(**compute)).load("net")
+
+    def timed(self, work: Callable[[], object]) -> Contender:
+        clock = getattr(time, self.options.clock)
+
+        def contender() -> float:
+            with torch.inference_mode():
+                start = clock()
+                work()
+                return clock() - start
+
+        return contender
+
+    def race(self, baseline: Contender, *others: Contender, rounds: int = 0) -> list[float]:
+        """The median, over rounds, of each other contender's time divided by the baseline's.
+
+        One round warms up. The order is reversed every round, so that no one always goes first.
+        """
+        contenders = list(enumerate([baseline, *others]))
+        ratios = []
+        for _ in range(1 + (rounds or self.options.rounds)):
+            seconds = {index: contender() for index, contender in contenders}
+            ratios.append([seconds[1 + index] / seconds[0] for index in range(len(others))])
+            contenders.reverse()
+        return [statistics.median(column[1:]) for column in zip(*ratios, strict=True)]
+
+
+def drift_of(model: LoadedModel, images: torch.Tensor) -> list[float]:
+    """All that a worker does between a decoded record and its layers' scores."""
+    moments = model.measure([Batch(images.numpy())]).tally().moments
+    return list(score(moments, Metric.WASSERSTEIN).layers.values())
+
+
+def scoring(rig: Rig) -> Iterator[Row]:
+    def scorer(**compute: object) -> Contender:
+        model = rig.model(**compute)
+        return rig.timed(lambda: drift_of(model, rig.images))
+
+    entries = [("Scoring in float32, against a plain eager forward pass", 0.9, scorer())]
+    if torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        entries.append(("Scoring in bfloat16", 0.55, scorer(precision="bfloat16")))
+    peer = rig.options.peer_python and start_peer(rig)
+    if peer:
+        entries.append(("Alibi Detect's MMD on embeddings", None, lambda: ask_peer(peer)))
+    ratios = rig.race(rig.timed(lambda: rig.network(rig.images)), *(run for *_, run in entries))
+    if peer:
+        peer.communicate()
+    for (title, target, _), ratio in zip(entries, ratios, strict=True):
+        yield Row(title, ratio, at_most=target)
+
+
+def start_peer(rig: Rig) -> subprocess.Popen:
+    script = Path(__file__).with_name("speed_peer.py")
+    # -P keeps the script's folder off the path, where it would shadow the peer's imports.
+    command = [rig.options.peer_python, "-P", script, rig.name, str(BATCH), rig.options.clock]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def ask_peer(peer: subprocess.Popen) -> float:
+    print(file=peer.stdin, flush=True)
+    return float(peer.stdout.readline() or sys.exit("the peer stopped; its error is above"))
+
+
+def probe(rig: Rig) -> Iterator[Row]:
+    layouts = {"contiguous": torch.contiguous_format, "channels-last": torch.channels_last}
+    for title, layout in layouts.items():
+        ratio = probe_ratio(rig, layout)
+        yield Row(f"A served model with the probe, against without: {title}", ratio, at_most=1.07)
+
+
+def probe_ratio(rig: Rig, layout: torch.memory_format) -> float:
+    bare, probed = rig.served(layout), rig.served(layout)
+    images = rig.images.to(memory_format=layout)
+    with attach(probed, lambda record, segment: None) as attached:
+        # Flushing charges every batch with the probe's own thread and a whole record.
+        with_probe = rig.timed(lambda: (probed(images), attached.flush()))
+        (ratio,) = rig.race(rig.timed(lambda: bare(images)), with_probe)
+    if attached.dropped:
+        sys.exit(f"the probe dropped samples: {attached.dropped}")
+    return ratio
+
+
+def truncation(rig: Rig) -> Iterator[Row]:
+    images, model = rig.images[:TRUNCATED_BATCH], rig.model(RANK_RATIO)
+    network = rig.served(torch.channels_last)
+    inputs = layer_inputs(network, images).values()
+    (alone,) = rig.race(
+        rig.timed(lambda: [truncated_moments(x, RANK_RATIO) for x in inputs]),
+        rig.timed(lambda: [moments_by_svd(x) for x in inputs]),
+    )
+    yield Row("Truncation's speed, against `torch.linalg.svd` in float32", alone, at_least=1.7)
+    (whole,) = rig.race(
+        rig.timed(lambda: drift_of(model, images)),
+        rig.timed(lambda: drift_by_svd(network, images)),
+        rounds=3,
+    )
+    yield Row("The same, with the forward pass on both sides", whole)
+    exact = np.array(drift_by_svd(network.double(), images.double()))
+    error = np.abs(drift_of(model, images) / exact - 1).max()
+    yield Row("Truncation's worst layer, against float64", error, at_most=1e-4, form="{:.0e}")
+
+
+@torch.no_grad()
+def layer_inputs(network: nn.Module, images: torch.Tensor) -> dict[nn.Module, torch.Tensor]:
+    inputs = {}
+    handles = [
+        layer.register_forward_pre_hook(lambda layer, args: inputs.update({layer: args[0]}))
+        for layer in network.modules()
+        if isinstance(layer, nn.BatchNorm2d)
+    ]
+    network(images)
+    for handle in handles:
+        handle.remove()
+    return inputs
+
+
+def moments_by_svd(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    left, values, right = torch.linalg.svd(x.flatten(2), full_matrices=False)
+    rank = max(1, int(RANK_RATIO * values.shape[1]))
+    kept = (left[..., :rank] * values[:, None, :rank]) @ right[:, :rank]
+    mean = kept.mean(dim=(0, 2))
+    return mean, (kept - mean[:, None]).square().mean(dim=(0, 2))
+
+
+def drift_by_svd(network: nn.Module, images: torch.Tensor) -> list[float]:
+    scores = []
+    for layer, x in layer_inputs(network, images).items():
+        mean, var = moments_by_svd(x)
+        sigma = (layer.running_var + layer.eps).sqrt()
+        m, s = (mean - layer.running_mean) / sigma, (var + layer.eps).sqrt() / sigma
+        scores.append(float((m**2 + (s - 1) ** 2).mean()))
+    return scores
+
+
+GROUPS: dict[str, Callable[[Rig], Iterator[Row]]] = {
+    "scoring": scoring,
+    "probe": probe,
+    "truncation": truncation,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--peer-python", help="a Python with alibi-detect, torch and timm")
+    parser.add_argument(
+        "--clock",
+        choices=["perf_counter", "process_time"],
+        default="perf_counter",
+        help="on a busy machine, take process_time and set OMP_NUM_THREADS=1",
+    )
+    options = parser.parse_args()
+
+    table: dict[str, list[Row]] = {}
+    for title in options.models:
+        rig = Rig(MODELS[title], options)
+        for row in (row for group in options.only for row in GROUPS[group](rig)):
+            print(f"{title}: {row.title}: {row}", file=sys.stderr)
+            table.setdefault(row.title, []).append(row)
+
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {options.clock}\n")
+    print("| | Target |", " | ".join(options.models), "|")
+    print("|---" * (2 + len(options.models)) + "|")
+    for title, rows in table.items():
+        print("|", " | ".join([title, rows[0].target, *map(str, rows)]), "|")
+
+
+if __name__ == "__main__":
+    main()
