@@ -1,7 +1,7 @@
 """A sequential test that keeps to a false-alarm budget.
 
-Evidence is a CUSUM (Page, 1954) of `log(0.05 / p) / 2`, so windows under p = 0.05 add to it and
-the others take from it. On clean data `exp(step)` has mean 0.45. While that mean is at most 1, the
+Evidence is a CUSUM (Page, 1954) of `¾ · log(0.05 / p)`, so windows under p = 0.05 add to it and
+the others take from it. On clean data `exp(step)` has mean 0.42. While that mean is at most 1, the
 evidence takes on average at least `exp(limit)` windows to reach `limit`, however they are split
 among segments. So the budget holds even if small p-values come twice as often as they should.
 """
@@ -17,9 +17,10 @@ DEFAULT_MIN_EFFECT = 0.3
 """In standard deviations of single samples, along the direction of the shift."""
 
 _NEUTRAL_P = 0.05
+_TRUST = 0.75
 _CONCLUSIVE_P = 1e-50
 _LARGEST_STEP = 0.6  # of the limit
-_HOLD = 4.0  # what about four clean windows take away
+_HOLD = 7.0  # what about four clean windows take away
 _LOWEST_LIMIT = 2.0
 
 
@@ -74,7 +75,7 @@ def accumulate(
     >>> accumulate(0.0, p_value=0.4, effect_size=0.0, min_effect=0.3, limit=15.0)
     0.0
     >>> accumulate(9.0, p_value=1e-9, effect_size=2.0, min_effect=0.3, limit=15.0)
-    19.0
+    22.0
     """
     trivial = effect_size is not None and effect_size < min_effect
     step = _step(1.0 if trivial else p_value, limit)
@@ -89,4 +90,4 @@ def _step(p_value: float, limit: float) -> float:
     if p_value <= _CONCLUSIVE_P:
         return limit
     # The far tail of a p-value is extrapolated, so one window is seldom trusted alone.
-    return min(math.log(_NEUTRAL_P / p_value) / 2, _LARGEST_STEP * limit)
+    return min(_TRUST * math.log(_NEUTRAL_P / p_value), _LARGEST_STEP * limit)

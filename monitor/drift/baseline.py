@@ -20,7 +20,7 @@ from monitor.drift.profile import Profiler
 from monitor.drift.reference import layers_of
 from monitor.drift.scores import known, score
 from monitor.drift.serialising import flatten, rebuild
-from monitor.drift.shift import Finding, ShiftTest, judge
+from monitor.drift.shift import Finding, ShiftTest, combine
 from monitor.drift.signal_shift import SignalTest
 from monitor.drift.tabular import Spread
 
@@ -102,8 +102,11 @@ class Baseline:
     def prepare(self, measurement: Measurement) -> Measurement:
         """Anchor every layer, and add the per-sample values that `assess` does best with."""
         with np.errstate(all="ignore"):
-            profiles = self.profiler.of(self.sample_features.of(*self._watched(measurement)))
-        return self.anchor(measurement).with_values({self._value_name: profiles})
+            # Rounded as the reference was, or a channel that never varies would seem to move.
+            watched = (each.astype(np.float32) for each in self._watched(measurement))
+            profiles = self.profiler.of(self.sample_features.of(*watched))
+            values = {key: test.residuals(profiles) for key, test in self._keyed_tests.items()}
+        return self.anchor(measurement).with_values(values)
 
     def anchor(self, measured: _Measured) -> _Measured:
         """Standardise, by the reference, the layers that have no running statistics."""
@@ -171,12 +174,13 @@ class Baseline:
         return score(Moments(seen.layout, seen.count, mean, var), self.metric)
 
     def _finding(self, tally: Tally) -> Finding:
-        total = tally.totals.get(self._value_name)
-        if total is not None and total.count == tally.samples:
-            tests, mean = self.profile_tests, total.mean
+        keyed, totals = self._keyed_tests, tally.totals
+        if all(key in totals and totals[key].count == tally.samples for key in keyed):
+            means = [(test, totals[key].mean) for key, test in keyed.items()]
         else:
-            tests, mean = self.pooled_tests, self.pooled_features.of(*self._watched(tally.moments))
-        finding = judge(tests.values(), mean, tally.samples)
+            pooled = self.pooled_features.of(*self._watched(tally.moments))
+            means = [(test, test.residuals(pooled)) for test in self.pooled_tests.values()]
+        finding = combine([test.judge(mean, tally.samples) for test, mean in means])
         # A scene that fills several windows repeats its p-value, which is then no new evidence.
         repeats = min(1 + (self.frames - 1) / tally.samples, _MOST_REPEATS)
         if repeats > 1.5 and finding.p_value > _ONE_SCENE_P**repeats:
@@ -205,9 +209,10 @@ class Baseline:
         return Layout(tuple(replace(layer, anchored=True) for layer in layers))
 
     @cached_property
-    def _value_name(self) -> str:
-        """Unique to this baseline, so that a window begun under another one is not misread."""
-        return f"_profile_{hashlib.sha256(self.sample_features.centre.tobytes()).hexdigest()[:8]}"
+    def _keyed_tests(self) -> dict[str, ShiftTest]:
+        """By per-sample value. Another baseline has other names, so its tallies are not misread."""
+        digest = hashlib.sha256(self.sample_features.centre.tobytes()).hexdigest()[:8]
+        return {f"_{name}_{digest}": test for name, test in self.profile_tests.items()}
 
 
 def _usable(tally: Tally) -> bool:

@@ -95,6 +95,12 @@ def _baseline(sums: _Sums, metric: Metric) -> Baseline:
     width = sample_rows.shape[1]
     early = np.flatnonzero(np.arange(width) % len(channels) < EARLY_CHANNELS)
     views = {"fine": View(early, ridge=0.01), "coarse": View(np.arange(width), ridge=1.0)}
+    # Pooled mean squares are heavy-tailed, so the means are also tested without them.
+    pooled_views = {
+        "fine": View(early, ridge=0.1),
+        "coarse": View(np.arange(width), ridge=10.0),
+        "means": View(early[: len(early) // 2], ridge=0.1),
+    }
     resampler = Resampler(rows.classes, find_scenes(sample_rows, rows.classes))
     profiler, profiles = Profiler.fit(sample_rows, early, resampler.scenes)
     columns = np.concatenate([channels, channels + len(mixture.reference.mean)])
@@ -108,10 +114,12 @@ def _baseline(sums: _Sums, metric: Metric) -> Baseline:
             pooled_rows, rows.classes, mixture.components[:, columns] / pooled.scale
         ),
         pooled_features=pooled,
-        pooled_tests=_shift_tests(pooled_rows, views, resampler),
+        pooled_tests=_shift_tests(pooled_rows, pooled_views, resampler, bounded=False),
         sample_features=by_sample,
         profiler=profiler,
-        profile_tests=_shift_tests(profiles, views | profiler.views(width), resampler),
+        profile_tests=_shift_tests(
+            profiles, views | profiler.views(width), resampler, bounded=True
+        ),
         signal_tests=_signal_tests(rows, len(mixture.mix), resampler),
         skill=sums.labels.finish(),
         tabular=sums.tabular,
@@ -119,9 +127,9 @@ def _baseline(sums: _Sums, metric: Metric) -> Baseline:
 
 
 def _shift_tests(
-    features: Floats, views: dict[str, View], resampler: Resampler
+    features: Floats, views: dict[str, View], resampler: Resampler, bounded: bool
 ) -> dict[str, ShiftTest]:
-    return {name: ShiftTest.fit(features, view, resampler) for name, view in views.items()}
+    return {name: ShiftTest.fit(features, view, resampler, bounded) for name, view in views.items()}
 
 
 def _signal_tests(rows: Rows, class_count: int, resampler: Resampler) -> dict[str, SignalTest]:

@@ -4,8 +4,11 @@ import numpy as np
 
 from monitor.domain.moments import Floats, Integers
 
+TYPICAL_WINDOW = 512
+"""The window size for which a skewed mix is weighed against sampling noise."""
+
 _SKEW = 0.2
-_TYPICAL_WINDOW = 512
+_FEW_SAMPLES = 30
 
 
 def concentration(shares: Floats) -> float:
@@ -17,9 +20,21 @@ def concentration(shares: Floats) -> float:
     return _SKEW / float(shares @ shares)
 
 
-def skew_weight(shares: Floats) -> float:
-    """How much more a skewed mix moves a typical window along a class direction than chance."""
-    return _TYPICAL_WINDOW / (1 + concentration(shares))
+def skewed_mixes(sizes: Integers, count: int, rng: np.random.Generator) -> Floats:
+    """Draw mixes for classes with these numbers of samples, none of them 0.
+
+    Classes of few samples rise and fall as one, and share out their part among themselves. That is
+    the same Dirichlet if all sizes are equal. If they are not, as when an ImageNet model labels a
+    camera's frames, it keeps one stray sample from standing for a whole window.
+    """
+    few = sizes < _FEW_SAMPLES
+    weights = concentration(sizes / sizes.sum()) * sizes / sizes.sum()
+    mixes = rng.dirichlet(weights, count)
+    if few.any():
+        shares = sizes[few] / sizes[few].sum()
+        within = rng.dirichlet(concentration(shares) * shares, count)
+        mixes[:, few] = mixes[:, few].sum(axis=1, keepdims=True) * within
+    return mixes
 
 
 def class_means(values: Floats, classes: Integers, count: int) -> Floats:
@@ -32,11 +47,10 @@ def class_means(values: Floats, classes: Integers, count: int) -> Floats:
     return means
 
 
-def covariances(features: Floats, classes: Integers) -> tuple[Floats, Floats]:
-    """The covariance of all rows, and that of their class means."""
+def covariances(features: Floats, classes: Integers, weights: Floats) -> tuple[Floats, Floats]:
+    """The covariance of all rows, and that of their class means under these weights."""
     centred = features - features.mean(axis=0)
-    shares = np.bincount(classes) / len(classes)
-    means = class_means(centred, classes, len(shares)) * np.sqrt(shares)[:, None]
+    means = class_means(centred, classes, len(weights)) * np.sqrt(weights)[:, None]
     return centred.T @ centred / len(centred), means.T @ means
 
 

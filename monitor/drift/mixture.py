@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.domain.moments import Floats, Integers, Measurement, Moments
-from monitor.drift.classes import covariances, inverse_root, skew_weight
+from monitor.drift.classes import TYPICAL_WINDOW, concentration, covariances, inverse_root
 
 _COMPONENTS = 64
 _MOST_SUMS = 2**26  # float32 values
@@ -49,7 +49,7 @@ class MixFit:
     @classmethod
     def fit(cls, features: Floats, classes: Integers, components: Floats) -> "MixFit":
         """`components` are the mixture's, in the units of `features`."""
-        total, between = covariances(features, classes)
+        total, between = covariances(features, classes, np.bincount(classes) / len(classes))
         # A class of one sample shows no spread, so the total stands in for part of it.
         shown = 1 - len(np.unique(classes)) / len(classes)
         whitening = inverse_root(total - shown * between, _RIDGE + len(total) / len(classes))
@@ -68,7 +68,7 @@ def nearest_mix(offsets: Floats, target: Floats, prior: Floats) -> Floats:
     A weak pull towards the prior settles what the target leaves open. Newton's method runs on the
     dual problem, which has one unknown per column however many classes there are.
     """
-    pull = 1 / skew_weight(prior)
+    pull = (1 + concentration(prior)) / TYPICAL_WINDOW
     # The last column asks, with a large weight, that the mix sum to 1.
     design, target = np.column_stack([offsets, np.full(len(prior), 1e3)]), np.append(target, 1e3)
 

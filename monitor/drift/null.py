@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from monitor.domain.moments import Floats, Integers
-from monitor.drift.classes import class_means, concentration
+from monitor.drift.classes import class_means, skewed_mixes
 from monitor.drift.scenes import Scenes
 
 SMALLEST_P = 1e-300
@@ -34,11 +34,17 @@ class Null:
     tail: Floats  # (sizes,): past the last level, the further distance that divides p by e
     lasting: float  # the distance that a clean segment's endless window all but never exceeds
 
-    def p_value(self, distance: float, samples: int) -> float:
-        """The tail is exponential, so heavier than the Gaussian one that means tend to."""
+    def p_value(self, distance: float, samples: int, bounded: bool = True) -> float:
+        """The tail is exponential, so heavier than the Gaussian one that means tend to.
+
+        Unless each sample's part is `bounded`, one odd sample can make any distance, and the tail
+        is a power law.
+        """
         quantiles, tail = self._at(samples)
         inside = np.interp(distance, [0, *quantiles], np.log([1, *_LEVELS]))
-        beyond = max(distance - quantiles[-1], 0) / tail
+        last = quantiles[-1]
+        beyond = max(distance - last, 0)
+        beyond = (beyond if bounded else last * math.log1p(beyond / last)) / tail
         return max(math.exp(inside - beyond), SMALLEST_P)
 
     def effect(self, distance: float, samples: int) -> float:
@@ -65,8 +71,10 @@ class Resampler:
         self.scenes = scenes
         self.classes = np.unique(classes, return_inverse=True)[1]
         self._sizes = np.bincount(self.classes)
-        shares = self._sizes / len(classes)
-        self._mixes = rng.dirichlet(concentration(shares) * shares, _TRIALS)
+        self._mixes = skewed_mixes(self._sizes, _TRIALS, rng)
+        self.shares = self._sizes / len(classes)
+        # How much of each class's offset a skewed mix adds to a window's variance.
+        self.skew = self._mixes.var(axis=0) / np.maximum(1 - self.shares, 1e-9)
         self._doubts = rng.standard_normal(_TRIALS)
         self._picker = _Picker(self.classes, scenes, self._mixes, rng)
         self._largest = round(_MOST_DRAWS * scenes.lengths.mean())

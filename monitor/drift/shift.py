@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.domain.moments import Floats, Integers
-from monitor.drift.classes import covariances, inverse_root, skew_weight
+from monitor.drift.classes import TYPICAL_WINDOW, covariances, inverse_root
 from monitor.drift.null import Null, Resampler
 
 _FOLDS = 5
 _NOTABLE = 0.05
+_LONGEST = 0.995, 1.25  # a bounded test cuts at this quantile of clean lengths, times this
 
 
 class View(NamedTuple):
@@ -34,45 +35,70 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ShiftTest:
+    """A bounded test cuts each sample's whitened length, so that no one frame can raise an alarm.
+
+    It must be given samples one by one. An unbounded test is linear, and may be given their mean.
+    """
+
     columns: Integers
     centre: Floats
     whitening: Floats
+    longest: float  # infinite if unbounded
+    offset: Floats  # the mean that cutting leaves clean samples with
     null: Null
 
     @classmethod
-    def fit(cls, features: Floats, view: View, resampler: Resampler) -> "ShiftTest":
+    def fit(cls, features: Floats, view: View, resampler: Resampler, bounded: bool) -> "ShiftTest":
         """`features` are a row per sample, each column of about unit variance."""
         features, classes = features[:, view.columns], resampler.classes
-        width, weight = features.shape[1], skew_weight(np.bincount(classes) / len(classes))
-        ridge = view.ridge + 0.1 * width * resampler.scenes.frames / len(features)
+        ridge = view.ridge + 0.1 * len(view.columns) * resampler.scenes.frames / len(features)
 
-        def whitening(rows: Floats, labels: Integers) -> Floats:
-            total, between = covariances(rows, labels)
-            return inverse_root(total + weight * between, ridge)
+        def fit_whitening(rows: Floats, labels: Integers) -> Floats:
+            total, skew = covariances(rows, labels, resampler.skew)
+            return inverse_root(total + TYPICAL_WINDOW * skew, ridge)
 
         # A whitening flatters the samples it was fitted on, so the null comes from others.
         residuals = np.empty_like(features)
         folds = resampler.scenes.folds(_FOLDS)
         for fold in np.unique(folds):
             held, seen = folds == fold, features[folds != fold]
-            residuals[held] = (features[held] - seen.mean(axis=0)) @ whitening(seen, classes[~held])
+            whitening = fit_whitening(seen, classes[~held])
+            residuals[held] = (features[held] - seen.mean(axis=0)) @ whitening
+        lengths = np.linalg.norm(residuals, axis=1)
+        level, margin = _LONGEST
+        longest = max(margin * float(np.quantile(lengths, level)), 1.0) if bounded else math.inf
+        cut = _cut(residuals, longest)
+        whitening = fit_whitening(features, classes)
+        between = covariances(features, classes, resampler.shares)[1]
         return cls(
             view.columns,
             features.mean(axis=0),
-            whitening(features, classes).astype(np.float32),
-            resampler.null(residuals, class_spread=min(classes.max(), width) / weight),
+            whitening.astype(np.float32),
+            longest,
+            (cut - residuals).mean(axis=0),
+            resampler.null(cut, class_spread=float(np.sum(between @ whitening * whitening))),
         )
 
-    def judge(self, mean: Floats, samples: int) -> Finding:
-        distance = math.hypot(*(mean[self.columns] - self.centre) @ self.whitening)
-        distance = min(distance, 1e100)  # its square must stay finite
-        return Finding(self.null.p_value(distance, samples), self.null.effect(distance, samples))
+    def residuals(self, features: Floats) -> Floats:
+        whitened = (features[..., self.columns] - self.centre) @ self.whitening
+        return _cut(whitened, self.longest) - self.offset
+
+    def judge(self, mean_residual: Floats, samples: int) -> Finding:
+        distance = min(math.hypot(*mean_residual), 1e100)  # its square must stay finite
+        p_value = self.null.p_value(distance, samples, bounded=math.isfinite(self.longest))
+        return Finding(p_value, self.null.effect(distance, samples))
 
 
-def judge(tests: Collection[ShiftTest], mean: Floats, samples: int) -> Finding:
+def _cut(rows: Floats, longest: float) -> Floats:
+    if math.isinf(longest):
+        return rows
+    lengths: Floats = np.linalg.norm(rows, axis=-1, keepdims=True)
+    return rows / np.maximum(lengths / longest, 1)
+
+
+def combine(findings: Collection[Finding]) -> Finding:
     """The smallest p-value, with Šidák's correction, and the largest effect that is notable."""
-    findings = [test.judge(mean, samples) for test in tests]
     smallest = min(finding.p_value for finding in findings)
-    p_value = -math.expm1(len(tests) * math.log1p(-smallest)) if smallest < 1 else 1.0
+    p_value = -math.expm1(len(findings) * math.log1p(-smallest)) if smallest < 1 else 1.0
     notable = (finding.effect for finding in findings if finding.p_value < _NOTABLE)
     return Finding(p_value, max(notable, default=0.0))
