@@ -58,3 +58,11 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'monitor.db'}"
     return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def site(tmp_path):
+    from tests.support.site import Site  # slow to import, and most tests do without it
+
+    with Site(tmp_path) as site:
+        yield site

@@ -3,7 +3,12 @@
 from typing import Any
 
 from kafka import KafkaProducer
-from kafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
+from kafka.errors import (
+    KafkaError,
+    KafkaTimeoutError,
+    MessageSizeTooLargeError,
+    RecordListTooLargeError,
+)
 
 from monitor.config.decoding import DecodeSettings, Origin
 from monitor.config.sources import KafkaSourceSettings
@@ -49,8 +54,11 @@ class KafkaSender:
         key = id if decoding.id == "key" else segment
         try:
             sent = self._producer.send(topic, value, _encode(key) if key else None, headers)
-        except KafkaError:
+        except KafkaTimeoutError:
             raise Unavailable(f"Kafka does not answer for topic {topic}; does it exist?") from None
+        except KafkaError as error:
+            self.flush()  # one refused record stops the producer, and is the real cause
+            raise explain(error, self._settings) from None
         self._unconfirmed.append((name, len(value), sent))
         self._unconfirmed_bytes += len(value)
         crowded = len(self._unconfirmed) >= UNCONFIRMED_RECORDS

@@ -278,9 +278,9 @@ def test_bad_records_cost_only_themselves(kafka, topic, worker):
 def test_send_names_the_brokers_size_limit(kafka):
     topic = kafka.create_topic(config={"max.message.bytes": "1000"})
     with closing(open_sender(settings_of(kafka, topic), DEFAULTS)) as sender:
-        sender.send(bytes(2000), name="large.npy")
+        sender.send(bytes(20_000), name="large.npy")
         with pytest.raises(BadRecord, match=r"large\.npy.*max\.message\.bytes"):
-            sender.flush()
+            wait_until(lambda: sender.send(b"x", name="small.npy"), "the refusal", interval=0.02)
 
 
 def test_archive_reads_what_is_left(kafka, topic):

@@ -89,6 +89,7 @@ def test_an_ambiguous_number_needs_a_setting():
         ("amount,größe\n1,2\n1\n", Cause.MALFORMED, "line 3 has 1 cells"),
         ("amount,größe\n1,5,2,5\n", Cause.MALFORMED, "line 2 has 4 cells"),
         ('amount,größe,note\n1,2,"open\n3,4,x\n', Cause.MALFORMED, "check the quotes"),
+        ('amount\tgröße\n"1"x\t2\n', Cause.MALFORMED, "'\\t' expected"),
         ("amount,größe\n1,2\n,2\n", Cause.NON_FINITE, "line 3: amount has no value"),
         ("amount,größe\ninf,2\n", Cause.NON_FINITE, "line 2: amount is infinite"),
         ("amount,größe\n1,12%\n", Cause.WRONG_TYPE, "line 2, größe: '12%' is not a number"),

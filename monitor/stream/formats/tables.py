@@ -206,7 +206,8 @@ def _csv_rows(lines: Iterator[str], header: Header, settings: DecodeSettings) ->
             if not totals:
                 yield row
     except csv.Error as error:
-        problem = f"line {header.line + reader.line_num}: {error}; check the quotes"
+        reason = str(error).replace("\t", "\\t")
+        problem = f"line {header.line + reader.line_num}: {reason}; check the quotes"
         raise BadRecord(Cause.MALFORMED, problem) from None
 
 
