@@ -17,7 +17,7 @@ from monitor.domain.signals import Signal
 from monitor.domain.swaps import Swap
 
 _BAR = 24
-_DECADES = (-3, 1)  # of drift, from an empty bar to a full one
+_DECADES = (-3.5, 0)  # of drift, from an empty bar to a full one
 
 
 class Narrator:
@@ -27,33 +27,39 @@ class Narrator:
     def heading(self, title: str, detail: str) -> None:
         self.console.print(Text.assemble("\n", (title, "bold"), "  ", (detail, "dim")))
 
+    def done(self, *text: str | tuple[str, str]) -> None:
+        self.console.print(Text.assemble(("  ✓ ", "green"), *text))
+
     def trained(self, name: str, shift: str, accuracy: float) -> None:
-        detail = f"{accuracy:.0%} accurate on {shift} images"
-        self.console.print(Text.assemble(("  ✓ ", "green"), (f"{name:<6}", "cyan"), detail))
+        self.done((f"{name:<6}", "cyan"), f"{accuracy:.0%} accurate on {shift} images")
 
     def columns(self) -> None:
-        header = f"  {'images':<9}{'model':<11}{'drift, on a log scale':<{_BAR + 9}}true accuracy"
+        header = f"  {'images':<9}{'model':<7}{'drift, on a log scale':<{_BAR + 9}}true accuracy"
         self.console.print(header, style="dim")
 
-    def scores(self, played: Round, limit: float) -> None:
-        drift = mean(Signal.DRIFT, played.windows) or 0.0
-        accuracy = mean(Signal.ACCURACY, played.windows)
-        colour = "red" if drift > limit else "green"
+    def scores(self, played: Round, model: str, limit: float) -> None:
+        """A line for the windows that this model scored, if there were any."""
+        drift = mean(Signal.DRIFT, played.under(model))
+        accuracy = mean(Signal.ACCURACY, played.under(model))
+        if drift is None or accuracy is None:
+            return
         line = Text.assemble(
             f"  {played.shift:<9}",
-            (f"{'→'.join(played.models):<11}", "cyan"),
-            (f"{_bar(drift):<{_BAR}} {drift:<8.4f}", colour),
-            "unknown" if accuracy is None else f"{accuracy:4.0%}",
+            (f"{model:<7}", "cyan"),
+            (f"{_bar(drift):<{_BAR}} {drift:<8.4f}", "red" if drift > limit else "green"),
+            f"{accuracy:4.0%}",
         )
         self.console.print(line)
 
-    def events(self, played: Round) -> None:
+    def alarms(self, played: Round) -> None:
         for alert, cameras in _by_rule(played.fired):
-            self._event("ALERT", "red", f"{alert.rule}{cameras}: {alert.summary}")
+            self._event("ALERT", "red", f"{alert.rule}{cameras}\n{alert.summary}")
         for swap in played.swaps:
-            self._event("SWAP", "magenta", f"{swap.from_model} → {swap.to_model}: {swap.reason}")
+            self._event("SWAP", "magenta", f"{swap.from_model} → {swap.to_model}\n{swap.reason}")
             if swap.evidence.candidates:
                 self.console.print(Padding.indent(_candidates(swap), 11))
+
+    def recoveries(self, played: Round) -> None:
         for alert, cameras in _by_rule(played.resolved):
             self._event("RESOLVED", "green", f"{alert.rule}{cameras}")
 
@@ -64,7 +70,7 @@ class Narrator:
             figures = (Text(f"{act.drift:.4f}", colour), Text(f"{act.accuracy:.0%}", colour))
             table.add_row(title, act.shift, act.model, f"{act.samples:,}", *figures)
         self.console.print(Padding.indent(table, 2))
-        note = "  Labels only measure the accuracy. The alert and the swap did not use them."
+        note = "  The stream's labels only measure accuracy: the alert and the swap need none."
         self.console.print(note, style="dim")
 
     def dashboard(self, url: str) -> None:

@@ -3,7 +3,7 @@
 import itertools
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,8 +32,7 @@ def run_demo(folder: Path | None, serve: bool) -> None:
     with _signals_as_interrupts(), _workplace(folder) as place:
         _train(place / "zoo", narrator)
         daemon = Daemon(place, free_port(USUAL_PORT if serve else 0))
-        narrator.heading("2. Start the daemon", "drift-monitor run, with swap.mode: auto")
-        with daemon, closing(Stage(daemon, Cameras(daemon.spool), round_seconds=1)) as stage:
+        with _started(daemon, narrator) as stage:
             acts = story.acts(_play(stage, narrator))
             narrator.heading("4. The result", "read back from the daemon's database")
             narrator.summary(acts)
@@ -55,6 +54,20 @@ def _train(folder: Path, narrator: Narrator) -> None:
         )
 
 
+@contextmanager
+def _started(daemon: Daemon, narrator: Narrator) -> Iterator[Stage]:
+    narrator.heading("2. Start the daemon", "drift-monitor run, with swap.mode: auto")
+    with ExitStack() as stack:
+        stage = stack.enter_context(closing(Stage(daemon, Cameras(daemon.spool), round_seconds=1)))
+        with narrator.console.status("Starting"):
+            stack.enter_context(daemon)
+        narrator.done("watching a folder, with ", (story.HOME, "cyan"), " as the active model")
+        with narrator.console.status("Calibrating"):
+            stage.await_baselines()
+        narrator.done("each model calibrated on known-good images")
+        yield stage
+
+
 def _play(stage: Stage, narrator: Narrator) -> list[Round]:
     detail = f"three cameras, {BATCH} held-out images a window; alert above {stage.limit}"
     narrator.heading("3. Stream images", detail)
@@ -62,10 +75,12 @@ def _play(stage: Stage, narrator: Narrator) -> list[Round]:
     clean = stage.play("clean", _CLEAN_ROUNDS)
     rounds = []
     for played in itertools.chain(clean, stage.play(story.SHIFT, _MOST_SHIFTED_ROUNDS)):
-        narrator.scores(played, stage.limit)
-        narrator.events(played)
+        narrator.scores(played, story.HOME, stage.limit)
+        narrator.alarms(played)
+        narrator.scores(played, story.SHIFT, stage.limit)
+        narrator.recoveries(played)
         rounds.append(played)
-        if sum(story.HOME not in each.models for each in rounds) == _MENDED_ROUNDS:
+        if sum(not each.under(story.HOME) for each in rounds) == _MENDED_ROUNDS:
             break
     return rounds
 
@@ -74,7 +89,8 @@ def _encore(stage: Stage, narrator: Narrator) -> None:
     for shift in itertools.cycle(_ENCORE):
         narrator.heading(f"Now: {shift}", "no model fits these" if shift == "negative" else "")
         for played in stage.play(shift, _ENCORE_ROUNDS):
-            narrator.events(played)
+            narrator.alarms(played)
+            narrator.recoveries(played)
 
 
 @contextmanager

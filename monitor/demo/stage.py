@@ -1,10 +1,12 @@
 """Feeding the daemon, and reading back from its database what it made of that."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TypeVar
 
+from monitor.config.manifest import load_manifest
 from monitor.config.root import load_config
 from monitor.demo.cameras import Cameras
 from monitor.demo.daemon import STREAM, Daemon
@@ -13,11 +15,13 @@ from monitor.domain.signals import Signal
 from monitor.domain.swaps import Swap
 from monitor.domain.windows import Window
 from monitor.service.stream import utc_now
-from monitor.store import alerts, swaps, windows
-from monitor.store.database import Database
+from monitor.store import alerts, baselines, swaps, windows
+from monitor.store.database import Database, Transaction
 
 _PATIENCE_SECONDS = 120
 _POLL_SECONDS = 0.1
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,8 @@ class Round:
     resolved: list[Alert]
     swaps: list[Swap]
 
-    @property
-    def models(self) -> list[str]:
-        return list(dict.fromkeys(window.origin.model for window in self.windows))
+    def under(self, model: str) -> list[Window]:
+        return [window for window in self.windows if window.origin.model == model]
 
 
 def mean(signal: Signal, of: list[Window]) -> float | None:
@@ -44,7 +47,8 @@ class Stage:
     def __init__(self, daemon: Daemon, cameras: Cameras, round_seconds: float) -> None:
         config = load_config(daemon.config)
         self.limit = config.streams[STREAM].rules[0].above or 0.0
-        self.round_seconds = round_seconds
+        self._models = set(load_manifest(config.streams[STREAM].zoo).models)
+        self._round_seconds = round_seconds
         self._daemon = daemon
         self._cameras = cameras
         self._database = Database(config.database.get_secret_value())
@@ -54,24 +58,34 @@ class Stage:
     def close(self) -> None:
         self._database.close()
 
+    def await_baselines(self) -> None:
+        """The daemon calibrates each model from its reference, and selects only after that."""
+        self._await(
+            "calibrate the zoo",
+            lambda tx: {info.model for info in baselines.catalogue(tx, STREAM)} >= self._models,
+        )
+
     def play(self, shift: str, rounds: int) -> Iterator[Round]:
         """Each round waits for the daemon, so a slow machine sees the same story, only later."""
         for _ in range(rounds):
             for _ in self._cameras.names:
                 self._cameras.send(shift)
-                time.sleep(self.round_seconds / len(self._cameras.names))
-            yield self._read(shift, self._await_windows())
+                time.sleep(self._round_seconds / len(self._cameras.names))
+            yield self._read(shift, self._await("judge the windows", self._judged_round))
 
-    def _await_windows(self) -> list[Window]:
+    def _judged_round(self, tx: Transaction) -> list[Window]:
+        newest = windows.newest(tx, STREAM, len(self._cameras.names))[::-1]
+        return newest if newest and newest[-1].first.offset + 1 >= self._cameras.sent else []
+
+    def _await(self, what: str, find: Callable[[Transaction], Found]) -> Found:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < deadline:
             self._daemon.require_running()
             with self._database.read() as tx:
-                newest = windows.newest(tx, STREAM, len(self._cameras.names))[::-1]
-            if newest and newest[-1].first.offset + 1 >= self._cameras.sent:
-                return newest
+                if found := find(tx):
+                    return found
             time.sleep(_POLL_SECONDS)
-        raise self._daemon.failure(f"the daemon judged no window for {_PATIENCE_SECONDS} s")
+        raise self._daemon.failure(f"the daemon did not {what} within {_PATIENCE_SECONDS} s")
 
     def _read(self, shift: str, newest: list[Window]) -> Round:
         episodes = list(alerts.history(self._database, [STREAM], self._since, None))

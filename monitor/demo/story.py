@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from monitor.demo.stage import Round, mean
 from monitor.domain.errors import MonitorError
 from monitor.domain.signals import Signal
-from monitor.domain.windows import Window
 
 HOME, SHIFT = "day", "fog"  # the specialist is named after its shift
 
@@ -43,9 +42,7 @@ def acts(rounds: Sequence[Round]) -> list[Act]:
 
 
 def _act(rounds: Sequence[Round], shift: str, model: str) -> Act:
-    windows: list[Window] = []
-    for each in rounds:
-        windows += [w for w in each.windows if (each.shift, w.origin.model) == (shift, model)]
+    windows = [window for each in rounds if each.shift == shift for window in each.under(model)]
     drift, accuracy = mean(Signal.DRIFT, windows), mean(Signal.ACCURACY, windows)
     if drift is None or accuracy is None:
         raise _failed(f"no scores were stored for the {model} model on {shift} images")

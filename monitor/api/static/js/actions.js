@@ -1,6 +1,5 @@
 // What an operator can do. Each action asks first.
 
-import { act } from "./api.js";
 import { ask } from "./dialogs/question.js";
 import { iso } from "./format.js";
 import { html } from "./lit.js";
@@ -13,7 +12,7 @@ export const selectNow = ({ stream, mode }) =>
     text: `The zoo is scored on the newest windows of ${stream}. A model that fits clearly better
       ${mode === "auto" ? "goes on to a swap" : "is recommended"}.`,
     verb: "Select",
-    run: () => act(stream, "select"),
+    request: () => ({ stream, action: "select" }),
     done: "Selection requested. It will appear under Decisions.",
   });
 
@@ -22,7 +21,7 @@ export const approve = (swap) =>
     title: `Approve the swap to ${swap.to_model}?`,
     text: `It replaces ${swap.from_model} on every segment of ${swap.stream}.`,
     verb: "Approve",
-    run: () => act(swap.stream, "approve", { swap: swap.id }),
+    request: () => ({ stream: swap.stream, action: "approve", body: { swap: swap.id } }),
     done: `Approved. Swapping to ${swap.to_model}.`,
   });
 
@@ -31,7 +30,7 @@ export const swapTo = ({ stream, active_model: active }, model) =>
     title: `Swap to ${model}?`,
     text: `It replaces ${active} on every segment of ${stream}, without being compared with it first.`,
     verb: "Swap",
-    run: () => act(stream, "swap", { model }),
+    request: () => ({ stream, action: "swap", body: { model } }),
     done: `Swapping to ${model}.`,
   });
 
@@ -40,7 +39,7 @@ export const rollBack = ({ stream, active_model: active }) =>
     title: "Roll back the last swap?",
     text: `${stream} returns to the model that it had before, and ${active} is quarantined.`,
     verb: "Roll back",
-    run: () => act(stream, "rollback"),
+    request: () => ({ stream, action: "rollback" }),
     done: "Rolling back.",
   });
 
@@ -49,7 +48,7 @@ export const pin = ({ stream, active_model: active }) =>
     title: `Pin ${active}?`,
     text: `${stream} makes no swap until it is unpinned. Alerts still fire.`,
     verb: "Pin",
-    run: () => act(stream, "pin"),
+    request: () => ({ stream, action: "pin" }),
     done: `${active} is pinned.`,
   });
 
@@ -58,7 +57,7 @@ export const unpin = ({ stream, active_model: active }) =>
     title: `Unpin ${active}?`,
     text: `${stream} may swap models again.`,
     verb: "Unpin",
-    run: () => act(stream, "unpin"),
+    request: () => ({ stream, action: "unpin" }),
     done: `${active} is no longer pinned.`,
   });
 
@@ -71,7 +70,7 @@ export const silence = (stream, rule) =>
         ${Object.entries(SILENCES).map(([text, hours]) => html`<option value=${hours}>${text}</option>`)}
       </select></label>`,
     verb: "Silence",
-    run: ({ hours }) => act(stream, "silence", { rule, until: iso(Date.now() / 1000 + 3600 * hours) }),
+    request: ({ hours }) => ({ stream, action: "silence", body: { rule, until: iso(Date.now() / 1000 + 3600 * hours) } }),
     done: `${rule} is silenced.`,
   });
 
@@ -80,6 +79,6 @@ export const unsilence = (stream, rule) =>
     title: `Lift the silence of ${rule}?`,
     text: "Receivers hear of its alerts again, including those that are firing now.",
     verb: "Lift silence",
-    run: () => act(stream, "silence", { rule, until: iso(0) }),
+    request: () => ({ stream, action: "silence", body: { rule, until: iso(0) } }),
     done: `${rule} notifies again.`,
   });

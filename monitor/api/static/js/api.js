@@ -18,12 +18,14 @@ class ApiError extends Error {
 /** A null in `query` is left out, and a list is repeated. */
 export const get = (path, query, signal) => request(path, query, { signal });
 
-export const act = (stream, action, body = {}) =>
-  request(`actions/${action}`, { stream }, { method: "POST", body: JSON.stringify(body) });
+/** A `token` is kept only once it has worked, so that a typo does not lock the reader out. */
+export async function act({ stream, action, body = {} }, token) {
+  await request(`actions/${action}`, { stream }, { method: "POST", body: JSON.stringify(body), token });
+  if (token) keepToken(token);
+}
 
-async function request(path, query = {}, { signal, ...options }) {
+async function request(path, query = {}, { signal, token = sessionStorage.getItem(TOKEN_KEY), ...options }) {
   const pairs = Object.entries(query).flatMap(([name, value]) => [value ?? []].flat().map((each) => [name, each]));
-  const token = sessionStorage.getItem(TOKEN_KEY);
   const response = await fetch(`api/v1/${path}?${new URLSearchParams(pairs)}`, {
     ...options,
     headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },

@@ -42,4 +42,9 @@ export function shortTime(time) {
   return (date.toDateString() === new Date().toDateString() ? TODAY : EARLIER).format(date);
 }
 
+export function period({ from, to }) {
+  const write = to - from < 86400 ? shortTime : (time) => EARLIER.format(time * 1000);
+  return `${write(from)} to ${write(to)} (${duration(to - from)})`;
+}
+
 export const fullTime = (time) => FULL.format(time * 1000);

@@ -61,7 +61,7 @@ function withGaps(track, range) {
 
 /** Points further apart than this are not joined, since silence must not look like data. */
 const longestInterval = (times, range) =>
-  Math.max(5 * (usualInterval(times) ?? 0), (range.to - range.from) / 40);
+  Math.max(3.5 * (usualInterval(times) ?? 0), (range.to - range.from) / 40);
 
 function usualInterval(times) {
   const intervals = times.slice(1).map((time, index) => time - times[index]).filter(Boolean);

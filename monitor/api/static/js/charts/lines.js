@@ -67,8 +67,8 @@ export class LineChart extends Figure {
     if (!this.#lines.length) return;
     const { format } = this.#scale;
     const hovered = plot.cursor.left >= 0 ? plot.cursor.idx : null;
-    const keys = this.#lines.map((line, index) => {
-      const [high, low, mean] = plot.data.slice(3 * index + 1);
+    const keys = this.#lines.map((line) => {
+      const { high, low, mean } = this.#series.signals[line.signal];
       const at = mean.findLastIndex((value, i) => value !== undefined && i <= (hovered ?? i));
       const isWide = (line.interval || hovered != null) && format(low[at]) !== format(high[at]);
       const spread = isWide ? ` (${format(low[at])} to ${format(high[at])})` : "";

@@ -22,8 +22,9 @@ export const logarithmic = (limits) => ({
     distr: 3,
     range(_plot, low, high) {
       const shown = [low ?? 1, high ?? 1, ...limits()].filter((value) => value > 0);
-      const bottom = 10 ** Math.floor(Math.log10(Math.min(...shown)));
-      return [bottom, Math.max(1.5 * Math.max(...shown), 10 * bottom)];
+      const top = 1.6 * Math.max(...shown);
+      // Two decades always hold two labels, and keep noise from filling the chart.
+      return [Math.min(Math.min(...shown) / 1.6, top / 100), top];
     },
   },
   yAxis: { splits: decades, filter: (_plot, ticks) => ticks, values: labels(score) },

@@ -1,7 +1,6 @@
 // Asks before an action, and stays open to say why if the daemon refuses it.
 
-import { keepToken } from "../api.js";
-import { capital } from "../format.js";
+import { act } from "../api.js";
 import { html, nothing, render } from "../lit.js";
 
 const TOAST_MS = 5000;
@@ -13,20 +12,20 @@ export const tokenField = (label) => html`
   <label>${label}<input name="token" type="password" autocomplete="off" required
     pattern="\\s*[!-~]+\\s*" title="A token has no spaces or accents" /></label>`;
 
-/** `run` takes the form's fields and calls the API. `done` is shown when it has succeeded. */
-export function ask({ title, text, fields, verb, run, done }) {
+/** `request` makes the action from the form's fields. `done` is shown when it has succeeded. */
+export function ask({ title, text, fields, verb, request, done }) {
   let needsToken = false;
 
   async function submit(event) {
     event.preventDefault();
     const answers = Object.fromEntries(new FormData(event.target));
-    if (answers.token) keepToken(answers.token);
     draw({ busy: true });
     try {
-      await run(answers);
+      await act(request(answers), answers.token?.trim());
     } catch (error) {
       needsToken ||= error.needsToken;
-      draw({ error });
+      const advice = answers.token ? "That token was not accepted." : "This needs the admin token.";
+      draw({ error: error.needsToken ? advice : error.message });
       dialog.querySelector("[name=token], .primary").focus();
       return;
     }
@@ -41,7 +40,7 @@ export function ask({ title, text, fields, verb, run, done }) {
         <h2 id="question-title">${title}</h2>
         <p class="muted">${text}</p>
         ${fields} ${needsToken ? tokenField("Admin token") : ""}
-        ${error ? html`<p class="error" role="alert">${capital(error.message)}</p>` : ""}
+        ${error ? html`<p class="error" role="alert">${error}</p>` : ""}
         <footer class="buttons">
           <button type="button" @click=${() => dialog.close()}>Cancel</button>
           <button class="primary" ?disabled=${busy}>${verb}</button>

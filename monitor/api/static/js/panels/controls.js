@@ -28,15 +28,15 @@ export function zooPanel({ zoo, status }) {
           ${name} ${isActive ? badge(status.pinned ? "pinned" : "active", "accent") : ""}
           ${until(status.quarantined, name, "quarantined")}
         </th>
-        <td class="number">${percent(accuracy)}</td>
+        <td>${percent(accuracy)}</td>
         <td>${baselineBadge(baseline)}</td>
         <td class="number">${isActive ? "" : button("Swap", () => swapTo(status, name), pinned, `Swap to ${name}`)}</td>
       </tr>`;
   });
-  return card("Zoo", table(["Model", ">Validation", "Baseline", ">Action"], rows), html`
+  return card("Zoo", table(["Model", "Validation accuracy", "Baseline", ">Action"], rows), html`
     <div class="buttons">
       ${button("Select now", () => selectNow(status), pinned || (status.mode === "off" && "Swaps are off"))}
-      ${button("Roll back", () => rollBack(status), pinned)}
+      ${button("Roll back", () => rollBack(status), pinned || (!status.generation && "There has been no swap"))}
       ${status.pinned ? button("Unpin", () => unpin(status)) : button("Pin", () => pin(status))}
     </div>`);
 }

@@ -4,7 +4,7 @@ import { Heatmap } from "../charts/heatmap.js";
 import { lanes } from "../charts/lanes.js";
 import { LineChart } from "../charts/lines.js";
 import { ACCURACY, DRIFT, otherSignals, UNCERTAINTY } from "../charts/specs.js";
-import { duration, fullTime, segmentName, shortTime } from "../format.js";
+import { fullTime, period, segmentName } from "../format.js";
 import { html } from "../lit.js";
 import { card, iconButton } from "../parts.js";
 import { panBy, zoomBy } from "../range.js";
@@ -19,8 +19,7 @@ export function timeline(scene) {
   const { range, view } = scene;
   const controls = html`
     <small title="${fullTime(range.from)} to ${fullTime(range.to)}">
-      ${view.segment == null ? "" : `${segmentName(view.segment)} · `}${shortTime(range.from)} to
-      ${shortTime(range.to)} (${duration(range.to - range.from)})
+      ${view.segment == null ? "" : `${segmentName(view.segment)} · `}${period(range)}
     </small>
     <div class="buttons">
       ${iconButton("left", "Earlier", () => panBy(range, -0.5))}
