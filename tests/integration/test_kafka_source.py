@@ -323,8 +323,13 @@ def test_check_says_what_is_wrong(kafka, topic):
 def test_a_broker_restart_is_an_outage_and_loses_nothing(kafka, topic, worker):
     produce(kafka, topic, numbered(0, 3))
     reader = worker(topic).drain()
+    sender = open_sender(settings_of(kafka, kafka.create_topic()), DEFAULTS)
+    sender.send(b"delivered", name="a.npy")
+    sender.flush()
     kafka.stop()
     try:
+        sender.send(b"stuck", name="b.npy")
+        sender.close()
         reader.lag.clear()
         with pytest.raises(Unavailable):
             reader.run_until(lambda: False)
