@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 import timm
@@ -128,26 +129,26 @@ def scoring(rig: Rig) -> Iterator[Row]:
     entries = [("Scoring in float32, against a plain eager forward pass", 0.9, scorer())]
     if torch.ops.mkldnn._is_mkldnn_bf16_supported():
         entries.append(("Scoring in bfloat16", 0.55, scorer(precision="bfloat16")))
-    peer = rig.options.peer_python and start_peer(rig)
-    if peer:
-        entries.append(("Alibi Detect's MMD on embeddings", None, lambda: ask_peer(peer)))
     ratios = rig.race(rig.timed(lambda: rig.network(rig.images)), *(run for *_, run in entries))
-    if peer:
-        peer.communicate()
     for (title, target, _), ratio in zip(entries, ratios, strict=True):
         yield Row(title, ratio, at_most=target)
 
 
-def start_peer(rig: Rig) -> subprocess.Popen:
+def peer(rig: Rig) -> Iterator[Row]:
+    """Alibi Detect needs an older torch, so it races a forward pass in its own environment."""
+    if not rig.options.peer_python:
+        return
     script = Path(__file__).with_name("speed_peer.py")
     # -P keeps the script's folder off the path, where it would shadow the peer's imports.
     command = [rig.options.peer_python, "-P", script, rig.name, str(BATCH), rig.options.clock]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as process:
 
+        def ask(work: str) -> float:
+            print(work, file=process.stdin, flush=True)
+            return float(process.stdout.readline() or sys.exit("the peer stopped; see above"))
 
-def ask_peer(peer: subprocess.Popen) -> float:
-    print(file=peer.stdin, flush=True)
-    return float(peer.stdout.readline() or sys.exit("the peer stopped; its error is above"))
+        (ratio,) = rig.race(lambda: ask("forward"), lambda: ask("detect"))
+    yield Row("Alibi Detect's MMD on embeddings, against a plain eager forward pass", ratio)
 
 
 def probe(rig: Rig) -> Iterator[Row]:
@@ -223,6 +224,7 @@ def drift_by_svd(network: nn.Module, images: torch.Tensor) -> list[float]:
 
 GROUPS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "scoring": scoring,
+    "peer": peer,
     "probe": probe,
     "truncation": truncation,
 }

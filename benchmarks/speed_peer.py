@@ -1,7 +1,7 @@
 """Alibi Detect's side of `benchmarks.speed`. It runs in its own environment, without `monitor`.
 
-For each line read it prints the seconds that one batch costs: the embeddings, plus the batch's
-share of an MMD test of a window against the reference.
+For each line read it prints the seconds that one batch costs. `forward` is a plain forward pass;
+`detect` is the embeddings, plus the batch's share of an MMD test of a window against the reference.
 """
 
 import sys
@@ -25,12 +25,22 @@ def main() -> None:
     reference = rng.random((REFERENCE, encoder.num_features), dtype=np.float32)
     window = rng.random((WINDOW, encoder.num_features), dtype=np.float32)
     detector = MMDDrift(reference, backend="pytorch", device="cpu")
-    for _ in sys.stdin:
+
+    @torch.inference_mode()
+    def forward() -> float:
+        start = clock()
+        encoder(torch.from_numpy(images))
+        return clock() - start
+
+    def detect() -> float:
         start = clock()
         preprocess_drift(images, encoder, device=torch.device("cpu"), batch_size=batch)
         embedded = clock()
         detector.predict(window)
-        print(embedded - start + (clock() - embedded) * batch / WINDOW, flush=True)
+        return embedded - start + (clock() - embedded) * batch / WINDOW
+
+    for line in sys.stdin:
+        print({"forward": forward, "detect": detect}[line.strip()](), flush=True)
 
 
 if __name__ == "__main__":
