@@ -16,6 +16,7 @@ from monitor.drift.advice import advise
 from monitor.drift.features import PooledFeatures, SampleFeatures
 from monitor.drift.labelled import Skill
 from monitor.drift.mixture import MixFit, Mixture
+from monitor.drift.precision import single
 from monitor.drift.profile import Profiler
 from monitor.drift.reference import layers_of
 from monitor.drift.scores import known, score
@@ -103,7 +104,7 @@ class Baseline:
         """Anchor every layer, and add the per-sample values that `assess` does best with."""
         with np.errstate(all="ignore"):
             # Rounded as the reference was, or a channel that never varies would seem to move.
-            watched = (each.astype(np.float32) for each in self._watched(measurement))
+            watched = map(single, self._watched(measurement))
             profiles = self.profiler.of(self.sample_features.of(*watched))
             values = {key: test.residuals(profiles) for key, test in self._keyed_tests.items()}
         return self.anchor(measurement).with_values(values)

@@ -94,13 +94,7 @@ def _baseline(sums: _Sums, metric: Metric) -> Baseline:
     pooled_rows, sample_rows = pooled.of_samples(*moments), by_sample.of(*moments)
     width = sample_rows.shape[1]
     early = np.flatnonzero(np.arange(width) % len(channels) < EARLY_CHANNELS)
-    views = {"fine": View(early, ridge=0.01), "coarse": View(np.arange(width), ridge=1.0)}
-    # Pooled mean squares are heavy-tailed, so the means are also tested without them.
-    pooled_views = {
-        "fine": View(early, ridge=0.1),
-        "coarse": View(np.arange(width), ridge=10.0),
-        "means": View(early[: len(early) // 2], ridge=0.1),
-    }
+    pooled_views, views = _views(early, width, flat=not by_sample.spatial[0])
     resampler = Resampler(rows.classes, find_scenes(sample_rows, rows.classes))
     profiler, profiles = Profiler.fit(sample_rows, early, resampler.scenes)
     columns = np.concatenate([channels, channels + len(mixture.reference.mean)])
@@ -124,6 +118,16 @@ def _baseline(sums: _Sums, metric: Metric) -> Baseline:
         skill=sums.labels.finish(),
         tabular=sums.tabular,
     )
+
+
+def _views(early: Integers, width: int, flat: bool) -> tuple[dict[str, View], dict[str, View]]:
+    """What is tested of pooled features, and of each sample's. Means come first in both."""
+    every, means = np.arange(width), View(early[: len(early) // 2], ridge=0.1)
+    # Pooled mean squares are heavy-tailed, and a flat layer's spreads say little. Either would
+    # dilute a shift of the means, so there the means are also tested alone.
+    pooled = {"fine": View(early, ridge=0.1), "coarse": View(every, ridge=10.0), "means": means}
+    by_sample = {"fine": View(early, ridge=0.01), "coarse": View(every, ridge=1.0)}
+    return pooled, (by_sample | {"means": means} if flat else by_sample)
 
 
 def _shift_tests(

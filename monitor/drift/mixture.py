@@ -7,10 +7,10 @@ kept in at most 64 components, which is exact for up to 64 classes.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.domain.moments import Floats, Integers, Measurement, Moments
 from monitor.drift.classes import TYPICAL_WINDOW, concentration, covariances, inverse_root
+from monitor.drift.precision import single
 
 _COMPONENTS = 64
 _MOST_SUMS = 2**26  # float32 values
@@ -28,7 +28,7 @@ class Mixture:
     components: Floats  # (components, 2 · channels): mean, then mean square, in reference units
 
     def expected(self, mix: Floats) -> Moments:
-        weights = (mix @ self.loadings).astype(np.float32)
+        weights = single(mix @ self.loadings)
         gap, square = np.split((weights @ self.components).astype(np.float64), 2)
         reference = self.reference
         return Moments(
@@ -123,7 +123,7 @@ class ClassSums:
         reference = Moments(total.layout, total.count / self._samples.sum(), total.mean, var)
         mix = self._samples / self._samples.sum()
         shares = np.bincount(self._slots[present], mix[present]).astype(np.float64)
-        offsets = np.empty_like(self._sums[: len(shares)])
+        offsets = single(np.empty_like(self._sums[: len(shares)]))
         for slot in range(len(shares)):
             offsets[slot] = self._offset(slot, reference)
         loadings, components = _factorise(offsets, shares)
@@ -138,9 +138,9 @@ class ClassSums:
         return np.where(count > 0, offset, 0)
 
 
-def _factorise(offsets: NDArray[np.float32], shares: Floats) -> tuple[Floats, Floats]:
+def _factorise(offsets: Floats, shares: Floats) -> tuple[Floats, Floats]:
     """Principal components, with classes weighted by their share. Overwrites `offsets`."""
     weights = np.sqrt(shares)[:, None]
-    offsets *= weights.astype(np.float32)
+    offsets *= single(weights)
     vectors = np.linalg.eigh((offsets @ offsets.T).astype(np.float64))[1][:, -_COMPONENTS:]
-    return vectors / weights, vectors.T.astype(np.float32) @ offsets
+    return vectors / weights, single(vectors.T) @ offsets

@@ -12,6 +12,7 @@ import numpy as np
 
 from monitor.domain.moments import Floats, Integers
 from monitor.drift.classes import class_means, skewed_mixes
+from monitor.drift.precision import single
 from monitor.drift.scenes import Scenes
 
 SMALLEST_P = 1e-300
@@ -88,12 +89,12 @@ class Resampler:
         `class_spread` bounds the true variance of their class means.
         """
         residuals = residuals - residuals.mean(axis=0)
-        sums = np.cumsum(np.insert(residuals, 0, 0, axis=0), axis=0).astype(np.float32)
+        sums = single(np.cumsum(np.insert(residuals, 0, 0, axis=0), axis=0))
         sums *= math.sqrt(self.scenes.spill(residuals))
         centre = self._picker.expected(sums)
         noises = [windows.means(sums) - centre for windows in self._windows]
         error = (self._references.means(sums) - centre) * math.sqrt(self._references.samples)
-        lasting = self._lasting(residuals, error, class_spread).astype(np.float32)
+        lasting = single(self._lasting(residuals, error, class_spread))
         distances = np.empty((len(_SIZES), _TRIALS))
         parts = [(_dot(noise, noise), _dot(noise, lasting)) for noise in noises]
         for step, size in enumerate(_SIZES):

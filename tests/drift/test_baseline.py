@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,3 +150,11 @@ def test_a_stored_baseline_gives_the_same_answers(baseline, rng):
 def test_a_baseline_in_another_format_asks_for_calibration(data):
     with pytest.raises(MonitorError, match="calibrate again"):
         Baseline.from_bytes(data)
+
+
+def test_a_baseline_stored_in_the_first_format_still_works(rng):
+    world = World(classes=3, width=3)
+    stored = Baseline.from_bytes(Path(__file__).with_name("baseline-1.safetensors").read_bytes())
+    assert (stored.samples, stored.labelled) == (1000, True)
+    assert assess(stored, world.window(rng, 128))["p_value"] > 0.05
+    assert assess(stored, world.window(rng, 128, shift=1.5))["p_value"] < 1e-6
