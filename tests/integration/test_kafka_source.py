@@ -192,8 +192,12 @@ def test_two_members_share_partitions_and_hand_them_back(kafka, worker):
     first, second = worker(topic, cursors, session_timeout="5m").drain(), worker(topic, cursors)
     assert first.owned == {0, 1}
 
+    def shared():
+        return sorted(map(sorted, (first.owned, second.owned))) == [[0], [1]]
+
+    # A rebalance may take several rounds, and each needs both members to be polling.
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda one: one.run_until(lambda: len(one.owned) == 1), (first, second)))
+        list(pool.map(lambda member: member.run_until(shared), (first, second)))
     for partition in (0, 1):
         produce(kafka, topic, [b"%d" % partition], partition=partition)
     for member in (first, second):
