@@ -69,7 +69,7 @@ def load(folder: Path) -> Splits:
     return _split(train, test, cache)
 
 
-def load_fashion_mnist(folder: Path, train: int = 7_500, test: int = 5_000) -> Splits:
+def load_fashion_mnist(folder: Path, train: int = 7_500, test: int = 10_000) -> Splits:
     """Read the start of Fashion-MNIST's IDX files, padded and repeated to 3×32×32."""
 
     def read(part: str, count: int) -> Images:

@@ -1,0 +1,1 @@
+"""How well models are chosen: single picks, recovery through the daemon, and fine-tuning."""

@@ -1,0 +1,183 @@
+"""How good single picks and accuracy estimates are, on shifts that no constant was tuned on.
+
+python -m benchmarks.selection.picks IMAGE_FOLDER
+"""
+
+import argparse
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.common import images, zoo
+from benchmarks.common.corruptions import KINDS, STRENGTHS, corrupt
+from benchmarks.selection import report, rig
+from monitor.domain.moments import Measurement
+from monitor.domain.records import Batch
+from monitor.service.estimation import estimate_accuracy
+from monitor.service.ranking import rank
+from monitor.service.scorer import Scorer, Scorers
+from monitor.swap.accuracy import Estimate
+from monitor.swap.selection import SelectionPolicy, by_drift
+
+TUNING_KINDS = ("noise", "blur", "contrast", "tint", "pixelate", "occlusion")
+HELD_OUT_KINDS = tuple(kind for kind in KINDS if kind not in TUNING_KINDS)
+MIXES = {"Stable class mix": None, "Dirichlet(0.2)": 0.2}
+WINDOW = 256
+HARM = 0.02
+
+
+@dataclass(frozen=True)
+class Pick:
+    mix: str
+    kind: str
+    active: str
+    truth: dict[str, float]  # each model's accuracy on the window
+    choices: dict[str, list[str]]  # by rule, the models that it picks with equal chance
+    estimate: Estimate  # of the active model, by itself
+
+    def lost(self, rule: str) -> float:
+        return max(self.truth.values()) - fmean(self.truth[name] for name in self.choices[rule])
+
+    def harm(self, rule: str) -> float:
+        limit = self.truth[self.active] - HARM
+        return fmean(self.truth[name] < limit for name in self.choices[rule])
+
+    @property
+    def error(self) -> float:
+        return self.estimate.value - self.truth[self.active]
+
+    @property
+    def covered(self) -> bool:
+        return self.estimate.low <= self.truth[self.active] <= self.estimate.high
+
+
+@dataclass(frozen=True)
+class WatchedScorers(Scorers):
+    """Notes each model's latest predictions, so that the truth takes no further pass."""
+
+    predictions: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def get(self, name: str) -> Scorer:
+        scorer = super().get(name)
+        measure = scorer.measure
+
+        def watch(batches: Sequence[Batch]) -> Iterator[Measurement]:
+            parts = list(measure(batches))
+            self.predictions[name] = np.concatenate([p.log_probs.argmax(axis=1) for p in parts])
+            return iter(parts)
+
+        scorer.measure = watch
+        return scorer
+
+
+def make_picks(data: images.Splits, kinds: Sequence[str], count: int) -> Iterator[Pick]:
+    references = {
+        name: zoo.reference(data, recipe, rig.REFERENCE_SAMPLES)
+        for name, recipe in zoo.RECIPES.items()
+    }
+    plain = rig.scorers_for(zoo.manifest(data), references)
+    scorers = WatchedScorers(plain.zoo, baselines=plain.baselines)
+    pool, rng = data.test[len(data.test) // 2 :], np.random.default_rng(0)
+    policy = SelectionPolicy()
+    cases = itertools.cycle(itertools.product(zoo.CLEAN, MIXES, kinds, STRENGTHS))
+    for active, mix, kind, strength in itertools.islice(cases, count):
+        window = pool.draw(WINDOW, rng, MIXES[mix])
+        batches = [Batch(corrupt(window.inputs, kind, strength, rng))]
+        decision = rank(scorers, active, batches, policy)
+
+        choices = {
+            "Never swap": [active],
+            "Random choice": list(zoo.RECIPES),
+            "Lowest drift": [decision.candidates[0].name],
+            "Lowest drift, floor and minimum gain": [
+                by_drift(active, decision.candidates, policy).choice
+            ],
+            "Guarded": [decision.choice],
+        }
+        truth = {name: fmean(p == window.labels) for name, p in scorers.predictions.items()}
+        estimate = estimate_accuracy(scorers.get(active), batches)
+        yield Pick(mix, kind, active, truth, choices, estimate)
+
+
+def print_tables(picks: Sequence[Pick]) -> None:
+    columns = {mix: [pick for pick in picks if pick.mix == mix] for mix in MIXES}
+
+    def outcome(some: Sequence[Pick], rule: str) -> str:
+        lost = [100 * pick.lost(rule) for pick in some]
+        return f"{fmean(lost):.2f} / {max(lost):.0f} / {fmean(p.harm(rule) for p in some):.1%}"
+
+    print(f"{len(picks)} picks. Points lost, mean / worst, and the share of harmful picks:\n")
+    report.print_table(
+        ["Rule", *MIXES],
+        [[rule, *(outcome(some, rule) for some in columns.values())] for rule in picks[0].choices],
+    )
+    measures = {
+        "Mean error, points": lambda pick: abs(pick.error),
+        "Bias, points": lambda pick: pick.error,
+        "Mean half-width of the interval, points": lambda p: (p.estimate.high - p.estimate.low) / 2,
+        "Intervals that hold the truth, %": lambda pick: pick.covered,
+    }
+    report.print_table(
+        ["Accuracy estimate", *MIXES],
+        [
+            [name, *(f"{100 * fmean(map(measure, some)):.1f}" for some in columns.values())]
+            for name, measure in measures.items()
+        ],
+    )
+    report.print_table(
+        ["Shift", "Specialist", *report.RULES, "Estimate's error"],
+        [
+            [
+                kind,
+                "yes" if kind in zoo.SPECIALISTS else "no",
+                *(f"{100 * fmean(pick.lost(rule) for pick in some):.1f}" for rule in report.RULES),
+                f"{100 * fmean(abs(pick.error) for pick in some):.1f}",
+            ]
+            for kind in dict.fromkeys(pick.kind for pick in picks)
+            if (some := [pick for pick in picks if pick.kind == kind])
+        ],
+    )
+
+
+def plot(picks: Sequence[Pick]) -> Figure:
+    figure = Figure((10, 3.8), layout="constrained")
+    losses, estimates = figure.subplots(1, 2, width_ratios=[3, 2])
+    for rule in report.RULES:
+        lost = [100 * pick.lost(rule) for pick in picks]
+        losses.ecdf(lost, complementary=True, label=rule, color=report.COLOURS[rule])
+    losses.set(xlabel="Points lost against the best model", ylabel="Share of picks that lose more")
+    losses.set(yscale="log", ylim=(1 / len(picks), 1))
+    losses.legend(frameon=False)
+    for mix, colour in zip(MIXES, ("#0072b2", "#d55e00"), strict=True):
+        points = [(p.truth[p.active], p.estimate.value) for p in picks if p.mix == mix]
+        estimates.scatter(*(100 * np.transpose(points)), s=6, alpha=0.6, color=colour, label=mix)
+    estimates.axline((0, 0), slope=1, color="black", linewidth=0.8)
+    estimates.set(xlabel="True accuracy, %", ylabel="Estimated accuracy, %")
+    estimates.legend(frameon=False)
+    return figure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("images", type=Path, help="a folder holding train/ and test/")
+    parser.add_argument("--idx", action="store_true", help="it holds Fashion-MNIST's IDX files")
+    parser.add_argument("--tuning", action="store_true", help="use the shifts that were tuned on")
+    parser.add_argument("--picks", type=int, default=720, help="240 cover every case once")
+    parser.add_argument("--plot", type=Path, help="where to write a PNG")
+    args = parser.parse_args()
+    data = images.load_fashion_mnist(args.images) if args.idx else images.load(args.images)
+    picks = list(make_picks(data, TUNING_KINDS if args.tuning else HELD_OUT_KINDS, args.picks))
+    print_tables(picks)
+    if args.plot:
+        report.save(plot(picks), args.plot)
+    print(f"{time.process_time():.0f} s of CPU")
+
+
+if __name__ == "__main__":
+    main()
