@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := apprise,huggingface,plots,postgres,timm
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: setup demo test lint format pin
+.PHONY: setup demo test lint format pin chaos soak
 
 setup: .venv/.dev
 
@@ -22,6 +22,9 @@ lint: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+chaos soak: .venv/.dev
+	$(BIN)/python -m benchmarks.$@
 
 pin: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \

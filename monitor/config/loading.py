@@ -45,6 +45,16 @@ class _Loader(yaml.SafeLoader):
 
     yaml_implicit_resolvers: dict[Any, Any] = {}
 
+    def scan_plain(self) -> yaml.ScalarToken:
+        """Keep an unquoted `${NAME}` whole, though inside `{…}` a brace would end the value."""
+        token: yaml.ScalarToken = super().scan_plain()  # type: ignore[no-untyped-call]
+        while token.value.endswith("$") and (rest := re.match(r"\{[^{}\n]*\}", self.prefix(200))):
+            self.forward(rest.end())
+            token.value += rest[0]
+            if self.peek() not in " \t\r\n\0,[]{}":
+                token.value += super().scan_plain().value  # type: ignore[no-untyped-call]
+        return token
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen: set[Hashable] = set()
@@ -91,8 +101,6 @@ def _yaml_hint(error: yaml.MarkedYAMLError) -> str:
     problem = error.problem or ""
     if "'\\t'" in problem:
         return "; indent with spaces, not tabs"
-    if "but got '{'" in problem:
-        return '; inside {…} or […], quote a variable: "${NAME}"'
     if "escape" in problem:
         return "; put text with backslashes in single quotes"
     return ""

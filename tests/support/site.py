@@ -5,8 +5,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -22,6 +20,7 @@ from monitor.cli.starting import STARTER
 from monitor.config.root import load_config
 from monitor.daemon.once import run_until_idle
 from monitor.demo import data
+from tests.support.forking import Forked
 from tests.support.processes import free_port, wait_until
 from tests.support.records import npy
 
@@ -127,9 +126,9 @@ class Site:
     def decisions(self):
         return [(s["from_model"], s["to_model"], s["state"]) for s in self.json("swaps")]
 
-    def start(self, *arguments, env=None, ready=True):
+    def start(self, *arguments, env=None, ready=True, prepare=None):
         """The real process. With `ready`, wait until it says that it is."""
-        process = Process(self, arguments, env or {})
+        process = Process(self, arguments, env or {}, prepare)
         self.processes.append(process)
         if ready:
             process.wait_for(lambda: process.probe("/readyz") == 200, "readiness")
@@ -137,12 +136,12 @@ class Site:
 
 
 class Process:
-    def __init__(self, site, arguments, env):
+    def __init__(self, site, arguments, env, prepare):
         self.url = f"http://127.0.0.1:{site.port}"
         self._log = site.folder / f"daemon-{len(site.processes)}.log"
-        command = [sys.executable, "-m", "monitor", "run", "--config", site.config, *arguments]
-        with self._log.open("wb") as log:
-            self.popen = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | env)
+        self._log.touch()
+        command = ["run", "--config", str(site.config), *arguments]
+        self.popen = Forked(command, self._log, {**os.environ, **env}, prepare)
 
     @property
     def log(self):

@@ -1,0 +1,1 @@
+"""Three replicas on real Kafka and PostgreSQL, under a seeded schedule of faults."""

@@ -1,0 +1,118 @@
+"""Judges a run from the raw tables and the peers' own books. It uses none of the product's code."""
+
+import json
+import zlib
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+import psycopg
+from psycopg.rows import namedtuple_row
+
+from tests.support.site import RULE, WINDOW
+
+TABLES = {
+    "windows": "id",
+    "rejections": "id",
+    "alerts": "id",
+    "swaps": "generation",
+    "streams": "name",
+    "seen_evaluations": "turn",
+    "seen_generations": "turn",
+}
+
+
+def read_tables(url):
+    with psycopg.connect(url, row_factory=namedtuple_row) as connection:
+        return {
+            name: connection.execute(f"SELECT * FROM {name} ORDER BY {order}").fetchall()
+            for name, order in TABLES.items()
+        }
+
+
+def violations(tables, ledger, messages, calls, published):
+    yield from _samples(tables, ledger)
+    yield from _alerts(tables)
+    yield from _swaps(tables, calls, published)
+    yield from _messages(tables, messages)
+
+
+def _samples(tables, ledger):
+    expected = Counter((*at, sample) for at, size in ledger.items() for sample in range(size))
+    expected.update((*at, "rejected") for at, size in ledger.items() if not size)
+    found = Counter((row.partition, row.offset, "rejected") for row in tables["rejections"])
+    for window in tables["windows"]:
+        _, *spans = json.loads(zlib.decompress(window.spans))
+        own = [
+            (p, offset, sample) for p, offset, start, stop in spans for sample in range(start, stop)
+        ]
+        found.update(own)
+        if len(own) != window.samples:
+            yield f"window {window.id} counts {window.samples} samples but holds {len(own)}"
+    if lost := expected - found:
+        yield f"{lost.total()} samples were lost, such as {next(iter(lost))}"
+    if doubled := found - expected:
+        yield f"{doubled.total()} samples were counted twice, such as {next(iter(doubled))}"
+
+
+def _alerts(tables):
+    """Apply the rule again, to the windows in the order in which they were evaluated."""
+    windows = {window.id: window for window in tables["windows"]}
+    order = tables["seen_evaluations"]
+    if sorted(seen.window_id for seen in order) != sorted(windows):
+        yield "some window was not evaluated exactly once"
+    streaks, firing, expected = Counter(), set(), []
+    for seen in order:
+        window = windows[seen.window_id]
+        # Windows are undersized only when a swap or the end of the run closes them.
+        if window.generation != seen.generation or window.samples < WINDOW // 2:
+            continue
+        key = (window.segment, window.generation)
+        streaks[key] = streaks[key] + 1 if window.drift > RULE["above"] else 0
+        if not streaks[key]:
+            firing.discard(window.segment)
+        elif streaks[key] >= RULE["for_windows"] and window.segment not in firing:
+            firing.add(window.segment)
+            expected.append((window.segment, window.time))
+    fired = [
+        (a.segment, a.fired_at) for a in tables["alerts"] if a.rule == RULE["name"] and a.fired_at
+    ]
+    if sorted(fired) != sorted(expected):
+        yield f"{len(fired)} alerts fired, and the windows call for {len(expected)} others"
+
+
+def _swaps(tables, calls, published):
+    (stream,), history = (
+        tables["streams"],
+        [(g.generation, g.model) for g in tables["seen_generations"]],
+    )
+    if any(earlier[0] >= later[0] for earlier, later in pairwise(history)):
+        yield f"generations did not only rise: {history}"
+    made = [swap for swap in tables["swaps"] if swap.activated_at]
+    if [(swap.generation, swap.to_model) for swap in made] != history:
+        yield "the swaps are not the changes of the active model"
+    if any(a.to_model != b.from_model or b.from_model == b.to_model for a, b in pairwise(made)):
+        yield "a swap did not start from the model before it, or was made twice"
+    if {(each["generation"], each["model"]) for each in published} != set(history):
+        yield "the topic does not hold exactly the swaps that were made"
+    told = {(call["generation"], call["model"]) for call in calls}
+    if len(told) != len(dict(told)) or not told.issuperset(history):
+        yield "the target missed a swap, or was told two models for one generation"
+    if told and max(told)[1] != stream.model:
+        yield f"the target serves {max(told)[1]}, but the database says {stream.model}"
+
+
+def _messages(tables, messages):
+    """Each change has one message, though it may arrive more than once."""
+    ids = defaultdict(set)
+    for message_id, body in messages:
+        details = body["data"]["details"]
+        ids[body["type"], details.get("swap_id") or details["alert_id"]].add(message_id)
+    expected = {("alert.firing", a.id) for a in tables["alerts"] if a.fired_at}
+    expected |= {("alert.resolved", a.id) for a in tables["alerts"] if a.resolved_at}
+    rollbacks = [swap for swap in tables["swaps"] if swap.activated_at and swap.undoes]
+    expected |= {("swap.rolled_back", swap.undoes) for swap in rollbacks}
+    expected |= {("swap.active", s.id) for s in tables["swaps"] if s.activated_at and not s.undoes}
+    if lost := expected - ids.keys():
+        yield f"messages were lost: {sorted(lost)}"
+    if doubled := [key for key, seen in ids.items() if len(seen) > 1]:
+        yield f"messages were made twice: {doubled}"

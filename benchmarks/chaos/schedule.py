@@ -1,0 +1,150 @@
+"""The faults, and the traffic between them."""
+
+import random
+import signal
+import time
+from collections import Counter
+
+from benchmarks.chaos.cluster import HOSTS, LEASE_SECONDS, SESSION_SECONDS
+from tests.support.processes import wait_until
+
+FULL = {
+    "kill": 100,
+    "freeze": 8,
+    "failover": 5,
+    "restart_broker": 2,
+    "restart_database": 3,
+    "add_partition": 2,
+    "hang_receiver": 3,
+    "hang_target": 3,
+}
+SHORT = dict.fromkeys(FULL, 1) | {"kill": 4}
+
+_BURST = 40
+_FITS = {"clean": "day", "night": "night"}
+
+
+class Schedule:
+    def __init__(self, cluster, kafka, postgres, topic, producer, receiver, target, seed):
+        self._cluster, self._kafka, self._postgres, self._topic = cluster, kafka, postgres, topic
+        self._producer, self._receiver, self._target = producer, receiver, target
+        self._rng, self._shift = random.Random(seed), "night"
+        self.made, self.failovers = Counter(), []
+
+    def run(self, counts, report=lambda fault: None):
+        faults = [name for name, count in counts.items() for _ in range(count)]
+        self._rng.shuffle(faults)
+        self._cluster.revive()
+        for fault in faults:
+            self._get_busy()
+            getattr(self, fault)()
+            self._cluster.revive()
+            self.made[fault] += 1
+            report(fault)
+
+    def kill(self):
+        """Every other kill is of the controller."""
+        cluster = self._cluster
+        victim = cluster.controller() if self._rng.random() < 0.5 else self._rng.choice(HOSTS)
+        time.sleep(self._rng.uniform(0, 0.3))
+        while True:
+            self._producer.send(self._shift, 5)
+            cluster.replicas[victim].kill()
+            if self._backlog():
+                return
+            cluster.revive()  # that kill does not count
+            self._get_busy()
+
+    def freeze(self):
+        """Past the consumer's and the lease's time-outs, until the others have read on."""
+        cluster = self._cluster
+        replica = cluster.replicas[self._busiest()]
+        replica.signal(signal.SIGSTOP)
+        time.sleep(max(LEASE_SECONDS, SESSION_SECONDS) + 1)
+        wait_until(lambda: self._backlog() <= 0, "the others to take over", 180, 0.2)
+        replica.signal(signal.SIGCONT)
+        time.sleep(1)
+
+    def failover(self):
+        """Time from the controller's death to the next decision, with nobody restarting it."""
+        cluster = self._cluster
+        self._calm_down()
+        last = cluster.ask("SELECT coalesce(max(id), 0) FROM swaps")
+        cluster.replicas[cluster.controller()].kill()
+        died = time.monotonic()
+        cluster.ask("UPDATE streams SET selection_requested = true RETURNING 1")
+        cluster.wait(f"SELECT 1 FROM swaps WHERE id > {last}", "a decision")
+        self.failovers.append(time.monotonic() - died)
+
+    def restart_broker(self):
+        self._producer.close()
+        self._kafka.stop()
+        time.sleep(2)
+        self._kafka.start()
+
+    def restart_database(self):
+        self._postgres.stop()
+        time.sleep(2)
+        self._postgres.start()
+
+    def add_partition(self):
+        self._producer.close()
+        self._producer.partitions += 1
+        with self._kafka.admin() as admin:
+            admin.create_partitions({self._topic: self._producer.partitions})
+
+    def hang_receiver(self):
+        self._hang(self._receiver)
+
+    def hang_target(self):
+        self._hang(self._target)
+
+    def _hang(self, peer):
+        """Shift the inputs, so that the peer is called, and leave that call unanswered."""
+        calls = len(peer.requests)
+        peer.answering.clear()
+        while len(peer.requests) == calls:
+            self._get_busy()
+        time.sleep(4)
+        peer.answering.set()
+
+    def _get_busy(self):
+        """Shift the inputs once the stream has adapted, and return when a backlog is being read."""
+        cluster = self._cluster
+        wait_until(lambda: self._backlog() < _BURST, "the backlog to shrink", 180, 0.1)
+        adapted = (
+            "SELECT model FROM streams WHERE NOT EXISTS (SELECT FROM alerts WHERE state = 'firing')"
+        )
+        if cluster.ask(adapted) == _FITS[self._shift]:
+            self._shift = "clean" if self._shift == "night" else "night"
+        self._producer.send(self._shift, _BURST)
+        before = cluster.records
+        wait_until(lambda: cluster.records > before or not self._backlog(), "progress", 180, 0.05)
+        self._producer.send(self._shift, _BURST // 2)
+
+    def _calm_down(self):
+        wait_until(lambda: self._backlog() <= 0, "the backlog to clear", 180, 0.2)
+        for replica in self._cluster.replicas.values():
+            replica.wait_for(lambda r=replica: r.probe("/readyz") == 200, "readiness")
+        busy = "SELECT FROM swaps WHERE phase = 'applying'"
+        self._cluster.wait(f"SELECT NOT EXISTS ({busy})", "the swap to be applied")
+
+    def _busiest(self):
+        """A replica that is scoring now, so that it wakes with unsaved work."""
+        replicas = self._cluster.replicas
+
+        def scored(replica):
+            if replica.probe("/healthz") != 200:
+                return None
+            lines = replica.get("/metrics").text.splitlines()
+            return [line for line in lines if '_count{stage="score"' in line]
+
+        while True:
+            before = {host: scored(replica) for host, replica in replicas.items()}
+            self._producer.send(self._shift, _BURST)
+            for host in sorted(HOSTS, key=lambda _: self._rng.random()):
+                if before[host] and scored(replicas[host]) != before[host]:
+                    return host
+
+    def _backlog(self):
+        return len(self._producer.ledger) - self._cluster.records

@@ -1,0 +1,19 @@
+"""The short form of `make chaos`."""
+
+from benchmarks.chaos import full_disk, schedule
+from benchmarks.chaos.run import run
+
+
+def test_every_kind_of_fault_breaks_no_promise(tmp_path, kafka, postgres):
+    result = run(tmp_path, kafka, postgres, schedule.SHORT, seed=1)
+    assert result.violations == []
+    assert min(result.alerts, result.swaps) >= 1
+
+
+def test_the_checker_notices_a_broken_fence(tmp_path, kafka, postgres):
+    result = run(tmp_path, kafka, postgres, {"freeze": 3}, seed=1, broken_fence=True)
+    assert any("counted twice" in violation for violation in result.violations)
+
+
+def test_a_full_disk_loses_nothing(tmp_path):
+    assert list(full_disk.violations(tmp_path)) == []

@@ -1,0 +1,36 @@
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+
+from monitor.domain.errors import MonitorError
+from monitor.store.migrate import VERSION_TABLE, open_database
+from monitor.store.rollup_tables import metadata
+from tests.support.site import Site
+
+
+def test_the_migrations_build_the_schema_that_the_code_uses(database_url):
+    with closing(open_database(database_url)) as database, database.read() as tx:
+        context = MigrationContext.configure(tx, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+
+def test_replicas_that_start_together_take_turns(tmp_path, database_url):
+    with Site(tmp_path, {"database": database_url}) as site:
+        site.feed("clean", 1)
+        replicas = [site.start("--until-idle", ready=False) for _ in range(3)]
+        assert [(each.wait(), "error" in each.log) for each in replicas] == [(0, False)] * 3
+        assert site.status["samples"] == 64
+
+
+def test_a_database_from_a_newer_version_is_refused_untouched(database_url):
+    version = sa.table(VERSION_TABLE, sa.column("version_num"))
+    with closing(open_database(database_url)) as database:
+        with database.write() as tx:
+            tx.execute(version.update().values(version_num="9999"))
+        with pytest.raises(MonitorError, match="newer drift-monitor"):
+            open_database(database_url)
+        with database.read() as tx:
+            assert tx.scalar(version.select()) == "9999"
