@@ -9,7 +9,8 @@ from monitor.api.backend import Backend
 from monitor.api.requests import Paged, cursor_of
 from monitor.api.responses import Page
 from monitor.domain.errors import NotFound
-from monitor.store import listings
+from monitor.domain.records import labels_of
+from monitor.store import listings, tables
 from monitor.store.database import Query, Row
 from monitor.store.paging import between
 
@@ -28,12 +29,16 @@ def matching(table: sa.Table, asked: Paged, **wanted: Any) -> Query:
 def page_of(
     backend: Backend, table: sa.Table, query: Query, asked: Paged, shown: Callable[[Row], Item]
 ) -> Page[Item]:
-    stream, _ = backend.stream(asked.stream)
+    stream, settings = backend.stream(asked.stream)
+    # A label source's rejections and gaps are the stream's too.
+    of_source = table in (tables.rejections, tables.gaps)
+    has_labels = settings.labels and settings.labels.source
+    names = [stream, labels_of(stream)] if of_source and has_labels else [stream]
     with backend.database.read() as tx:
         rows, following = listings.page(
             tx,
             table,
-            query.where(table.c.stream == stream),
+            query.where(table.c.stream.in_(names)),
             asked.after,
             asked.limit,
             newest=asked.order == "newest",

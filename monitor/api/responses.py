@@ -274,6 +274,7 @@ class Swap(Answer):
 
 class Rejection(Position):
     id: int
+    stream: str = Field(description="Ends in `:labels` for a record of the label source.")
     time: Time
     cause: str
     detail: str
@@ -281,6 +282,7 @@ class Rejection(Position):
 
 class Gap(Answer):
     id: int
+    stream: str
     time: Time
     partition: int
     start: int

@@ -1,5 +1,6 @@
 """Choosing what to read for a range, so that the cost depends on the points asked for alone."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -108,8 +109,9 @@ def round_step(first: int, last: int, points: int) -> int:
     >>> round_step(0, 86_399, 300)
     300
     """
-    fitting = (step for step in _ROUND_STEPS if last // step - first // step < points)
-    return next(fitting, DAY * max(math.ceil((last - first) / DAY / (points - 1)), 1))
+    days = itertools.count(DAY * max((last - first) // DAY // points, 1), DAY)
+    steps = itertools.chain(_ROUND_STEPS, days)
+    return next(step for step in steps if last // step - first // step < points)
 
 
 def unix_seconds(tx: Transaction, time: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:

@@ -35,9 +35,10 @@ def _buckets(name: str, *parts: Any, **options: Any) -> sa.Table:
         key("series", sa.BigInteger),
         key("step", sa.Integer),
         key("start", sa.BigInteger),
-        column("stored", sa.BigInteger),
+        column("stored", sa.BigInteger),  # rounded up to the step, so its index seldom changes
         column("windows", sa.BigInteger),
         *parts,
+        sa.Index(None, "step", "stored"),
         **options,
     )
 

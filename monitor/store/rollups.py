@@ -157,7 +157,7 @@ def _places(
             ids[key] = tx.execute(statement.returning(series.c.id), row).scalar_one()
     now = int(time.time())
     return [
-        {"series": ids[key], "step": step, "start": start, "stored": now}
+        {"series": ids[key], "step": step, "start": start, "stored": now - now % step + step}
         for key, step, start in buckets
     ]
 

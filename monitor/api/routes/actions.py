@@ -9,7 +9,9 @@ from monitor.api.backend import TheBackend
 from monitor.api.errors import documented
 from monitor.api.responses import Outcome
 from monitor.domain.swaps import Swap
+from monitor.service import labels
 from monitor.service.actions import Actions
+from monitor.service.stream import utc_now
 
 router = APIRouter(tags=["actions"], responses=documented(400, 409, 413))
 
@@ -68,6 +70,16 @@ def silence(actions: TheActions, body: requests.Silence) -> Outcome:
     """Keep recording a rule's alerts, but notify nobody."""
     actions.silence(body.rule, body.until)
     return _outcome(None)
+
+
+@router.post("/labels")
+def add_labels(
+    backend: TheBackend, asked: Annotated[requests.InStream, Query()], body: requests.Labels
+) -> responses.Received:
+    """Give the true classes of records, before or after they are scored."""
+    stream, settings = backend.stream(asked.stream)
+    labels.submit(backend.database, stream, settings, body.labels, utc_now())
+    return responses.Received(records=len(body.labels))
 
 
 def _outcome(swap: Swap | None) -> Outcome:
