@@ -12,6 +12,11 @@ from monitor.domain.errors import MonitorError, Unavailable
 from monitor.kafka_client import connect, explain
 
 
+class _Producer(KafkaProducer):  # type: ignore[misc]
+    def flush(self, timeout: float | None = None) -> None:
+        """Wait for nothing. `close` calls this first, and would stop short if a record is stuck."""
+
+
 class TopicWriter:
     """Connects at the first write, so that a broker that is down does not hold up the start."""
 
@@ -40,7 +45,7 @@ class TopicWriter:
     def _connected(self) -> KafkaProducer:
         if self._producer is None:
             limit = self._timeout // timedelta(milliseconds=1)
-            self._producer = connect(KafkaProducer, self._connection, max_block_ms=limit)
+            self._producer = connect(_Producer, self._connection, max_block_ms=limit)
         return self._producer
 
 

@@ -1,6 +1,8 @@
 """Swaps and notifications through a real broker, and a follower at the other end."""
 
 import json
+import signal
+import threading
 import uuid
 from contextlib import closing
 
@@ -79,6 +81,21 @@ def test_a_notification_is_a_record(kafka, settings):
     assert record.key == b"cameras"
     assert dict(record.headers) == {"id": b"m-1", "type": b"alert.firing"}
     assert json.loads(record.value)["data"]["rule"] == "high-drift"
+
+
+def test_a_broker_that_freezes_costs_one_attempt_and_no_thread(kafka, settings):
+    kafka.create_topic(settings["topic"])
+    before = set(threading.enumerate())
+    with closing(receiver(**settings, timeout="5s")) as topic:
+        topic.send(message())
+        kafka._process.send_signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(Unavailable, match="does not answer"):
+                topic.send(message())
+            wait_until(lambda: set(threading.enumerate()) <= before, "the producer's thread to end")
+        finally:
+            kafka._process.send_signal(signal.SIGCONT)
+        topic.send(message())
 
 
 def test_a_refused_login_is_retried_and_does_not_show_the_password(kafka, settings):
