@@ -4,7 +4,7 @@ import { ask } from "./dialogs/question.js";
 import { iso } from "./format.js";
 import { html } from "./lit.js";
 
-const SILENCES = { "1 hour": 1, "4 hours": 4, "1 day": 24, "1 week": 168 };
+const SILENCES = { "1 hour": 1, "4 hours": 4, "1 day": 24, "1 week": 168 }; // in hours
 
 export const selectNow = ({ stream, mode }) =>
   ask({
@@ -28,7 +28,7 @@ export const approve = (swap) =>
 export const swapTo = ({ stream, active_model: active }, model) =>
   ask({
     title: `Swap to ${model}?`,
-    text: `It replaces ${active} on every segment of ${stream}, without being compared with it first.`,
+    text: `It replaces ${active} on every segment of ${stream}, with no comparison first.`,
     verb: "Swap",
     request: () => ({ stream, action: "swap", body: { model } }),
     done: `Swapping to ${model}.`,
@@ -66,11 +66,15 @@ export const silence = (stream, rule) =>
     title: `Silence ${rule}?`,
     text: "Its alerts are still recorded and can still lead to a swap, but nobody is notified.",
     fields: html`
-      <label>For<select name="hours">
-        ${Object.entries(SILENCES).map(([text, hours]) => html`<option value=${hours}>${text}</option>`)}
+      <label>For<select name="span">
+        ${Object.keys(SILENCES).map((length) => html`<option>${length}</option>`)}
       </select></label>`,
     verb: "Silence",
-    request: ({ hours }) => ({ stream, action: "silence", body: { rule, until: iso(Date.now() / 1000 + 3600 * hours) } }),
+    request: ({ span }) => ({
+      stream,
+      action: "silence",
+      body: { rule, until: iso(Date.now() / 1000 + 3600 * SILENCES[span]) },
+    }),
     done: `${rule} is silenced.`,
   });
 

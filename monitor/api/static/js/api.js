@@ -20,15 +20,28 @@ export const get = (path, query, signal) => request(path, query, { signal });
 
 /** A `token` is kept only once it has worked, so that a typo does not lock the reader out. */
 export async function act({ stream, action, body = {} }, token) {
-  await request(`actions/${action}`, { stream }, { method: "POST", body: JSON.stringify(body), token });
+  await request(
+    `actions/${action}`,
+    { stream },
+    { method: "POST", body: JSON.stringify(body), token },
+  );
   if (token) keepToken(token);
 }
 
-async function request(path, query = {}, { signal, token = sessionStorage.getItem(TOKEN_KEY), ...options }) {
-  const pairs = Object.entries(query).flatMap(([name, value]) => [value ?? []].flat().map((each) => [name, each]));
+async function request(
+  path,
+  query = {},
+  { signal, token = sessionStorage.getItem(TOKEN_KEY), ...options },
+) {
+  const pairs = Object.entries(query).flatMap(([name, value]) =>
+    [value ?? []].flat().map((each) => [name, each]),
+  );
   const response = await fetch(`api/v1/${path}?${new URLSearchParams(pairs)}`, {
     ...options,
-    headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
+    headers: {
+      "Content-Type": "application/json",
+      ...(token && { Authorization: `Bearer ${token}` }),
+    },
     signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), signal ?? []].flat()),
   }).catch(() => {
     throw new ApiError(0, "the daemon does not answer");

@@ -1,14 +1,25 @@
 // Numbers and times as people read them. Times are in the browser's zone.
 
 const UNKNOWN = "–";
-const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 
 const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const day = { month: "short", day: "numeric" };
 const formatter = (options) => new Intl.DateTimeFormat("en", options);
 const TODAY = formatter({ ...clock, second: "2-digit" });
 const EARLIER = formatter({ ...day, ...clock });
-const FULL = formatter({ ...day, ...clock, year: "numeric", second: "2-digit", timeZoneName: "short" });
+const FULL = formatter({
+  ...day,
+  ...clock,
+  year: "numeric",
+  second: "2-digit",
+  timeZoneName: "short",
+});
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 export const seconds = (text) => Date.parse(text) / 1000;

@@ -32,6 +32,7 @@ export function condition(rule) {
   if (rule.false_alarms) return `${words(rule.signal)}, with ${rule.false_alarms} false alarms`;
   const subject = rule.layer ? `drift of ${rule.layer}` : words(rule.signal);
   const unit = rule.signal === "no_data" ? " s" : "";
+  const streak = rule.for_windows > 1 ? `, ${rule.for_windows} times in a row` : "";
   const side = rule.above == null ? "below" : "above";
-  return `${subject} ${side} ${score(rule[side])}${unit}`;
+  return `${subject} ${side} ${score(rule[side])}${unit}${streak}`;
 }

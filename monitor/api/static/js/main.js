@@ -23,7 +23,7 @@ async function refresh() {
   draw();
 }
 
-/** Milliseconds to the next refresh: more for a long range, and for a daemon that answers slowly. */
+/** Milliseconds to the next refresh: more for a long range, and for a slow daemon. */
 function pause(took) {
   const span = scene ? scene.range.to - scene.range.from : 0;
   return Math.max(span > 3600 ? 5000 : 2000, Math.min(4 * took, 30_000));

@@ -11,6 +11,9 @@ import { alertList, decisionList, segmentList } from "./panels/lists.js";
 import { banner, recommendation, tiles, unready } from "./panels/summary.js";
 import { timeline } from "./panels/timeline.js";
 
+const SIDE = [alertList, decisionList, segmentList, healthPanel];
+const BELOW = [zooPanel, rulePanel, rejectionPanel, auditPanel];
+
 /** `scene` is the last that loaded, if any did, and `problem` why a later one has not. */
 export function page(scene, problem, retry) {
   if (problem?.needsToken) return html`${header()}<main>${signIn(problem, retry)}</main>`;
@@ -22,16 +25,23 @@ export function page(scene, problem, retry) {
 const panels = (scene) => html`
   ${unready(scene)} ${recommendation(scene)} ${tiles(scene)}
   <div class="columns">
-    <div class="stack">${timeline(scene)} ${zooPanel(scene)} ${rulePanel(scene)} ${rejectionPanel(scene)} ${auditPanel(scene)}</div>
-    <div class="stack">${alertList(scene)} ${decisionList(scene)} ${segmentList(scene)} ${healthPanel(scene)}</div>
+    ${timeline(scene)}
+    <div class="stack side">${SIDE.map((panel) => panel(scene))}</div>
+    <div class="stack">${BELOW.map((panel) => panel(scene))}</div>
   </div>`;
 
 function trouble(problem, scene) {
-  const text = html`<b role="alert">${capital(problem.message)}.</b> ${scene ? "What you see may be out of date." : ""}`;
-  return banner("bad", text, problem.isOurRequest ? html`<a class="button" href="?">Reset the view</a>` : "");
+  const caveat = scene ? "What you see may be out of date." : "";
+  const text = html`<b role="alert">${capital(problem.message)}.</b> ${caveat}`;
+  return banner(
+    "bad",
+    text,
+    problem.isOurRequest ? html`<a class="button" href="?">Reset the view</a>` : "",
+  );
 }
 
 function signIn(problem, retry) {
+  const refused = html`<p class="error" role="alert">That token was not accepted.</p>`;
   function submit(event) {
     event.preventDefault();
     keepToken(new FormData(event.target).get("token"));
@@ -40,10 +50,10 @@ function signIn(problem, retry) {
   return html`
     <form class="card sheet sign-in" @submit=${submit}>
       <h2>This daemon needs a token</h2>
-      <p class="muted">Enter one from <code>http.tokens</code>. A read token shows everything, and an
-        admin token also allows actions. It is kept until this tab closes.</p>
+      <p class="muted">Enter one from <code>http.tokens</code>. A read token shows everything, and
+        an admin token also allows actions. It is kept until this tab closes.</p>
       ${tokenField("Token")}
-      ${problem.hadToken ? html`<p class="error" role="alert">That token was not accepted.</p>` : ""}
+      ${problem.hadToken ? refused : ""}
       <button class="primary">Open the dashboard</button>
     </form>`;
 }

@@ -7,28 +7,32 @@ import { iso, seconds } from "./format.js";
 import { rangeOf } from "./range.js";
 import { aligned, cells } from "./series.js";
 
-const POINTS = 240;
+const POINTS = 320;
 const LISTED = 200;
 const ACTIVATED = ["active", "rolled_back"];
 
 export async function loadScene(view, signal) {
-  const [about, { items: streams }] = await Promise.all([get("about", {}, signal), get("status", {}, signal)]);
-  const stream = view.stream ?? streams[0].stream;
+  const about = await get("about", {}, signal);
+  const stream = view.stream ?? about.streams[0];
   const ask = (path, query) => get(path, { stream, ...query }, signal);
   const contents = await ask("contents");
-  const status = streams.find((each) => each.stream === stream);
   const now = seconds(about.time); // the daemon's clock, since the browser's may be wrong
   const [first, last] = [contents.first, contents.last].map((time) => seconds(time) || now);
   const range = rangeOf(view, now, first, last);
   const parts = await Promise.all([
-    loadCharts(ask, range, view, contents),
+    loadStatus(stream, signal),
     loadEvents(ask, range, view),
-    loadReigns(ask, { from: Math.max(range.from, first), to: Math.min(range.to, now) }, status),
-    loadStanding(ask, status, signal),
+    loadActivations(ask, range),
     loadOpened(view, signal),
+    loadCharts(ask, range, view, contents),
+    loadStanding(ask, signal),
   ]);
-  const scene = Object.assign({ view, now, range, streams, status, problems: about.problems }, ...parts);
-  return { ...scene, firing: firingSpans(scene.alerts, now) };
+  const scene = Object.assign({ view, now, range, problems: about.problems }, ...parts);
+  const lived = { from: Math.max(range.from, first), to: Math.min(range.to, now) };
+  const reigns = reignsOf(scene.activations, lived, scene.status.active_model);
+  // With more swaps than one page holds, the first stretch had models that are not known here.
+  if (scene.hasMoreActivations) reigns.shift();
+  return { ...scene, reigns, firing: firingSpans(scene.alerts, now) };
 }
 
 const during = (range) => ({ since: iso(range.from), until: iso(range.to) });
@@ -40,9 +44,18 @@ async function all(promises) {
   return Object.fromEntries(Object.keys(promises).map((name, index) => [name, values[index]]));
 }
 
+async function loadStatus(stream, signal) {
+  const streams = await items(get("status", {}, signal));
+  const status = streams.find((each) => each.stream === stream);
+  const id = status.awaiting_approval;
+  return { streams, status, awaiting: id && (await get(`swaps/${id}`, {}, signal)) };
+}
+
 function loadCharts(ask, range, view, contents) {
   const query = { ...during(range), segment: view.segment, points: POINTS };
-  const answers = signalsToChart(contents.signals, view).map((signal) => ask("series", { ...query, signal }));
+  const answers = signalsToChart(contents.signals, view).map((signal) =>
+    ask("series", { ...query, signal }),
+  );
   return all({
     stored: contents.signals,
     series: Promise.all(answers).then((each) => aligned(each, range)),
@@ -66,20 +79,21 @@ async function loadEvents(ask, range, view) {
   };
 }
 
-async function loadReigns(ask, range, status) {
-  if (range.from >= range.to) return { reigns: [] };
+/** The nearest swap on either side tells which model was active in a range that has none. */
+async function loadActivations(ask, range) {
   const { since, until } = during(range);
   const { before, within, after } = await all({
     before: items(ask("swaps", { state: ACTIVATED, until: since, limit: 1 })),
     within: ask("swaps", { state: ACTIVATED, since, until, limit: LISTED }),
     after: items(ask("swaps", { state: ACTIVATED, since: until, order: "oldest", limit: 1 })),
   });
-  const reigns = reignsOf([...before, ...within.items, ...after], range, status.active_model);
-  // With more swaps than one page holds, the first stretch had models that are not known here.
-  return { reigns: within.next ? reigns.slice(1) : reigns };
+  const activations = new Map(
+    [...before, ...within.items, ...after].map((swap) => [swap.id, swap]),
+  );
+  return { activations: [...activations.values()], hasMoreActivations: Boolean(within.next) };
 }
 
-const loadStanding = (ask, status, signal) =>
+const loadStanding = (ask, signal) =>
   all({
     rules: items(ask("rules")),
     zoo: items(ask("zoo")),
@@ -87,7 +101,6 @@ const loadStanding = (ask, status, signal) =>
     audit: items(ask("audit", { limit: 20 })),
     traffic: ask("traffic", { since: "59m", points: 61 }),
     outbox: items(get("outbox", {}, signal)),
-    awaiting: status.awaiting_approval && get(`swaps/${status.awaiting_approval}`, {}, signal),
   });
 
 /** A link may name a decision or an alert outside the range, or one that retention has removed. */

@@ -14,17 +14,31 @@ export function aligned(answers, range) {
   filled.forEach(({ signal }, index) => {
     const points = times.map((time) => tracks[index].get(time));
     const column = (name) => points.map((point) => point && point[name]);
-    signals[signal] = { low: column("min"), mean: column("mean"), high: column("max"), undersized: column("undersized") };
+    signals[signal] = {
+      low: column("min"),
+      mean: column("mean"),
+      high: column("max"),
+      undersized: column("undersized"),
+    };
   });
   // An estimate's spread is its own interval, and not the extremes of a bucket.
-  const { estimated_accuracy: estimate, estimated_accuracy_low: low, estimated_accuracy_high: high } = signals;
+  const {
+    estimated_accuracy: estimate,
+    estimated_accuracy_low: low,
+    estimated_accuracy_high: high,
+  } = signals;
   if (estimate && low && high) Object.assign(estimate, { low: low.mean, high: high.mean });
   return { times, signals };
 }
 
 /** Gives each column of the heat map an end. One window's column reaches to the next, if near. */
-export function cells({ layers, times: starts, values, step }, range) {
-  const times = starts.map(seconds);
+export function cells({ layers, times: starts, values: rows, step }, range) {
+  // Windows of one time would hide each other, so they show as the highest of them.
+  const columns = Map.groupBy(starts.keys(), (index) => seconds(starts[index]));
+  const times = [...columns.keys()];
+  const values = rows.map((row) =>
+    [...columns.values()].map((same) => highest(same.map((index) => row[index]))),
+  );
   const usual = usualInterval(times) ?? (range.to - range.from) / 50;
   const longest = Math.max(longestInterval(times, range), step ?? 0);
   const ends = times.map((time, index) =>
@@ -32,6 +46,8 @@ export function cells({ layers, times: starts, values, step }, range) {
   );
   return { names: layers, times, ends, values };
 }
+
+const highest = (values) => values.reduce((a, b) => (a == null || b > a ? b : a));
 
 /** The windows of one record share its time, so they become one point. */
 function byTime({ points, step }, range) {
@@ -64,6 +80,9 @@ const longestInterval = (times, range) =>
   Math.max(3.5 * (usualInterval(times) ?? 0), (range.to - range.from) / 40);
 
 function usualInterval(times) {
-  const intervals = times.slice(1).map((time, index) => time - times[index]).filter(Boolean);
+  const intervals = times
+    .slice(1)
+    .map((time, index) => time - times[index])
+    .filter(Boolean);
   return intervals.sort((a, b) => a - b)[(intervals.length - 1) >> 1];
 }

@@ -23,6 +23,7 @@ export function firingSpans(alerts, now) {
 
 /** Which model was active when, with the swap that brought it if that lies in the range. */
 export function reignsOf(swaps, range, modelIfNoSwap) {
+  if (range.from >= range.to) return [];
   const activations = swaps
     .filter((swap) => swap.activated_at)
     .map((swap) => ({ from: seconds(swap.activated_at), model: swap.to_model, swap }))

@@ -16,19 +16,20 @@ export class Heatmap extends Figure {
   #plot;
   #layers;
   #extent;
+  #rows;
 
   update(scene) {
-    const before = this.#layers?.names.length;
     this.#layers = scene.layers;
     this.#extent = extentOf(scene.layers.values);
     const { names, times } = scene.layers;
     if (!this.#extent) return this.frame("Layers", "", "No layer was scored in this range.");
-    if (!this.#plot || names.length !== before) this.#rebuild(names.length);
+    if (names.length !== this.#rows) this.#rebuild(names.length);
     this.#plot.show(scene, [times, times.map(() => null)]);
     this.#caption(this.#plot.uplot);
   }
 
   #rebuild(rows) {
+    this.#rows = rows;
     const height = Math.min(240, Math.max(64, LABEL_ROOM * rows));
     const stride = Math.ceil((rows * LABEL_ROOM) / height);
     const named = [...Array(rows).keys()].filter((row) => row % stride === 0);
@@ -40,7 +41,11 @@ export class Heatmap extends Figure {
         grid: { show: false },
         gap: 6,
         splits: named.map((row) => row + 0.5),
-        values: (plot) => named.map((row) => shortened(this.#layers.names[row] ?? "", plot)),
+        values: (plot) =>
+          shortened(
+            named.map((row) => this.#layers.names[row] ?? ""),
+            plot,
+          ),
       },
       series: [{}],
       draw: (plot) => this.#paint(plot),
@@ -49,12 +54,16 @@ export class Heatmap extends Figure {
   }
 
   #paint(plot) {
+    if (!this.#extent) return;
     const { ctx, bbox } = plot;
     const { times, ends, values } = this.#layers;
     const [low, high] = this.#extent.map(Math.log);
     const shades = ramp();
     const x = (time) =>
-      Math.min(bbox.left + bbox.width, Math.max(bbox.left, Math.round(plot.valToPos(time, "x", true))));
+      Math.min(
+        bbox.left + bbox.width,
+        Math.max(bbox.left, Math.round(plot.valToPos(time, "x", true))),
+      );
     const y = (row) => Math.round(bbox.top + (bbox.height * row) / values.length);
     const seam = bbox.height / values.length > 8 ? 1 : 0;
     ctx.save();
@@ -107,12 +116,18 @@ function ramp() {
   const stops = isDark() ? DARK : LIGHT;
   return Array.from({ length: SHADES }, (_, shade) => {
     const at = (shade * (stops.length - 1)) / (SHADES - 1);
-    return `color-mix(in srgb, ${stops[Math.floor(at)]}, ${stops[Math.ceil(at)]} ${100 * (at % 1)}%)`;
+    const [below, above] = [stops[Math.floor(at)], stops[Math.ceil(at)]];
+    return `color-mix(in srgb, ${below}, ${above} ${100 * (at % 1)}%)`;
   });
 }
 
-function shortened(name, plot) {
+/** Where names do not fit, the ending that they all share goes first. */
+function shortened(names, plot) {
   const room = Math.floor((plot.bbox.left / devicePixelRatio - 6) / CHARACTER);
-  const half = Math.floor((room - 1) / 2);
-  return name.length <= room ? name : `${name.slice(0, room - 1 - half)}…${name.slice(-half)}`;
+  if (names.every((name) => name.length <= room)) return names;
+  const ending = names[0].match(/\.[^.]*$/)?.[0];
+  const shared = ending && names.every((name) => name.endsWith(ending)) ? ending.length : 0;
+  return names
+    .map((name) => name.slice(0, name.length - shared))
+    .map((name) => (name.length <= room ? name : `…${name.slice(1 - room)}`));
 }

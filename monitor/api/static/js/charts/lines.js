@@ -24,7 +24,10 @@ export class LineChart extends Figure {
     this.#series = scene.series;
     this.#lines = spec.lines.filter(({ signal }) => scene.series.signals[signal]);
     this.#rules = scene.rules.filter(
-      (rule) => !rule.layer && limitOf(rule) != null && this.#lines.some((line) => line.signal === rule.signal),
+      (rule) =>
+        !rule.layer &&
+        limitOf(rule) != null &&
+        this.#lines.some((line) => line.signal === rule.signal),
     );
     if (!this.#lines.length) return this.frame(spec.title, "", spec.hint);
     this.box.hidden = false;
@@ -40,13 +43,14 @@ export class LineChart extends Figure {
     const limits = () => this.#rules.map(limitOf);
     this.#scale = this.#spec.scale(limits);
     this.#plot?.destroy();
+    // The lines go in reversed, so that the first is painted on top.
     this.#plot = new Plot(this.box, {
       ...this.#scale,
       height: this.#spec.height,
-      series: this.#lines.flatMap(seriesOf),
-      bands: this.#lines.map(({ tone }, index) => ({
+      series: this.#lines.toReversed().flatMap(seriesOf),
+      bands: this.#lines.toReversed().map(({ tone }, index) => ({
         series: [3 * index + 1, 3 * index + 2],
-        fill: () => colour(tone, 0.17),
+        fill: () => colour(tone, 0.16),
       })),
       draw: (plot) => drawThresholds(plot, limits()),
       hover: (plot) => this.#caption(plot),
@@ -54,8 +58,9 @@ export class LineChart extends Figure {
   }
 
   #columns({ times, signals }) {
-    const floored = (values) => values.map((value) => (value == null ? value : Math.max(value, this.#scale.floor)));
-    const columns = this.#lines.flatMap(({ signal }) => {
+    const floored = (values) =>
+      values.map((value) => (value == null ? value : Math.max(value, this.#scale.floor)));
+    const columns = this.#lines.toReversed().flatMap(({ signal }) => {
       const { high, low, mean } = signals[signal];
       return [high, low, mean].map(floored);
     });
@@ -81,7 +86,8 @@ export class LineChart extends Figure {
 
   #moment(index) {
     const { times, signals } = this.#series;
-    return shortTime(times[index]) + (signals.drift?.undersized[index] ? " · too few samples" : "");
+    const caveat = signals.drift?.undersized[index] ? " · too few samples" : "";
+    return shortTime(times[index]) + caveat;
   }
 }
 

@@ -25,11 +25,11 @@ function line(ctx, [x0, y0], [x1, y1], stroke, dash = []) {
 export function drawEvents(plot, { firing, reigns }) {
   const x = (time) => Math.round(plot.valToPos(time, "x", true));
   clipped(plot, (ctx, { top, height }) => {
-    ctx.fillStyle = colour("bad", 0.08);
+    ctx.fillStyle = colour("bad", 0.07);
     for (const { from, to } of firing) ctx.fillRect(x(from), top, x(to) - x(from), height);
     for (const { from } of reigns.filter((reign) => reign.swap)) {
       const at = x(from) + 0.5;
-      line(ctx, [at, top], [at, top + height], colour("swap", reigns.length > 20 ? 0.3 : 0.75));
+      line(ctx, [at, top], [at, top + height], colour("swap", reigns.length > 10 ? 0.3 : 0.6));
     }
   });
 }

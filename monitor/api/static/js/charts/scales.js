@@ -3,13 +3,14 @@
 import { percent, score } from "../format.js";
 
 /** Zero has no place on a log axis, so lower values are drawn here. */
-export const LOG_FLOOR = 1e-12;
+const LOG_FLOOR = 1e-9;
 
-const labels = (format) => (_plot, ticks) => ticks.map((tick) => (tick == null ? "" : format(tick)));
+const labels = (format) => (_plot, ticks) =>
+  ticks.map((tick) => (tick == null ? "" : format(tick)));
 
 function decades(plot, _axis, low, high) {
   const [first, last] = [Math.ceil(Math.log10(low)), Math.floor(Math.log10(high))];
-  const stride = Math.ceil((last - first + 1) / Math.max(2, plot.height / 36));
+  const stride = Math.ceil((last - first + 1) / Math.max(2, plot.height / 30));
   const ticks = [];
   for (let power = last; power >= first; power -= stride) ticks.unshift(Number(`1e${power}`));
   return ticks;

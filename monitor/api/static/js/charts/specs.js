@@ -11,7 +11,7 @@ export const DRIFT = {
   hint: "No window in this range has a finite score.",
   lines: [
     { signal: "drift", label: "Drift", tone: "accent" },
-    { signal: "adjusted_drift", label: "Adjusted", tone: "teal" },
+    { signal: "adjusted_drift", label: "Adjusted", tone: "sky" },
   ],
 };
 
@@ -22,22 +22,22 @@ export const ACCURACY = {
   hint: html`Run <code>drift-monitor calibrate</code> on labelled data for an estimate that needs
     no further labels. Records that carry labels give the true figure.`,
   lines: [
-    { signal: "estimated_accuracy", label: "Estimated", tone: "warn", interval: true },
+    { signal: "estimated_accuracy", label: "Estimated", tone: "amber", interval: true },
     { signal: "accuracy", label: "True", tone: "good" },
   ],
 };
 
 export const UNCERTAINTY = {
   title: "Uncertainty",
-  height: 112,
-  scale: linear,
+  height: 136,
+  scale: logarithmic,
   hint: html`It is read from the model's outputs: see <code>compute.outputs</code> and
     <code>uncertainty</code> in the config.`,
   lines: [
     { signal: "entropy", label: "Entropy", tone: "accent" },
-    { signal: "aleatoric", label: "Aleatoric", tone: "teal" },
+    { signal: "aleatoric", label: "Aleatoric", tone: "sky" },
     { signal: "epistemic", label: "Epistemic", tone: "swap" },
-    { signal: "disagreement", label: "Disagreement", tone: "warn" },
+    { signal: "disagreement", label: "Disagreement", tone: "amber" },
   ],
 };
 
@@ -59,7 +59,12 @@ export function otherSignals(stored, view) {
 }
 
 export function signalsToChart(stored, view) {
-  const lines = [...DRIFT.lines, ...ACCURACY.lines, ...UNCERTAINTY.lines, otherSignals(stored, view).chosen];
+  const lines = [
+    ...DRIFT.lines,
+    ...ACCURACY.lines,
+    ...UNCERTAINTY.lines,
+    otherSignals(stored, view).chosen,
+  ];
   const wanted = [...lines.map((line) => line?.signal), ...INTERVAL];
   // Drift is there as soon as a window is stored, before the list of signals has it.
   return wanted.filter((signal) => signal === "drift" || stored.includes(signal));

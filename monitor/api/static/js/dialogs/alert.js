@@ -30,7 +30,10 @@ export function alertSheet(alert, { status, swaps, now }) {
         why.cause && ["Cause", CAUSES[why.cause]],
         ["Began", fullTime(began)],
         alert.fired_at && ["Fired", at(alert.fired_at)],
-        alert.resolved_at && ["Resolved", `${at(alert.resolved_at)}, after ${duration(ended - began)}`],
+        alert.resolved_at && [
+          "Resolved",
+          `${at(alert.resolved_at)}, after ${duration(ended - began)}`,
+        ],
         why.model && ["Model", why.model],
         decision && ["Decision", decisionLink()],
         why.records?.length && ["Records", why.records.map((range) => html`<div>${range}</div>`)],
@@ -38,9 +41,11 @@ export function alertSheet(alert, { status, swaps, now }) {
       ${["layers", "features", "segments"].map((kind) => movers(kind, why[kind]))}`,
     buttons: html`
       <a class="button" href=${around(began, ended, alert)}>Show on the timeline</a>
-      ${Object.hasOwn(status.silenced, rule)
-        ? html`<button @click=${() => unsilence(stream, rule)}>Lift silence</button>`
-        : html`<button @click=${() => silence(stream, rule)}>Silence the rule</button>`}`,
+      ${
+        Object.hasOwn(status.silenced, rule)
+          ? html`<button @click=${() => unsilence(stream, rule)}>Lift silence</button>`
+          : html`<button @click=${() => silence(stream, rule)}>Silence the rule</button>`
+      }`,
   };
 }
 
@@ -54,8 +59,14 @@ function movers(kind, moved = {}) {
   const entries = Object.entries(moved);
   if (!entries.length) return "";
   const most = Math.max(...entries.map(([, value]) => Math.abs(value)));
-  const rows = entries.map(([name, value]) => html`
+  const rows = entries.map(
+    ([name, value]) => html`
     <span class="clipped" title=${name}>${segmentName(name)}</span>
-    ${gauge(value, Math.abs(value) / most, "bad")}`);
-  return html`<section><h3>${capital(kind)} that moved most</h3><div class="movers">${rows}</div></section>`;
+    ${gauge(value, Math.abs(value) / most, "bad")}`,
+  );
+  return html`
+    <section>
+      <h3>${capital(kind)} that moved most</h3>
+      <div class="movers">${rows}</div>
+    </section>`;
 }

@@ -1,7 +1,7 @@
 // One decision: its reason, the candidates side by side, and its steps.
 
 import { approve, rollBack } from "../actions.js";
-import { count, fullTime, percent, score, seconds, shortVersion } from "../format.js";
+import { fullTime, percent, plural, score, seconds, shortVersion } from "../format.js";
 import { decisionState, decisionTitle } from "../labels.js";
 import { html } from "../lit.js";
 import { badge, gauge, table, time } from "../parts.js";
@@ -17,8 +17,13 @@ const TRIGGERS = {
 };
 
 const COLUMNS = [
-  { key: "drift", heading: "Drift", gauged: true, format: score },
-  { key: "estimated_accuracy", heading: "Estimated accuracy", gauged: true, format: percent, full: 1 },
+  { key: "drift", heading: "Drift", format: score, share: logShare },
+  {
+    key: "estimated_accuracy",
+    heading: "Estimated accuracy",
+    format: percent,
+    share: (value) => value,
+  },
   { key: "adjusted_drift", heading: ">Adjusted", format: score },
   { key: "p_value", heading: ">p-value", format: score },
   { key: "accuracy", heading: ">Validation", format: percent },
@@ -26,6 +31,7 @@ const COLUMNS = [
 
 export function decisionSheet(swap, { status }) {
   const { evidence } = swap;
+  const samples = plural(evidence.samples, "sample");
   const state = decisionState(swap);
   const isCurrent = swap.activated_at && swap.generation === status.generation;
   const canUndo = isCurrent && !["rollback", "weights"].includes(swap.trigger);
@@ -36,7 +42,7 @@ export function decisionSheet(swap, { status }) {
     subtitle: `Decision ${swap.id} · ${fullTime(seconds(swap.time))} · ${TRIGGERS[swap.trigger]}`,
     body: html`
       <p class="lead ${state[1]}">${swap.reason}</p>
-      ${comparison(`Candidates, on the same ${count(evidence.samples)} samples`, evidence.candidates, swap)}
+      ${comparison(`Candidates, on the same ${samples}`, evidence.candidates, swap)}
       ${comparison("In shadow, on fresh windows", evidence.shadow, swap)}
       ${comparison("On probation, after the swap", evidence.probation, swap)}
       ${steps(swap)}`,
@@ -44,9 +50,11 @@ export function decisionSheet(swap, { status }) {
       ${swap.alert_id ? link({ decision: null, alert: swap.alert_id }, "See the alert") : ""}
       ${swap.undoes ? link({ decision: swap.undoes }, "See the swap it undoes") : ""}
       ${canUndo ? html`<button @click=${() => rollBack(status)}>Roll back</button>` : ""}
-      ${swap.phase === "approval"
-        ? html`<button class="primary" @click=${() => approve(swap)}>Approve</button>`
-        : ""}`,
+      ${
+        swap.phase === "approval"
+          ? html`<button class="primary" @click=${() => approve(swap)}>Approve</button>`
+          : ""
+      }`,
   };
 }
 
@@ -55,10 +63,13 @@ function comparison(title, candidates, swap) {
   const columns = COLUMNS.filter(({ key }) => candidates.some((each) => each[key] != null));
   const rows = candidates.map((candidate) => {
     const isChosen = candidate.name === swap.to_model;
-    const cells = columns.map(({ key, gauged, format, full }) => {
-      if (!gauged) return html`<td class="number">${format(candidate[key])}</td>`;
-      const share = candidate[key] / (full ?? Math.max(...candidates.map((each) => each[key])));
-      return html`<td>${gauge(candidate[key], share, isChosen ? "swap" : "plain", format)}</td>`;
+    const cells = columns.map(({ key, format, share }) => {
+      if (!share) return html`<td class="number">${format(candidate[key])}</td>`;
+      const filled = share(
+        candidate[key],
+        candidates.map((each) => each[key]),
+      );
+      return html`<td>${gauge(candidate[key], filled, isChosen ? "swap" : "plain", format)}</td>`;
     });
     return html`
       <tr class=${isChosen ? "chosen" : candidate.excluded ? "excluded" : ""}>
@@ -72,6 +83,13 @@ function comparison(title, candidates, swap) {
   return html`<section><h3>${title}</h3>${table(headings, rows)}</section>`;
 }
 
+/** Drift spans decades, so its bars are on a log scale, as its chart is. */
+function logShare(value, all) {
+  const logs = all.filter((each) => each > 0).map(Math.log10);
+  const [low, high] = [Math.min(...logs) - 0.5, Math.max(...logs)];
+  return value > 0 ? (Math.log10(value) - low) / (high - low) : 0;
+}
+
 function role(name, { from_model: from, to_model: to, activated_at: activated }) {
   if (name === from) return badge(activated ? "was active" : "active");
   return name === to ? badge("chosen", "swap") : "";
@@ -82,6 +100,8 @@ const steps = (swap) =>
     ? html`
       <section>
         <h3>Steps</h3>
-        <ol class="steps">${swap.steps.map((step) => html`<li>${time(step.time)}${step.text}</li>`)}</ol>
+        <ol class="steps">
+          ${swap.steps.map((step) => html`<li>${time(step.time)}${step.text}</li>`)}
+        </ol>
       </section>`
     : "";

@@ -16,12 +16,17 @@ const button = (text, onClick, obstacle, label = text) => html`
     @click=${onClick}>${text}</button>`;
 
 const until = (times, name, word) =>
-  Object.hasOwn(times, name) ? badge(`${word} until ${shortTime(seconds(times[name]))}`, "warn") : "";
+  Object.hasOwn(times, name)
+    ? badge(`${word} until ${shortTime(seconds(times[name]))}`, "warn")
+    : "";
 
 export function zooPanel({ zoo, status }) {
   const pinned = status.pinned && "Unpin the model first";
+  const off = status.mode === "off" && "Swaps are off";
+  const unswapped = !status.generation && "There has been no swap";
   const rows = zoo.map(({ name, accuracy, baseline }) => {
     const isActive = name === status.active_model;
+    const swap = button("Swap", () => swapTo(status, name), pinned, `Swap to ${name}`);
     return html`
       <tr>
         <th scope="row">
@@ -30,15 +35,19 @@ export function zooPanel({ zoo, status }) {
         </th>
         <td>${percent(accuracy)}</td>
         <td>${baselineBadge(baseline)}</td>
-        <td class="number">${isActive ? "" : button("Swap", () => swapTo(status, name), pinned, `Swap to ${name}`)}</td>
+        <td class="number">${isActive ? "" : swap}</td>
       </tr>`;
   });
-  return card("Zoo", table(["Model", "Validation accuracy", "Baseline", ">Action"], rows), html`
+  return card(
+    "Zoo",
+    table(["Model", "Validation", "Baseline", ">Action"], rows),
+    html`
     <div class="buttons">
-      ${button("Select now", () => selectNow(status), pinned || (status.mode === "off" && "Swaps are off"))}
-      ${button("Roll back", () => rollBack(status), pinned || (!status.generation && "There has been no swap"))}
+      ${button("Select now", () => selectNow(status), pinned || off)}
+      ${button("Roll back", () => rollBack(status), pinned || unswapped)}
       ${status.pinned ? button("Unpin", () => unpin(status)) : button("Pin", () => pin(status))}
-    </div>`);
+    </div>`,
+  );
 }
 
 export function rulePanel({ rules, status: { stream, silenced } }) {
@@ -47,11 +56,13 @@ export function rulePanel({ rules, status: { stream, silenced } }) {
     Object.hasOwn(silenced, name)
       ? button("Lift silence", () => unsilence(stream, name), false, `Lift the silence of ${name}`)
       : button("Silence", () => silence(stream, name), false, `Silence ${name}`);
-  const rows = rules.map((rule) => html`
+  const rows = rules.map(
+    (rule) => html`
     <tr>
       <th scope="row">${rule.name} ${until(silenced, rule.name, "silenced")}</th>
-      <td>${condition(rule)}${rule.for_windows > 1 ? ` for ${rule.for_windows} windows` : ""}${rule.select_model ? "; selects a model" : ""}</td>
+      <td>${condition(rule)}${rule.select_model ? "; selects a model" : ""}</td>
       <td class="number">${toggle(rule.name)}</td>
-    </tr>`);
+    </tr>`,
+  );
   return card("Rules", table(["Rule", "Fires on", ">Action"], rows));
 }

@@ -26,14 +26,18 @@ function streamPicker({ streams, status }) {
 }
 
 function segmentPicker({ segments, view }) {
-  const names = [...new Set([...segments.items.map((each) => each.segment), view.segment ?? []].flat())].sort();
+  const names = [
+    ...new Set([...segments.items.map((each) => each.segment), view.segment ?? []].flat()),
+  ].sort();
   if (!names.some(Boolean) && view.segment == null) return "";
   // Options go by position, since any text at all may be a segment's name.
   const choose = (event) => go({ segment: names[event.target.selectedIndex - 1] });
+  const option = (name) =>
+    html`<option .selected=${name === view.segment}>${segmentName(name)}</option>`;
   return html`
     <select aria-label="Segment" @change=${choose}>
       <option .selected=${view.segment == null}>All segments</option>
-      ${names.map((name) => html`<option .selected=${name === view.segment}>${segmentName(name)}</option>`)}
+      ${names.map(option)}
     </select>`;
 }
 
@@ -41,10 +45,15 @@ function rangePicker(range) {
   const choice = (name) => html`
     <a href=${href({ range: name === "auto" ? null : name, from: null, to: null })}
       aria-current=${name === range.name}>${capital(name)}</a>`;
-  return html`<nav class="choices" aria-label="Time range">${["auto", ...PRESETS.keys(), "all"].map(choice)}</nav>`;
+  const names = ["auto", ...PRESETS.keys(), "all"];
+  return html`<nav class="choices" aria-label="Time range">${names.map(choice)}</nav>`;
 }
 
 function pulse(range, problem) {
-  const [text, tone] = problem ? ["Offline", "bad"] : range.name ? ["Live", "good"] : ["Zoomed", "plain"];
+  const [text, tone] = problem
+    ? ["Offline", "bad"]
+    : range.name
+      ? ["Live", "good"]
+      : ["Zoomed", "plain"];
   return html`<span class="pulse ${tone}"><span class="dot"></span>${text}</span>`;
 }

@@ -14,12 +14,18 @@ function traffic({ traffic: { since, points } }) {
   const byMinute = new Map(points.map((point) => [seconds(point.time), point]));
   const most = Math.max(1, ...points.map((point) => point.records));
   const minutes = Array.from({ length: MINUTES }, (_, index) => {
-    const { records = 0, rejected = 0 } = byMinute.get(start + 60 * index) ?? {};
-    const title = `${shortTime(start + 60 * index)}: ${plural(records, "record")}, ${rejected} rejected`;
+    const minute = start + 60 * index;
+    const { records = 0, rejected = 0 } = byMinute.get(minute) ?? {};
+    const title = `${shortTime(minute)}: ${plural(records, "record")}, ${rejected} rejected`;
     const tone = rejected ? "warn" : records ? "accent" : "";
-    return html`<span class=${tone} title=${title} .style=${`height: ${(100 * records) / most}%`}></span>`;
+    const height = `height: ${(100 * records) / most}%`;
+    return html`<span class=${tone} title=${title} .style=${height}></span>`;
   });
-  return html`<div class="traffic"><div>${minutes}</div><small>Records a minute, over the last hour</small></div>`;
+  return html`
+    <div class="traffic">
+      <div>${minutes}</div>
+      <small>Records a minute, over the last hour</small>
+    </div>`;
 }
 
 const figures = ({ status, outbox, now }) =>
@@ -30,26 +36,37 @@ const figures = ({ status, outbox, now }) =>
     ["Rejected", count(status.rejected_records)],
     status.sampled_out_records && ["Skipped while behind", count(status.sampled_out_records)],
     status.lost_records && ["Lost to retention", badge(count(status.lost_records), "bad")],
-    ["Segments", html`${status.segments_overflowed ? badge("over the limit", "warn") : ""} ${count(status.segments)}`],
+    [
+      "Segments",
+      html`${status.segments_overflowed ? badge("over the limit", "warn") : ""}
+        ${count(status.segments)}`,
+    ],
     ["Baseline", baselineBadge(status.baseline)],
-    ["Model version", html`<code title=${status.model_version}>${shortVersion(status.model_version)}</code>`],
+    [
+      "Model version",
+      html`<code title=${status.model_version}>${shortVersion(status.model_version)}</code>`,
+    ],
     ["Generation", count(status.generation)],
     ["Controller", status.controller ?? badge("none: nothing is decided", "bad")],
-    ...outbox.filter((each) => each.error).map((each) => [
-      `Undelivered to ${each.destination}`,
-      html`<span title=${each.error}>${badge(plural(each.messages, "message"), "warn")}</span>`,
-    ]),
+    ...outbox
+      .filter((each) => each.error)
+      .map((each) => [
+        `Undelivered to ${each.destination}`,
+        html`<span title=${each.error}>${badge(plural(each.messages, "message"), "warn")}</span>`,
+      ]),
   ]);
 
 export function rejectionPanel({ rejections }) {
   if (!rejections.length) return "";
-  const rows = rejections.map((each) => html`
+  const rows = rejections.map(
+    (each) => html`
     <tr>
       <td>${time(each.time)}</td>
       <td>${badge(words(each.cause), "warn")}</td>
       <td><code>${each.file ?? `partition ${each.partition}, offset ${each.offset}`}</code></td>
       <td>${each.detail}</td>
-    </tr>`);
+    </tr>`,
+  );
   const note = html`<small>newest ${rejections.length}</small>`;
   return card("Rejected records", table(["Time", "Cause", "Position", "Detail"], rows), note);
 }
@@ -57,12 +74,16 @@ export function rejectionPanel({ rejections }) {
 export function auditPanel({ audit }) {
   if (!audit.length) return "";
   const given = (values) => Object.entries(values).filter(([, value]) => value != null);
-  const rows = audit.map((each) => html`
+  const rows = audit.map(
+    (each) => html`
     <tr>
       <td>${time(each.time)}</td>
-      <td><b>${each.action}</b> ${given(each.arguments).map((pair) => pair.join(" ")).join(", ")}</td>
+      <td><b>${each.action}</b> ${given(each.arguments)
+        .map((pair) => pair.join(" "))
+        .join(", ")}</td>
       <td>${each.actor}</td>
-    </tr>`);
+    </tr>`,
+  );
   const note = html`<small>newest ${audit.length}</small>`;
   return card("Operator actions", table(["Time", "Action", "By"], rows), note);
 }

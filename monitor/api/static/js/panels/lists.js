@@ -36,7 +36,13 @@ export function alertList({ alerts, more, rules }) {
 
 export function decisionList({ swaps, more }) {
   const entries = swaps.map((swap) =>
-    entry(href({ decision: swap.id }), decisionTitle(swap), decisionState(swap), swap.time, swap.reason),
+    entry(
+      href({ decision: swap.id }),
+      decisionTitle(swap),
+      decisionState(swap),
+      swap.time,
+      swap.reason,
+    ),
   );
   const otherwise = html`None in this range. The zoo is scored when a rule with
     <code>select_model</code> fires, or when you choose Select now.`;
@@ -49,13 +55,15 @@ export function segmentList({ segments: { items: segments, total }, view }) {
   const entries = segments.map(({ segment, mean, max, windows, firing }) => {
     const isShown = segment === view.segment;
     return html`
-      <li><a class="ranked" href=${href({ segment: isShown ? null : segment })} aria-current=${isShown}
+      <li><a class="ranked" href=${href({ segment: isShown ? null : segment })}
+        aria-current=${isShown}
         title="${segmentName(segment)}: ${plural(windows, "window")}, peak drift ${score(max)}">
         <span class="clipped">${segmentName(segment)}</span>
         ${bar(mean / most, firing.length ? "bad" : "accent")}
         <span class="number">${score(mean)}</span>
       </a></li>`;
   });
-  const shown = total > segments.length ? `top ${segments.length} of ${count(total)}` : count(total);
+  const shown =
+    total > segments.length ? `top ${segments.length} of ${count(total)}` : count(total);
   return list("Segments", entries, "", `${shown}, by mean drift`);
 }

@@ -27,7 +27,11 @@ export function timeline(scene) {
       ${iconButton("plus", "Zoom in (or drag across a chart)", () => zoomBy(range, 0.5))}
       ${iconButton("right", "Later", () => panBy(range, 0.5))}
     </div>`;
-  return card("Timeline", scene.series.times.length ? charts(scene) : nothingToShow(scene), controls);
+  return card(
+    "Timeline",
+    scene.series.times.length ? charts(scene) : nothingToShow(scene),
+    controls,
+  );
 }
 
 function charts(scene) {
@@ -44,9 +48,11 @@ function charts(scene) {
 function otherSpec({ stored, view }) {
   const { choices, chosen } = otherSignals(stored, view);
   if (!chosen) return null;
+  const option = (each) =>
+    html`<option value=${each.signal} .selected=${each === chosen}>${each.label}</option>`;
   const title = html`
     <label>More<select @change=${(event) => go({ signal: event.target.value })}>
-      ${choices.map((each) => html`<option value=${each.signal} .selected=${each === chosen}>${each.label}</option>`)}
+      ${choices.map(option)}
     </select></label>`;
   const lines = [{ ...chosen, tone: "accent" }];
   return { title, height: 112, scale: chosen.scale, lines, hint: "None in this range." };
@@ -57,16 +63,25 @@ function nothingToShow({ status, view }) {
   if (status.last_window_at) {
     const everything = href({ range: "all", from: null, to: null, segment: null });
     const subject = view.segment == null ? "No windows" : "No windows of this segment";
-    return notice(`${subject} in this range`, html`<a class="button" href=${everything}>Show all history</a>`);
+    return notice(
+      `${subject} in this range`,
+      html`<a class="button" href=${everything}>Show all history</a>`,
+    );
   }
   if (status.samples) {
-    return notice("The first window is filling", html`<p>Drift appears once a window has
-      <code>window.samples</code> samples, or is <code>window.max_age</code> old.</p>`);
+    return notice(
+      "The first window is filling",
+      html`<p>Drift appears once a window has
+      <code>window.samples</code> samples, or is <code>window.max_age</code> old.</p>`,
+    );
   }
   if (status.rejected_records) {
     return notice("Every record so far was rejected", html`<p>The causes are listed below.</p>`);
   }
-  return notice("Waiting for the first record", html`
+  return notice(
+    "Waiting for the first record",
+    html`
     <p>Publish your model's inputs to this stream's source, or try it with a few files:</p>
-    <code>drift-monitor send --stream ${status.stream} FILE...</code>`);
+    <code>drift-monitor send --stream ${status.stream} FILE...</code>`,
+  );
 }

@@ -1,0 +1,231 @@
+"""States that are quicker to store than to live through, behind the real API and a path prefix."""
+
+import threading
+from contextlib import ExitStack, contextmanager
+
+import pytest
+import uvicorn
+from playwright.sync_api import expect
+
+from monitor.api.app import create_app
+from monitor.store import streams, swaps
+from monitor.store.migrate import open_database
+from tests.support import history
+from tests.support.processes import free_port, wait_until
+
+PREFIX = "/tools/drift"
+TOKENS = {"read": "read-token-0123456789", "admin": "admin-token-0123456789"}
+
+
+@contextmanager
+def proxied(app):
+    """Serve only below `PREFIX`, and strip it as a reverse proxy does."""
+
+    async def proxy(scope, receive, send):
+        path = scope["path"]
+        inner = path.removeprefix(PREFIX) if path.startswith(PREFIX) else "/outside-the-prefix"
+        await app({**scope, "path": inner}, receive, send)
+
+    config = uvicorn.Config(proxy, port=free_port(), lifespan="off", log_config=None, ws="none")
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        wait_until(lambda: server.started, "the server")
+        yield f"http://127.0.0.1:{config.port}{PREFIX}/"
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def database(tmp_path):
+    database = open_database(f"sqlite:///{tmp_path / 'monitor.db'}")
+    history.register(database)
+    yield database
+    database.close()
+
+
+@pytest.fixture
+def visit(page, database):
+    with ExitStack() as stack:
+
+        def visit(query="", *names, **config):
+            backend = history.backend_of(database, history.config_of(*names, **config))
+            page.goto(stack.enter_context(proxied(create_app(backend))) + query)
+
+        yield visit
+        page.goto("about:blank")
+
+
+def panel(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def act(page, button, verb):
+    page.get_by_role("button", name=button, exact=True).click()
+    page.locator("#question").get_by_role("button", name=verb).click()
+
+
+def forgive(errors, status):
+    """Chromium logs every answer that is not a success."""
+    errors[:] = [error for error in errors if f"status of {status}" not in error]
+
+
+def test_an_empty_stream_says_what_to_do_and_then_fills(page, visit, database):
+    visit()
+    expect(panel(page, "Timeline")).to_contain_text("drift-monitor send --stream cameras")
+    expect(panel(page, "Status")).to_contain_text("No data yet")
+
+    history.store(database, [history.window(0, 0.0123)])
+    expect(page.locator("[data-chart=drift]")).to_contain_text("0.0123")
+    expect(panel(page, "Status")).to_contain_text("No recent data")
+
+
+def test_a_range_without_windows_offers_all_history(page, visit, database):
+    history.store(database, [history.window(0)])
+    visit("?range=1h")
+    page.get_by_role("link", name="Show all history").click()
+
+    expect(page.locator("[data-chart=drift] canvas")).to_be_visible()
+
+
+def test_zero_huge_and_unknown_scores_are_charted(page, visit, database):
+    drifts = [0.0, None, 1e30, 0.0]
+    history.store(database, [history.window(at, d, p_value=1e-300) for at, d in enumerate(drifts)])
+    visit()
+
+    expect(page.locator("[data-chart=drift] .key.accent")).to_have_text("Drift 0")
+    expect(page.locator("[data-chart=other]")).to_contain_text("1e-300")
+
+
+def test_silence_is_a_gap_and_windows_of_one_time_are_one_point(page, visit):
+    visit()
+    points = [(0, 1), (1, 1), (1, 3), (2, 1), (90, 1)]
+    drift = page.evaluate(
+        """async (points) => {
+          const { aligned } = await import("./js/series.js");
+          const point = ([at, mean]) =>
+            ({ time: new Date(1000 * at).toISOString(), min: mean, mean, max: mean, samples: 8 });
+          const answer = { signal: "drift", step: null, points: points.map(point) };
+          return aligned([answer], { from: 0, to: 100 }).signals.drift;
+        }""",
+        [list(point) for point in points],
+    )
+
+    assert drift["mean"] == [1, 2, 1, None, 1]
+    assert drift["high"] == [1, 3, 1, None, 1]
+
+
+def test_segments_are_ranked_and_choose_what_is_charted(page, visit, database):
+    drifts = {"": 0.002, "<script>": 0.3, "a&b=c": 0.04}
+    history.store(database, [history.window(0, d, segment=name) for name, d in drifts.items()])
+    visit()
+    ranked = panel(page, "Segments").locator(".clipped")
+    expect(ranked).to_have_text(["<script>", "a&b=c", "(no segment)"])
+
+    for name, drift in drifts.items():
+        page.get_by_label("Segment", exact=True).select_option(label=name or "(no segment)")
+        expect(page.locator("[data-chart=drift]")).to_contain_text(f"Drift {drift}")
+
+
+def test_the_model_lane_shows_who_was_active_then(page, visit, database):
+    history.store(database, [history.window(at) for at in range(0, 300, 10)])
+    history.store_swap(database, 90, state="active", phase="done", activated_at=history.at(100))
+    visit()
+    lane = page.locator(".track").first.locator("> *")
+    expect(lane).to_have_text(["day", "night/v2"])
+
+    for first, last, model in [(10, 50, "day"), (95, 99, "day"), (200, 250, "night/v2")]:
+        span = (f"{history.at(second):%FT%TZ}" for second in (first - 10, last))
+        page.goto(page.url.partition("?")[0] + "?from={}&to={}".format(*span))
+        expect(lane).to_have_text([model])
+
+
+def test_each_action_reaches_the_daemon(page, visit, database):
+    visit()
+    act(page, "Silence high-drift", "Silence")
+    expect(panel(page, "Rules")).to_contain_text("silenced until")
+    act(page, "Lift the silence of high-drift", "Lift silence")
+    expect(panel(page, "Rules")).not_to_contain_text("silenced until")
+    act(page, "Pin", "Pin")
+    expect(page.get_by_role("button", name="Swap to night/v2")).to_be_disabled()
+    act(page, "Unpin", "Unpin")
+    act(page, "Select now", "Select")
+    act(page, "Swap to night/v2", "Swap")
+
+    actions = panel(page, "Operator actions").locator("b")
+    expect(actions).to_have_text(["swap", "select", "unpin", "pin", "silence", "silence"])
+    with database.read() as tx:
+        assert [swap.to_model for swap in swaps.unfinished(tx, "cameras")] == ["night/v2"]
+
+
+def test_a_cancelled_action_does_nothing_and_a_refused_one_says_why(page, visit, database, errors):
+    visit()
+    act(page, "Pin", "Cancel")
+    page.get_by_role("button", name="Select now").click()
+    with database.write() as tx:
+        assert not streams.get(tx, "cameras").pinned
+        streams.update(tx, "cameras", pinned=True)
+    page.locator("#question").get_by_role("button", name="Select").click()
+
+    expect(page.locator("#question")).to_contain_text("is pinned to day; unpin it first")
+    forgive(errors, 409)
+
+
+def test_tokens_are_asked_for_when_they_are_needed(page, visit, errors):
+    visit(http={"tokens": TOKENS})
+    page.get_by_label("Token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("not accepted")
+    page.get_by_label("Token").fill(f" {TOKENS['read']} ")
+    page.keyboard.press("Enter")
+
+    act(page, "Pin", "Pin")
+    page.get_by_label("Admin token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.locator("#question")).to_contain_text("not accepted")
+    page.get_by_label("Admin token").fill(TOKENS["admin"])
+    page.keyboard.press("Enter")
+    expect(panel(page, "Active model")).to_contain_text("pinned")
+    assert "token" not in page.url
+    forgive(errors, 401)
+    forgive(errors, 403)
+
+
+def test_stale_links_explain_themselves(page, visit, errors):
+    visit("?stream=gone", "cameras", "lidar")
+    expect(page.get_by_role("alert")).to_contain_text("none is called gone")
+    page.get_by_role("link", name="Reset the view").click()
+    page.get_by_label("Stream", exact=True).select_option("lidar")
+    expect(page).to_have_title("lidar · Drift Monitor")
+
+    page.goto(f"{page.url}&decision=99&from=soon&range=constructor")
+    expect(page.get_by_role("dialog", name="Not found")).to_be_visible()
+    forgive(errors, 404)
+
+
+def test_an_outage_is_shown_until_it_ends(page, visit, errors):
+    visit()
+    expect(page.locator(".pulse")).to_have_text("Live")
+    page.context.set_offline(True)
+    expect(page.get_by_role("alert")).to_contain_text("The daemon does not answer")
+    page.context.set_offline(False)
+
+    expect(page.locator(".pulse")).to_have_text("Live")
+    errors[:] = [error for error in errors if "ERR_INTERNET_DISCONNECTED" not in error]
+
+
+def test_the_theme_is_remembered_and_a_phone_needs_no_sideways_scrolling(page, visit, database):
+    history.store(database, [history.window(at, segment="long" * 50) for at in range(9)])
+    history.store_swap(database)
+    visit()
+    page.get_by_role("button", name="Use the dark theme").click()
+    page.reload()
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    expect(page.locator("[data-chart=drift] canvas")).to_be_visible()
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    canvas = page.locator("[data-chart=drift] canvas")
+    wait_until(lambda: canvas.bounding_box()["width"] < 360, "the chart to shrink")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
