@@ -10,7 +10,7 @@ from typer import Option
 
 from monitor.cli.options import CONFIG, ConfigFile, Files, Json, ModelName, StreamName
 from monitor.cli.output import Printer, progress_bar
-from monitor.domain.errors import BadRecord, UsageError
+from monitor.domain.errors import UsageError
 
 PLOTS = Path("evaluation")
 
@@ -39,24 +39,18 @@ def evaluate(
     """Measure accuracy, NLL, Brier score and calibration error on labelled files."""
     from monitor.cli.workbench import workbench
     from monitor.service.evaluation import Evaluation
-    from monitor.stream.files import expand
 
     can_plot = find_spec("matplotlib") is not None
     if plots and not can_plot:
         raise UsageError(f"--plots: {_NO_MATPLOTLIB}")
     with Printer(as_json) as out, workbench(config, stream) as bench:
-        expand(files)  # a missing file is reported before the others are measured
         scorer = bench.scorer(model)
         bench.warn_if_stale(scorer)
         evaluation = Evaluation(scorer)
         with progress_bar("Evaluating", None) as advance:
-            for path in files:
-                for batch in bench.stream.read_reference([path], scorer):
-                    try:
-                        evaluation.add(batch)
-                    except BadRecord as error:
-                        raise BadRecord(error.cause, f"{path}: {error}") from None
-                    advance(len(batch))
+            for batch in bench.stream.read_reference(files, scorer):
+                evaluation.add(batch)
+                advance(len(batch))
         name, qualities = scorer.model.name, evaluation.finish()
         out.rows(({"model": name, **asdict(quality)} for quality in qualities), _TABLE)
         if evaluation.skipped:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from monitor.domain.errors import BadRecord, Cause, ModelError, UsageError
-from monitor.domain.moments import Floats, Integers, Total
+from monitor.domain.moments import Floats, Integers, Total, add_totals, totals_of
 from monitor.domain.records import Batch
 from monitor.drift.quality import (
     ReliabilityBin,
@@ -46,9 +46,8 @@ class Evaluation:
 
     def add(self, batch: Batch) -> None:
         """Raises `BadRecord`, or `ModelError` if the model is not a classifier."""
-        if (labels := batch.labels) is None:
-            fix = "save `labels` beside `inputs` in an .npz file, or use a folder for each class"
-            raise BadRecord(Cause.BAD_LABELS, f"there are no labels to evaluate against; {fix}")
+        with batch.named_in_errors():
+            labels = _labels_of(batch)
         for measurement in self._scorer.measure([batch]):
             if measurement.log_probs is None:
                 raise ModelError(
@@ -56,7 +55,8 @@ class Evaluation:
                     " it is a classifier, check its `outputs`, its `adapter` and compute.outputs"
                 )
             mine, labels = np.split(labels, [len(measurement)])
-            self._count(measurement.log_probs, mine)
+            with batch.named_in_errors():
+                self._count(measurement.log_probs, mine)
 
     def finish(self) -> list[Quality]:
         """The model as it is, then at its baseline's temperature if one was fitted."""
@@ -82,6 +82,12 @@ class Evaluation:
             return
         for temperature, totals in self._totals.items():
             scaled = log_softmax(log_probs[known] / temperature, axis=1)
-            for name, value in label_values(scaled, labels[known], self._scorer.model.name).items():
-                total = Total(len(value), value.sum(axis=0))
-                totals[name] = totals[name] + total if name in totals else total
+            values = label_values(scaled, labels[known], self._scorer.model.name)
+            self._totals[temperature] = add_totals(totals, totals_of(values))
+
+
+def _labels_of(batch: Batch) -> Integers:
+    if batch.labels is None:
+        fix = "save `labels` beside `inputs` in an .npz file, or use a folder for each class"
+        raise BadRecord(Cause.BAD_LABELS, f"there are no labels to evaluate against; {fix}")
+    return batch.labels
