@@ -5,6 +5,7 @@ python -m benchmarks.selection.picks IMAGE_FOLDER
 
 import argparse
 import itertools
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -168,11 +169,14 @@ def main() -> None:
     parser.add_argument("images", type=Path, help="a folder holding train/ and test/")
     parser.add_argument("--idx", action="store_true", help="it holds Fashion-MNIST's IDX files")
     parser.add_argument("--tuning", action="store_true", help="use the shifts that were tuned on")
-    parser.add_argument("--picks", type=int, default=720, help="240 cover every case once")
+    parser.add_argument("--picks", type=int, default=560, help="240 cover every case once")
     parser.add_argument("--plot", type=Path, help="where to write a PNG")
     args = parser.parse_args()
     data = images.load_fashion_mnist(args.images) if args.idx else images.load(args.images)
-    picks = list(make_picks(data, TUNING_KINDS if args.tuning else HELD_OUT_KINDS, args.picks))
+    picks = []
+    for pick in make_picks(data, TUNING_KINDS if args.tuning else HELD_OUT_KINDS, args.picks):
+        picks.append(pick)
+        print(f"{len(picks)} of {args.picks}", end="\r", file=sys.stderr)
     print_tables(picks)
     if args.plot:
         report.save(plot(picks), args.plot)

@@ -27,6 +27,7 @@ from monitor.swap.accuracy import SoftLabels
 from monitor.swap.soft_labels import (
     belief_in_change,
     concur,
+    credibility,
     pooled,
     probabilities,
     rescaled,
@@ -91,10 +92,12 @@ def soft_labels(judges: Sequence[Judge], batches: Sequence[Batch]) -> SoftLabels
     # A window of one class looks balanced once realigned, but its moments give it away.
     fitted, trust = nearest.familiarity.mix, nearest.familiarity.trust
     distance = statistics.fmean(judge.distance for judge in judges)
-    belief = max(belief_in_change(list(opinions.values()), mix, distance), trust)
+    asked = max(belief_in_change(list(opinions.values()), mix, distance), trust)
     start = mix if fitted is None else mix + trust * (fitted - mix)
-    changed = _read_changed(judges, batches, start) if belief else None
-    return SoftLabels(usual, usual if changed is None else changed, belief)
+    if not asked or (changed := _read_changed(judges, batches, start)) is None:
+        return SoftLabels(usual, usual, belief=0.0)
+    belief = min(asked, max(credibility(changed.mean(axis=0), mix, nearest.distance), trust))
+    return SoftLabels(usual, changed, belief, withheld=asked - belief)
 
 
 def _read_changed(judges: list[Judge], batches: Sequence[Batch], mix: Floats) -> Floats | None:

@@ -27,7 +27,7 @@ def weigh(
         for rival in rivals
         if rival.predictions is not None
     }
-    return Evidence(labels.accuracy(active.predictions, usual), usual, gains)
+    return Evidence(labels.accuracy(active.predictions, usual), usual, gains, 1 / len(labels.mix))
 
 
 def _convene(

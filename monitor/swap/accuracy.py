@@ -37,6 +37,7 @@ class SoftLabels:
     usual: Floats  # if the class mix is the reference's
     changed: Floats  # if it is what the models make of it
     belief: float  # in the second reading, from 0 to 1
+    withheld: float = 0.0  # further belief that the predictions ask for, but a shift could fake
 
     @cached_property
     def mix(self) -> Floats:
@@ -74,7 +75,8 @@ class SoftLabels:
 
     def _doubt(self, usual: Floats, changed: Floats) -> float:
         """The deviation of a mean that comes of not knowing which reading holds."""
-        return math.sqrt(self.belief * (1 - self.belief)) * abs(float((usual - changed).mean()))
+        least_sure = min(max(self.belief, 0.5), self.belief + self.withheld)
+        return math.sqrt(least_sure * (1 - least_sure)) * abs(float((usual - changed).mean()))
 
 
 def _sampling_error(variances: Floats) -> float:

@@ -13,8 +13,11 @@ Strategy = Literal["guarded", "lowest_drift"]
 KNOWN_GOOD_P_VALUE = 0.05
 """Inputs with a `p_value` above this look like the active model's reference."""
 
-HARMED_SHARE = 0.9
-"""A model is harmed once it surely has less than this share of its usual accuracy."""
+SURE_HARM, LIKELY_HARM = 0.9, 0.75
+"""A model is harmed if its interval, or else its estimate, is under this share of the usual."""
+
+USEFUL_SHARE = 0.2
+"""A model is of no use until it is this far along from guessing to its validation accuracy."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,14 @@ class Evidence:
     active: Estimate
     usual: float | None  # the active model's accuracy on known-good data of this class mix
     gains: Mapping[str, Gain]  # of other models over the active one
+    chance: float = 0.0  # the accuracy of guessing
+
+    @property
+    def harmed(self) -> bool:
+        if self.usual is None:
+            return False
+        value, _, high = self.active
+        return high < SURE_HARM * self.usual or value < LIKELY_HARM * self.usual
 
 
 def by_drift(active: str, candidates: Iterable[Candidate], policy: SelectionPolicy) -> Decision:
@@ -90,7 +101,7 @@ def by_accuracy(
     doubts = []
     for rival in sorted(rivals, key=lambda each: -estimates[each.name]):
         gain = evidence.gains[rival.name]
-        if (doubt := _doubt(rival, current, gain, policy)) is None:
+        if (doubt := _doubt(rival, current, evidence, policy)) is None:
             reason = (
                 f"{rival.name} should be {_points(gain.value)} more accurate than {active} on "
                 f"these inputs (an estimated {estimates[rival.name]:.0%} against {accuracy:.0%})"
@@ -99,7 +110,7 @@ def by_accuracy(
         doubts.append(doubt)
 
     finding = doubts[0] if doubts else _no_rival(ranked, current)
-    if evidence.usual is not None and evidence.active.high < HARMED_SHARE * evidence.usual:
+    if evidence.harmed:
         return decide(
             Outcome.NO_FIT,
             f"{active} has fallen from {evidence.usual:.0%} to an estimated {accuracy:.0%} "
@@ -116,12 +127,18 @@ def _looks_known_good(model: Candidate) -> bool:
     return model.p_value is not None and model.p_value > KNOWN_GOOD_P_VALUE
 
 
-def _doubt(rival: Candidate, current: Candidate, gain: Gain, policy: SelectionPolicy) -> str | None:
-    """Why the gain does not justify a swap, or None if it does."""
+def _doubt(
+    rival: Candidate, current: Candidate, evidence: Evidence, policy: SelectionPolicy
+) -> str | None:
+    """Why the rival's gain does not justify a swap, or None if it does."""
+    gain = evidence.gains[rival.name]
     if not all(map(math.isfinite, gain)):
         return f"{rival.name}'s accuracy could not be estimated"
     if gain.value <= 0:
         return "no eligible candidate does better"
+    estimate, at_best = evidence.active.value + gain.value, rival.accuracy or current.accuracy or 1
+    if estimate < evidence.chance + USEFUL_SHARE * (at_best - evidence.chance):
+        return f"the best candidate, {rival.name}, is little better than guessing ({estimate:.0%})"
     claim = f"the best candidate, {rival.name}, would gain {_points(gain.value)}"
     if gain.value < policy.min_accuracy_gain:
         return f"{claim}, and a swap needs {_points(policy.min_accuracy_gain)}"

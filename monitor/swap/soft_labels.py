@@ -28,6 +28,16 @@ def belief_in_change(opinions: Sequence[Floats], mix: Floats, distance: float) -
     return float(np.clip(2 * divergence / max(distance**2, _LEAST) - 0.5, 0, 1))
 
 
+def credibility(found: Floats, mix: Floats, distance: float) -> float:
+    """The most belief that the class mix `found` deserves, from 0 to 1.
+
+    Far from its data, a model tends to collapse onto a few classes, which looks like a new mix.
+    So the larger the change and the longer the distance, the less the predictions prove.
+    """
+    change = np.abs(found - mix).sum() / 2
+    return float(np.interp(change * distance, [0.2, 0.4], [1, 0]))
+
+
 def under_own_mix(probs: Floats, prior: Floats) -> Floats:
     """Move probabilities that presume the mix `prior` to the mix that they themselves point to.
 

@@ -77,6 +77,19 @@ def test_a_gain_that_is_not_a_number_justifies_nothing():
     assert decide_by_accuracy(Gain(*[float("nan")] * 3)).choice == "day"
 
 
+def test_there_is_no_swap_between_two_models_near_chance():
+    candidates = [Candidate(name, drift=0.5, accuracy=0.85) for name in ("day", "night")]
+
+    def decide(gain):
+        gains = {"night": Gain(gain, 0.005, gain)}
+        evidence = Evidence(Estimate(0.14, 0.0, 0.9), 0.85, gains, chance=0.1)
+        return by_accuracy("day", candidates, evidence, POLICY)
+
+    assert decide(0.04).outcome is Outcome.NO_FIT
+    assert "little better than guessing (18%)" in decide(0.04).reason
+    assert decide(0.2).outcome is Outcome.SWAP
+
+
 def test_a_doubtful_leader_gives_way_to_a_sure_runner_up():
     candidates = [Candidate(name, drift=0.1) for name in ("day", "wild", "sure")]
     gains = {"wild": Gain(0.2, 0.3, 0.2), "sure": Gain(0.1, 0.01, 0.1)}

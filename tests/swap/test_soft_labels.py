@@ -5,6 +5,7 @@ from monitor.swap.accuracy import SoftLabels
 from monitor.swap.soft_labels import (
     belief_in_change,
     concur,
+    credibility,
     pooled,
     probabilities,
     rescaled,
@@ -119,3 +120,18 @@ def test_leep_follows_its_definition():
     for row, label in zip(probs, labels, strict=True):
         total += np.log(row @ (probs[labels == label].sum(axis=0) / probs.sum(axis=0)))
     assert leep(np.log(probs), labels) == pytest.approx(total / 40)
+
+
+def test_a_large_change_of_mix_is_credible_only_near_the_reference():
+    one_class, mild = np.eye(10)[0], np.array([0.2, 0.0, *[0.1] * 8])
+    assert credibility(one_class, uniform(10), distance=0.1) == 1
+    assert credibility(one_class, uniform(10), distance=0.6) == 0
+    assert credibility(mild, uniform(10), distance=0.6) == 1
+
+
+def test_a_reading_that_is_not_believed_still_widens_the_interval():
+    predictions = np.zeros(256, int)
+    usual, changed = np.tile([0.1, 0.9], (256, 1)), np.tile([0.8, 0.2], (256, 1))
+    estimate = SoftLabels(usual, changed, 0.0, withheld=1.0).accuracy(predictions, 0.9)
+    assert estimate.value == pytest.approx(0.1)
+    assert estimate.high > 0.7
