@@ -37,6 +37,8 @@ def _instant(direction: int) -> Callable[[Any], datetime]:
     def parse(value: Any) -> datetime:
         text = str(value).strip()
         try:
+            if not isinstance(value, str):  # 20300101 could be a date or a count of seconds
+                raise ValueError
             if text.endswith(tuple("smhdw")):
                 return utc_now() + direction * parse_duration(text)
             # The + of an offset that was not escaped arrives as a space.
@@ -169,11 +171,12 @@ class Silence(Fields):
     until: Future = Field(description="ISO 8601, or a duration from now. `0s` lifts a silence.")
 
 
+RecordId = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 ClassIndex = Annotated[StrictInt, Field(ge=0, lt=2**31)]
 
 
 class Labels(Fields):
-    labels: dict[Name, Annotated[list[ClassIndex], Field(min_length=1)]] = Field(
+    labels: dict[RecordId, Annotated[list[ClassIndex], Field(min_length=1)]] = Field(
         max_length=MAX_LABELLED_RECORDS,
         description="For each record's `id`, a class index for each of its samples.",
     )

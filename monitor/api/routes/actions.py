@@ -25,10 +25,12 @@ def _actions(
 
 
 TheActions = Annotated[Actions, Depends(_actions)]
+# A field that was ignored, such as a stream named in the body, could act on the wrong thing.
+NoBody = requests.Fields | None
 
 
 @router.post("/actions/select")
-def select_now(actions: TheActions) -> Outcome:
+def select_now(actions: TheActions, body: NoBody = None) -> Outcome:
     """Score the zoo on the newest windows, whether or not a rule fires."""
     actions.select_now()
     return _outcome(None)
@@ -47,7 +49,7 @@ def swap_to(actions: TheActions, body: requests.Choice) -> Outcome:
 
 
 @router.post("/actions/rollback")
-def roll_back(actions: TheActions) -> Outcome:
+def roll_back(actions: TheActions, body: NoBody = None) -> Outcome:
     """Go back to the model before the last swap, and quarantine the active one."""
     return _outcome(actions.roll_back())
 
@@ -59,7 +61,7 @@ def pin(actions: TheActions, body: requests.Pin | None = None) -> Outcome:
 
 
 @router.post("/actions/unpin")
-def unpin(actions: TheActions) -> Outcome:
+def unpin(actions: TheActions, body: NoBody = None) -> Outcome:
     """Allow swaps again."""
     actions.unpin()
     return _outcome(None)
