@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ import timm
 import torch
 from torch import nn
 
+from benchmarks.pipeline import Pipeline
 from monitor.config.drift import ComputeSettings, DriftSettings
 from monitor.config.manifest import Manifest
 from monitor.domain.records import Batch
@@ -32,11 +34,17 @@ from monitor.models.model import LoadedModel
 from monitor.models.truncation import truncated_moments
 from monitor.models.zoo import Zoo
 from monitor.probe import attach
+from tests.support.kafka import Kafka
+from tests.support.postgres import Postgres
+from tests.support.records import npy
 
 MODELS = {"ResNet-18": "resnet18.a1_in1k", "ResNet-50": "resnet50.a1_in1k"}
 BATCH = 16
 TRUNCATED_BATCH = 2
 RANK_RATIO = 0.5
+BACKLOG = 8  # records of one batch
+PROBED_SAMPLES = 256  # in a record, which is the probe's default
+PROBED_BACKLOG = 1500
 
 Contender = Callable[[], float]
 """Does its work once, and returns the seconds that it took."""
@@ -222,11 +230,55 @@ def drift_by_svd(network: nn.Module, images: torch.Tensor) -> list[float]:
     return scores
 
 
+@contextmanager
+def pipeline_of(rig: Rig) -> Iterator[Pipeline]:
+    with Kafka(cheap=False) as kafka, Postgres(durable=True) as postgres:
+        yield Pipeline(kafka, postgres, rig.args)
+
+
+def daemon(rig: Rig) -> Iterator[Row]:
+    model, records = rig.model(), []
+    served = rig.served(torch.channels_last)
+    with attach(served, lambda record, _: records.append(record)) as attached, torch.no_grad():
+        for _ in range(PROBED_SAMPLES // BATCH):
+            served(rig.images)
+        attached.flush()
+    (probed,) = records
+    alone = rig.timed(lambda: [drift_of(model, rig.images) for _ in range(BACKLOG)])
+    with pipeline_of(rig) as pipeline:
+        inputs = pipeline.backlog(npy(rig.images.numpy()), 2 * BACKLOG)
+        moments = pipeline.backlog(probed, PROBED_BACKLOG)
+        scoring, adopting = rig.race(
+            lambda: alone() / (BACKLOG * BATCH),
+            lambda: pipeline.seconds_a_sample(inputs, 2 * BACKLOG * BATCH),
+            lambda: pipeline.seconds_a_sample(moments, PROBED_BACKLOG * PROBED_SAMPLES),
+            rounds=3,
+        )
+    rate = 1 / scoring
+    yield Row("Kafka to database, against scoring alone", rate, at_least=0.85, form="{:.0%}")
+    title = "Samples a second fed by probes, against scoring the inputs"
+    yield Row(title, 1 / adopting, at_least=500, form="{:,.0f}×")
+    yield Row("Samples a second, scoring alone", BACKLOG * BATCH / alone(), form="{:.0f}")
+
+
+def memory(rig: Rig) -> Iterator[Row]:
+    samples, record = BACKLOG * BATCH, npy(rig.images.numpy())
+    with pipeline_of(rig) as pipeline:
+        short, long = (pipeline.backlog(record, times * BACKLOG) for times in (1, 10))
+        base = pipeline.peak_memory(short, samples, window=64)
+        longer = pipeline.peak_memory(long, 10 * samples, window=64)
+        wider = pipeline.peak_memory(long, 10 * samples, window=640)
+    yield Row("Peak memory with ten times the backlog", longer / base, at_most=1.1)
+    yield Row("Peak memory with ten times the window", wider / longer, at_most=1.1)
+
+
 GROUPS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "scoring": scoring,
     "peer": peer,
     "probe": probe,
     "truncation": truncation,
+    "daemon": daemon,
+    "memory": memory,
 }
 
 

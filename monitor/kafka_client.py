@@ -6,12 +6,19 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from kafka import KafkaProducer
+
 from monitor.config.sources import KafkaConnection, TlsSettings
 from monitor.domain.errors import ConfigError, MonitorError, Unavailable
 
 CONNECT_TIMEOUT_S = 5
 
 Client = TypeVar("Client")
+
+
+class Producer(KafkaProducer):  # type: ignore[misc]
+    def flush(self, timeout: float | None = None) -> None:
+        """Wait for nothing. `close` calls this first, and would raise if a record is stuck."""
 
 
 def client_options(connection: KafkaConnection) -> dict[str, Any]:

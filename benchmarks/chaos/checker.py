@@ -8,7 +8,7 @@ from itertools import pairwise
 import psycopg
 from psycopg.rows import namedtuple_row
 
-from tests.support.site import RULE, WINDOW
+from tests.support.site import RULE
 
 TABLES = {
     "windows": "id",
@@ -29,9 +29,13 @@ def read_tables(url):
         }
 
 
-def violations(tables, ledger, messages, calls, published):
+def violations(stopped, tables, ledger, messages, calls, published):
+    """`stopped` are the tables before the last run closed, and merged, the unfilled windows."""
+    evaluated = sorted(seen.window_id for seen in tables["seen_evaluations"])
+    if evaluated != [window.id for window in tables["windows"]]:
+        yield "some window was not evaluated exactly once"
     yield from _samples(tables, ledger)
-    yield from _alerts(tables)
+    yield from _alerts(stopped)
     yield from _swaps(tables, calls, published)
     yield from _messages(tables, messages)
 
@@ -57,14 +61,10 @@ def _samples(tables, ledger):
 def _alerts(tables):
     """Apply the rule again, to the windows in the order in which they were evaluated."""
     windows = {window.id: window for window in tables["windows"]}
-    order = tables["seen_evaluations"]
-    if sorted(seen.window_id for seen in order) != sorted(windows):
-        yield "some window was not evaluated exactly once"
     streaks, firing, expected = Counter(), set(), []
-    for seen in order:
+    for seen in tables["seen_evaluations"]:
         window = windows[seen.window_id]
-        # Windows are undersized only when a swap or the end of the run closes them.
-        if window.generation != seen.generation or window.samples < WINDOW // 2:
+        if window.generation != seen.generation:
             continue
         key = (window.segment, window.generation)
         streaks[key] = streaks[key] + 1 if window.drift > RULE["above"] else 0

@@ -6,20 +6,28 @@ from functools import partial
 import psycopg
 
 from tests.support.processes import wait_until
-from tests.support.site import RULE, Site
+from tests.support.site import RULE, WINDOW, Site
 
 LEASE_SECONDS = 2
 SESSION_SECONDS = 2
 HOSTS = ("first", "second", "third")
 
 # A model that takes its time without using the CPU, so that faults meet work in progress.
+# A `hold` file keeps the worker inside a forward pass.
 SLOW_NET = """
-import time
+import pathlib, threading, time
 from monitor.demo import nets
+
+def dawdle(*_):
+    hold = pathlib.Path(__file__).with_name("hold")
+    time.sleep(0.03)
+    while hold.exists() and threading.current_thread().name == "cameras":
+        hold.with_name("holding").touch()
+        time.sleep(0.01)
 
 def build():
     network = nets.build()
-    network.register_forward_pre_hook(lambda *_: time.sleep(0.06))
+    network.register_forward_pre_hook(dawdle)
     return network
 """
 
@@ -54,6 +62,7 @@ class Cluster:
         top = {"database": url, "lease": f"{LEASE_SECONDS}s", "notifiers": {"hook": hook}}
         stream = {
             "source": {**kafka, "topic": topic, "session_timeout": f"{SESSION_SECONDS}s"},
+            "window": {"samples": WINDOW, "max_age": "1d"},
             "rules": [RULE],
             "swap": {
                 "mode": "auto",

@@ -35,13 +35,18 @@ def run(folder, kafka, postgres, counts, seed, *, broken_fence=False, report=lam
         with closing(cluster):
             schedule = Schedule(cluster, kafka, postgres, topic, producer, receiver, target, seed)
             schedule.run(counts, report)
+            for replica in cluster.replicas.values():
+                replica.stop()
+            stopped = checker.read_tables(url)
             _settle(cluster)
     tables = checker.read_tables(url)
     messages = [(request.headers["webhook-id"], request.json()) for request in receiver.requests]
     published = _published(kafka, f"{topic}-active") if tables["seen_generations"] else []
     return Result(
         violations=list(
-            checker.violations(tables, producer.ledger, messages, target.bodies(), published)
+            checker.violations(
+                stopped, tables, producer.ledger, messages, target.bodies(), published
+            )
         ),
         faults=dict(schedule.made),
         failovers=schedule.failovers,
@@ -52,9 +57,7 @@ def run(folder, kafka, postgres, counts, seed, *, broken_fence=False, report=lam
 
 
 def _settle(cluster):
-    """Stop the replicas. One last run closes the open windows and empties the outbox."""
-    for replica in cluster.replicas.values():
-        replica.stop()
+    """One last run closes the open windows and empties the outbox."""
     last = cluster.start(HOSTS[0], "--until-idle")
     if last.wait() != 0:
         raise RuntimeError(last.log)

@@ -10,7 +10,8 @@ from tests.support.processes import wait_until
 
 FULL = {
     "kill": 100,
-    "freeze": 8,
+    "freeze_controller": 4,
+    "freeze_worker": 4,
     "failover": 5,
     "restart_broker": 2,
     "restart_database": 3,
@@ -18,7 +19,7 @@ FULL = {
     "hang_receiver": 3,
     "hang_target": 3,
 }
-SHORT = dict.fromkeys(FULL, 1) | {"kill": 4}
+SHORT = dict.fromkeys(FULL, 1) | {"kill": 3}
 
 _BURST = 40
 _FITS = {"clean": "day", "night": "night"}
@@ -55,11 +56,32 @@ class Schedule:
             cluster.revive()  # that kill does not count
             self._get_busy()
 
-    def freeze(self):
-        """Past the consumer's and the lease's time-outs, until the others have read on."""
-        cluster = self._cluster
-        replica = cluster.replicas[self._busiest()]
+    def freeze_controller(self):
+        time.sleep(self._rng.uniform(0, 0.3))
+        self._freeze(self._cluster.controller())
+
+    def freeze_worker(self):
+        """In the middle of a record, so that it wakes with work that another has done since."""
+        zoos = {host: site.manifest.parent for host, site in self._cluster.sites.items()}
+
+        def holding():
+            self._producer.send(self._shift, 2)
+            return [host for host, zoo in zoos.items() if (zoo / "holding").exists()]
+
+        def let_go():
+            for zoo in zoos.values():
+                (zoo / "hold").unlink()
+
+        for zoo in zoos.values():
+            (zoo / "holding").unlink(missing_ok=True)
+            (zoo / "hold").touch()
+        self._freeze(self._rng.choice(wait_until(holding, "a busy worker", 180, 0.3)), let_go)
+
+    def _freeze(self, host, then=lambda: None):
+        """Past the consumer's and the lease's time-outs, and until the others have read on."""
+        replica = self._cluster.replicas[host]
         replica.signal(signal.SIGSTOP)
+        then()
         time.sleep(max(LEASE_SECONDS, SESSION_SECONDS) + 1)
         wait_until(lambda: self._backlog() <= 0, "the others to take over", 180, 0.2)
         replica.signal(signal.SIGCONT)
@@ -128,23 +150,6 @@ class Schedule:
             replica.wait_for(lambda r=replica: r.probe("/readyz") == 200, "readiness")
         busy = "SELECT FROM swaps WHERE phase = 'applying'"
         self._cluster.wait(f"SELECT NOT EXISTS ({busy})", "the swap to be applied")
-
-    def _busiest(self):
-        """A replica that is scoring now, so that it wakes with unsaved work."""
-        replicas = self._cluster.replicas
-
-        def scored(replica):
-            if replica.probe("/healthz") != 200:
-                return None
-            lines = replica.get("/metrics").text.splitlines()
-            return [line for line in lines if '_count{stage="score"' in line]
-
-        while True:
-            before = {host: scored(replica) for host, replica in replicas.items()}
-            self._producer.send(self._shift, _BURST)
-            for host in sorted(HOSTS, key=lambda _: self._rng.random()):
-                if before[host] and scored(replicas[host]) != before[host]:
-                    return host
 
     def _backlog(self):
         return len(self._producer.ledger) - self._cluster.records

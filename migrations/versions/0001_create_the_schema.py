@@ -370,6 +370,7 @@ def upgrade() -> None:
         sa.Column("samples", sa.BigInteger(), nullable=False),
         sa.Column("drift", sa.Double(), nullable=True),
         sa.Column("evaluated", sa.Boolean(), nullable=False),
+        sa.Column("estimate_due", sa.Boolean(), server_default=sa.text("(false)"), nullable=False),
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("model_version", sa.Text(), nullable=False),
         sa.Column("generation", sa.Integer(), nullable=False),
@@ -384,6 +385,14 @@ def upgrade() -> None:
         sa.Column("tally", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_windows")),
         sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "ix_windows_estimate_due",
+        "windows",
+        ["stream", "time", "id"],
+        unique=False,
+        sqlite_where=sa.text("estimate_due = 1"),
+        postgresql_where=sa.text("estimate_due"),
     )
     op.create_index(op.f("ix_windows_stream_key"), "windows", ["stream", "key"], unique=False)
     op.create_index(

@@ -76,6 +76,11 @@ def calls_for_selection(track: Track, rule: Rule, generation: int) -> bool:
     )
 
 
+def windows_to_select_on(track: Track) -> list[int]:
+    """Without the oldest: the window in which a shift begins is a mixture that fits no model."""
+    return [each for group in track.windows[1:] or track.windows for each in group]
+
+
 def _against_threshold(track: Track, rule: Rule, reading: Reading, value: float) -> Track:
     firing = track.state is AlertState.FIRING
     if rule.breached_by(value):
@@ -110,7 +115,7 @@ def _against_budget(track: Track, rule: Rule, reading: Reading, p: float, limit:
 
 
 def _noting(track: Track, reading: Reading, keep: int) -> Track:
-    windows = (*track.windows, reading.window_ids)[-min(keep, _MAX_WINDOWS) :]
+    windows = (*track.windows, reading.window_ids)[-1 - min(keep, _MAX_WINDOWS) :]
     since = track.since or reading.began
     return replace(track, streak=track.streak + 1, calm=0, since=since, windows=windows)
 

@@ -10,6 +10,7 @@ import typer
 
 from monitor.cli import (
     actions,
+    benching,
     calibrating,
     checking,
     evaluate,
@@ -31,7 +32,7 @@ app = typer.Typer(
 )
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Set up": [starting.init, checking.check, calibrating.calibrate, starting.demo],
+    "Set up": [starting.init, checking.check, calibrating.calibrate, benching.bench, starting.demo],
     "Run": [running.run, sending.send, sending.label, sending.notify_test, running.backup],
     "Work on files": [scoring.score, scoring.rank, evaluate.evaluate],
     "Look": [

@@ -10,7 +10,7 @@ from typer import Option
 
 from monitor.cli.options import CONFIG, ConfigFile, Files, Format, Json, ModelName, StreamName
 from monitor.cli.output import Printer, progress_bar
-from monitor.domain.errors import BadRecord, UsageError
+from monitor.domain.errors import UsageError
 from monitor.domain.signals import Metric
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def score(
         scorer, settings = bench.scorer(model), bench.stream.settings
         bench.warn_if_stale(scorer)
         estimate_on = settings.estimate.max_samples if settings.estimate.enabled else 0
-        with bench.reading("Scoring", files, scorer) as batches:
+        with bench.reading("Scoring", files) as batches:
             size = window or settings.window.samples
             windows = score_sequence(scorer, batches, size, segment, estimate_on)
             rows = (score_row(*each) for each in windows)
@@ -101,10 +101,8 @@ def _select(bench: "Workbench", path: Path) -> dict[str, Any]:
 
     stream, active = bench.stream, bench.scorer(None)
     batches = _sample(bench, path, stream.settings.swap.max_samples)
-    try:
-        list(active.measure([batch[:1] for batch in batches[:1]]))
-    except BadRecord as error:
-        raise BadRecord(error.cause, f"{path}: {error}") from None
+    # Selection would take a refusal by the active model for an unknown score.
+    list(active.measure([batch[:1] for batch in batches[:1]]))
     with bench.database.read() as tx:
         quarantined = streams.quarantined(tx, stream.name, utc_now())
     with progress_bar("Scoring the zoo", len(stream.scorers.zoo.entries)) as advance:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,9 @@ from monitor.cli.opening import opened
 from monitor.cli.output import progress_bar
 from monitor.config.loading import suggest
 from monitor.daemon.assembly import open_stream
-from monitor.domain.errors import BadRecord, NotFound
+from monitor.domain.errors import NotFound
 from monitor.domain.records import Batch
-from monitor.service.decoding import GROUP_SAMPLES
 from monitor.service.enrolment import wanted_model
-from monitor.service.offline import score_sequence
 from monitor.service.scorer import Scorer
 from monitor.service.status import baseline_state
 from monitor.service.stream import Stream
@@ -46,27 +45,18 @@ class Workbench:
             print(f"{stale}, and is not used.", file=sys.stderr)
 
     @contextmanager
-    def reading(
-        self, what: str, paths: Sequence[Path], scorer: Scorer
-    ) -> Iterator[Iterable[Batch]]:
-        """The files' batches behind a progress bar. A refusal by the model names the file."""
-        files, settings = expand(paths), self.stream.settings.records
-        recent: list[tuple[Path, Batch]] = []
+    def reading(self, what: str, paths: Sequence[Path]) -> Iterator[Iterable[Batch]]:
+        """The files' batches, behind a progress bar."""
+        files = expand(paths)
 
         def batches() -> Iterator[Batch]:
-            for path, batch in read_files(files, settings):
-                if not recent or recent[-1][0] != path:
-                    advance(1)
-                recent.append((path, batch))
-                while sum(len(each) or 1 for _, each in recent[1:-1]) > GROUP_SAMPLES:
-                    del recent[0]
-                yield batch
+            found = read_files(files, self.stream.settings.records)
+            for _, of_file in groupby(found, key=lambda each: each[0]):
+                yield from (batch for _, batch in of_file)
+                advance(1)
 
         with progress_bar(what, len(files)) as advance:
-            try:
-                yield batches()
-            except BadRecord as error:
-                raise _with_culprit(error, recent, scorer) from None
+            yield batches()
 
 
 @contextmanager
@@ -86,15 +76,3 @@ def workbench(
             state = streams.find(tx, name)
         active = wanted_model(opened_stream, state) if state else settings.model
         yield Workbench(database, opened_stream, active)
-
-
-def _with_culprit(
-    error: BadRecord, recent: Sequence[tuple[Path, Batch]], scorer: Scorer
-) -> BadRecord:
-    """A pass holds several files, so the last few are tried one by one."""
-    for path, batch in recent:
-        try:
-            list(score_sequence(scorer, [batch], len(batch) or 1))
-        except BadRecord as refusal:
-            return BadRecord(refusal.cause, f"{path}: {refusal}")
-    return error

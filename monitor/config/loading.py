@@ -47,12 +47,12 @@ class _Loader(yaml.SafeLoader):
 
     def scan_plain(self) -> yaml.ScalarToken:
         """Keep an unquoted `${NAME}` whole, though inside `{…}` a brace would end the value."""
-        token: yaml.ScalarToken = super().scan_plain()  # type: ignore[no-untyped-call]
+        token: yaml.ScalarToken = super().scan_plain()
         while token.value.endswith("$") and (rest := re.match(r"\{[^{}\n]*\}", self.prefix(200))):
             self.forward(rest.end())
             token.value += rest[0]
             if self.peek() not in " \t\r\n\0,[]{}":
-                token.value += super().scan_plain().value  # type: ignore[no-untyped-call]
+                token.value += super().scan_plain().value
         return token
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:

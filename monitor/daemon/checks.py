@@ -93,7 +93,7 @@ def _run_model(
 ) -> Finding:
     version = f"version {scorer.model.version[:12]}"
     scorer.estimator  # noqa: B018 - a model that cannot have one is refused
-    tries = [replace(sample[:_SAMPLES], probed=None)] if sample else _made_up(stream, scorer)
+    tries = [replace(sample[:_SAMPLES], probed=None)] if sample else made_up_inputs(stream, scorer)
     refusal = None
     for batch in tries:
         try:
@@ -112,12 +112,14 @@ def _run_model(
     return Finding("warning", subject, f"{version} loads, but {refusal or untried}")
 
 
-def _made_up(stream: Stream, scorer: Scorer) -> list[Batch]:
+def made_up_inputs(stream: Stream, scorer: Scorer, samples: int = 2) -> list[Batch]:
     """Inputs of the shape that the settings imply, or else of the usual shapes."""
     features, rng = len(stream.settings.records.features), np.random.default_rng(0)
     if shape := (features,) if features else scorer.model.input_shape:
-        return [Batch(rng.standard_normal((2, *shape), dtype=np.float32), layout="NCHW")]
-    images = [rng.integers(0, 256, (2, 3, side, side), dtype=np.uint8) for side in (224, 32, 28)]
+        return [Batch(rng.standard_normal((samples, *shape), dtype=np.float32), layout="NCHW")]
+    images = [
+        rng.integers(0, 256, (samples, 3, side, side), dtype=np.uint8) for side in (224, 32, 28)
+    ]
     return [Batch(each, layout="NCHW") for each in images]
 
 

@@ -7,6 +7,7 @@ from threading import Event
 from monitor.config.root import Config
 from monitor.daemon.replica import Reader, Replica
 from monitor.domain.errors import Fenced, Unavailable
+from monitor.service import journal
 from monitor.service.controller import Controller
 from monitor.service.enrolment import needs_reconciling, reconcile
 from monitor.service.lease import Lease, Term
@@ -39,14 +40,22 @@ def run_until_idle(config: Config, stopping: Event) -> None:
 
 
 def _take_up_changed_models(replica: Replica, controller: Controller) -> None:
-    """New weights must be active before the workers can score with them."""
+    """A stored swap, or new weights, must be active before the workers score anything."""
+
+    def finish_swap(name: str) -> None:
+        while (term := _lead(replica)) and controller.streams[name].apply(term):
+            pass
+
     for name, stream in replica.setup.streams.items():
+        with replica.database.read() as tx:
+            is_swapping = journal.applying(tx, name) is not None
+        if is_swapping:
+            finish_swap(name)
         with replica.database.read() as tx:
             state = streams.get(tx, name)
         if needs_reconciling(stream, state) and (term := _lead(replica)):
             reconcile(term, stream, utc_now())
-            while controller.streams[name].apply(term):
-                pass
+            finish_swap(name)
 
 
 def _drain(reader: Reader, stopping: Event) -> None:
@@ -65,7 +74,6 @@ def _drain(reader: Reader, stopping: Event) -> None:
 
 def _lead(replica: Replica) -> Term | None:
     if replica.lease.term() is None:
-        replica.lease.renew()
         replica.scheduler.keep_renewed(replica.lease)
     return _await(replica.lease, replica.stopping)
 

@@ -16,7 +16,7 @@ from monitor.daemon.reloading import reload
 from monitor.daemon.replica import Reader, Replica
 from monitor.daemon.retries import Retries
 from monitor.daemon.signals import Signals
-from monitor.domain.errors import MonitorError
+from monitor.domain.errors import ModelError, MonitorError
 from monitor.service.controller import Controller, Setup
 from monitor.service.gauges import StoredGauges
 from monitor.service.health import Pulse
@@ -76,7 +76,6 @@ class Daemon:
 
     def _start(self) -> None:
         replica = self._replica
-        replica.lease.renew()
         replica.scheduler.keep_renewed(replica.lease)
         self._schedule()
         for name, (reader, pulse) in replica.readers().items():
@@ -90,12 +89,21 @@ class Daemon:
 
     def _work(self, name: str, reader: Reader, pulse: Pulse) -> None:
         retries = Retries(f"worker {name}", self._replica.metrics)
+        lease_seconds = self._replica.lease.length.total_seconds()
+        patience, able_at = 2 * lease_seconds, time.monotonic()
         with closing(reader):
             while not self._signals.stop.wait(min(retries.wait, _TICK_SECONDS)):
                 pulse.beat()
                 if not retries.wait:
                     retries.attempt(reader.step)
                     pulse.problem = retries.problem
+                if not isinstance(retries.error, ModelError):
+                    patience, able_at = 2 * lease_seconds, time.monotonic()
+                elif time.monotonic() - able_at > patience:
+                    # By now the controller would have taken up new weights. The others may lack
+                    # the model too, so each further try comes later.
+                    self._replica.step_aside(name)
+                    patience, able_at = 2 * patience, time.monotonic()
 
     def _watch(self) -> None:
         """Feed systemd's watchdog for as long as every worker's loop turns."""

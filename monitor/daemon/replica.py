@@ -65,6 +65,12 @@ class Replica:
                 readers[labels_of(name)] = (labeller, self.health.watch(labels_of(name)))
         return readers
 
+    def step_aside(self, stream: str) -> None:
+        """Let a replica that has the stream's model take what this one holds, if there is one."""
+        for lease in filter(None, (self.lease, self.directories.get(stream))):
+            with suppress(Unavailable):
+                lease.release(rest=lease.length.total_seconds() / 2)
+
     def close(self, patience: float) -> bool:
         """Returns whether every job has ended."""
         self.stopping.set()
@@ -92,7 +98,6 @@ class Replica:
             self._make_first_directory(name, source)
             lease = Lease(self.database, f"directory {name}", self.setup.config.lease)
             self.directories[name] = lease
-            lease.renew()
             self.scheduler.keep_renewed(lease)
 
         def owns() -> bool:

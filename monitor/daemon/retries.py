@@ -22,6 +22,7 @@ class Retries:
         self._task, self._metrics, self._longest = task, metrics, longest
         self._failures = 0
         self._resume_at = 0.0
+        self.error: Exception | None = None
         self.problem: str | None = None
 
     @property
@@ -41,7 +42,7 @@ class Retries:
             return False
         if self.problem:
             log.info("working again", task=self._task)
-        self._failures, self.problem = 0, None
+        self._failures, self.error, self.problem = 0, None, None
         return bool(result)
 
     def _note(self, error: Exception) -> None:
@@ -51,4 +52,4 @@ class Retries:
             log.error("waiting", task=self._task, error=problem, exc_info=not expected)
         self._metrics.failures.labels(self._task).inc()
         self._resume_at = time.monotonic() + backoff(self._failures, self._longest).total_seconds()
-        self._failures, self.problem = self._failures + 1, problem
+        self._failures, self.error, self.problem = self._failures + 1, error, problem

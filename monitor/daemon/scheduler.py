@@ -32,10 +32,17 @@ class Scheduler:
         self._scheduler.start()
 
     def keep_renewed(self, lease: Lease) -> None:
+        """Try for the lease now, and from then on keep it or keep trying."""
+        lease.renew()
         retries = Retries(f"lease {lease.name}", self._metrics)
         seconds = lease.length.total_seconds() / _RENEWALS_PER_LENGTH
         self._scheduler.add_job(
-            retries.attempt, "interval", [lease.renew], seconds=seconds, next_run_time=utc_now()
+            retries.attempt,
+            "interval",
+            [lease.renew],
+            id=f"lease {lease.name}",
+            seconds=seconds,
+            replace_existing=True,
         )
 
     def schedule(self, lease: Lease, jobs: Iterable[Job]) -> None:

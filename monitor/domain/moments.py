@@ -158,5 +158,11 @@ def totals_of(values: Mapping[str, Floats]) -> dict[str, Total]:
 
 
 def add_totals(some: Mapping[str, Total], others: Mapping[str, Total]) -> dict[str, Total]:
-    both = {name: some[name] + others[name] for name in some.keys() & others.keys()}
-    return {**some, **others, **both}
+    """Totals of different shapes, such as of signals of two lengths, have no sum."""
+    totals = {**some, **others}
+    for name in some.keys() & others.keys():
+        if some[name].sum.shape == others[name].sum.shape:
+            totals[name] = some[name] + others[name]
+        else:
+            del totals[name]
+    return totals

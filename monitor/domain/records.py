@@ -1,13 +1,15 @@
 """Records as a source delivers them, and as a decoder reads them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
-from monitor.domain.errors import Cause
+from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.moments import Integers, Tally
 
 NO_SEGMENT = ""
@@ -120,6 +122,7 @@ class Batch:
     id: str | None = None
     repeat_key: str | None = None  # equal in two records that log the same request
     probed: Probed | None = None
+    file: Path | None = None  # where a command read it, for messages
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -128,6 +131,13 @@ class Batch:
     def nbytes(self) -> int:
         parts = self.inputs if isinstance(self.inputs, tuple) else (self.inputs,)
         return sum(part.nbytes for part in parts)
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BadRecord as error:
+            raise BadRecord(error.cause, f"{self.file}: {error}") if self.file else error from None
 
     def __getitem__(self, rows: slice) -> "Batch":
         labels = None if self.labels is None else self.labels[rows]

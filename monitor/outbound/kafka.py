@@ -4,17 +4,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 
-from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
 from monitor.config.sources import KafkaConnection
 from monitor.domain.errors import MonitorError, Unavailable
-from monitor.kafka_client import connect, explain
-
-
-class _Producer(KafkaProducer):  # type: ignore[misc]
-    def flush(self, timeout: float | None = None) -> None:
-        """Wait for nothing. `close` calls this first, and would stop short if a record is stuck."""
+from monitor.kafka_client import Producer, connect, explain
 
 
 class TopicWriter:
@@ -24,7 +18,7 @@ class TopicWriter:
         self._connection = connection
         self._topic = topic
         self._timeout = timeout
-        self._producer: KafkaProducer | None = None
+        self._producer: Producer | None = None
 
     def write(self, key: str, value: bytes, headers: Mapping[str, str]) -> None:
         encoded = [(name, text.encode()) for name, text in headers.items()]
@@ -42,10 +36,10 @@ class TopicWriter:
         if producer is not None:
             producer.close(timeout=0)
 
-    def _connected(self) -> KafkaProducer:
+    def _connected(self) -> Producer:
         if self._producer is None:
             limit = self._timeout // timedelta(milliseconds=1)
-            self._producer = connect(_Producer, self._connection, max_block_ms=limit)
+            self._producer = connect(Producer, self._connection, max_block_ms=limit)
         return self._producer
 
 

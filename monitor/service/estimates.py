@@ -1,10 +1,12 @@
 """The controller's job of adding an estimated accuracy to some of a stream's windows."""
 
+from collections import deque
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from monitor.domain.records import Batch
 from monitor.domain.signals import Signal
+from monitor.domain.swaps import StreamState
 from monitor.domain.windows import Window
 from monitor.service.estimation import estimate_accuracy
 from monitor.service.evaluator import amend
@@ -12,9 +14,9 @@ from monitor.service.lease import Term
 from monitor.service.recall import recall
 from monitor.service.scorer import Scorer
 from monitor.service.stream import Clock, Stream
-from monitor.store import baselines, streams, windows
+from monitor.store import streams, windows
 
-_REACH = 100  # older windows go without
+_REACH = 100
 _UNWATCHED = timedelta(minutes=1)
 
 
@@ -30,50 +32,47 @@ class Estimates:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._tried_id = 0
-        self._tried_at: datetime | None = None
+        self._made_at: datetime | None = None
+        self._turns: deque[str] = deque(maxlen=_REACH)  # the segments estimated last
 
     def run(self, term: Term, stream: Stream, *, until_idle: bool = False) -> bool:
-        """Estimate one window, if one is due. Returns whether one was."""
-        settings, every = stream.settings.estimate, _interval(stream, until_idle)
-        if not settings.enabled or (self._tried_at and self._clock() - self._tried_at < every):
+        """Estimate one window, if one is due. Returns whether to go on."""
+        settings = stream.settings.estimate
+        watched = any(rule.signal is Signal.ESTIMATED_ACCURACY for rule in stream.settings.rules)
+        by_default = timedelta(0) if watched or until_idle else _UNWATCHED
+        every = by_default if settings.every is None else settings.every
+        if not settings.enabled or (self._made_at and self._clock() - self._made_at < every):
             return False
+        # A daemon that cannot keep up skips ahead, or its alerts would come later and later.
+        exhaustive = watched and until_idle and not every
         with term.database.read() as tx:
-            state = streams.get(tx, stream.name)
-            if not any(info.labelled for info in baselines.catalogue(tx, stream.name)):
+            if not (due := windows.estimates_due(tx, stream.name, _REACH, oldest=exhaustive)):
                 return False
-            recent = windows.newest(tx, stream.name, _REACH, after_id=self._tried_id)
-            earlier = windows.newest(tx, stream.name, _REACH) if recent and every else recent
+            state = streams.get(tx, stream.name)
+        window = self._choose(stream, state, due, sampled=bool(every))
+        signals = {}
+        if window:
+            recalled = recall(stream, [window], settings.max_samples)
+            signals = estimate_signals(stream.active_scorer(state), recalled.batches)
+            self._made_at = self._clock()
+            self._turns.append(window.segment)
+        with term.write() as tx:
+            if window and signals:
+                amend(tx, stream, window, signals, self._clock())
+            windows.close_estimates(tx, window if window and not every else due[-1])
+        return True
+
+    def _choose(
+        self, stream: Stream, state: StreamState, due: Sequence[Window], sampled: bool
+    ) -> Window | None:
+        """Each window in turn or, when sampling, the newest of the segment that waited longest."""
         min_samples = stream.settings.window.policy.min_samples
         eligible = [
             window
-            for window in recent
+            for window in due
             if window.origin.generation == state.generation and window.samples >= min_samples
         ]
-        if (window := _next(eligible, earlier, bool(every))) is None:
-            self._tried_id = max([self._tried_id, *(window.id for window in recent)])
-            return False
-        recalled = recall(stream, [window], settings.max_samples)
-        if signals := estimate_signals(stream.active_scorer(state), recalled.batches):
-            with term.write() as tx:
-                amend(tx, stream, window, signals, self._clock())
-        self._tried_id, self._tried_at = window.id, self._clock()
-        return True
-
-
-def _interval(stream: Stream, until_idle: bool) -> timedelta:
-    if stream.settings.estimate.every is not None:
-        return stream.settings.estimate.every
-    watched = any(rule.signal is Signal.ESTIMATED_ACCURACY for rule in stream.settings.rules)
-    return timedelta(0) if watched or until_idle else _UNWATCHED
-
-
-def _next(eligible: Sequence[Window], earlier: Sequence[Window], sampled: bool) -> Window | None:
-    """Each window in turn or, when sampling, the newest of the segment that has waited longest."""
-    name = Signal.ESTIMATED_ACCURACY
-    done = {w.segment: w.id for w in reversed(earlier) if w.scores.value(name) is not None}
-    newest_done = max(done.values(), default=0)
-    due = [w for w in eligible if name in w.scores.signals and w.id > newest_done]
-    if sampled:
-        return min(due, key=lambda w: (done.get(w.segment, 0), -w.id), default=None)
-    return min(due, key=lambda w: w.id, default=None)
+        if not sampled:
+            return next(iter(eligible), None)
+        turn = {segment: number for number, segment in enumerate(self._turns)}
+        return min(reversed(eligible), key=lambda w: turn.get(w.segment, -1), default=None)

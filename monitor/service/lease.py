@@ -1,5 +1,6 @@
 """Holding a lease, and writing under it."""
 
+import math
 import socket
 import threading
 import time
@@ -51,7 +52,7 @@ class Lease:
         self._me = holder or this_process()
         self._epoch: int | None = None
         self._good_until = 0.0
-        self._released = False
+        self._resting_until = 0.0
         self._turn = threading.Lock()
 
     def term(self) -> Term | None:
@@ -62,7 +63,7 @@ class Lease:
     def renew(self) -> None:
         """Extend the lease if it is ours, or take it if it is free."""
         with self._turn:
-            if self._released:
+            if time.monotonic() < self._resting_until:
                 return
             started, epoch = time.monotonic(), self._epoch
             with self._database.write() as tx:
@@ -72,10 +73,11 @@ class Lease:
                 log.info("lease taken" if epoch else "lease lost", lease=self.name, epoch=epoch)
             self._epoch, self._good_until = epoch, started + self.length.total_seconds()
 
-    def release(self) -> None:
-        """Give it up for good, so that another replica need not wait for it to expire."""
+    def release(self, rest: float = math.inf) -> None:
+        """Let another have it at once, and do not try for it again for `rest` seconds."""
         with self._turn:
-            epoch, self._epoch, self._released = self._epoch, None, True
+            epoch, self._epoch = self._epoch, None
+            self._resting_until = max(self._resting_until, time.monotonic() + rest)
             if epoch is not None:
                 with self._database.write() as tx:
                     leases.extend(tx, self.name, epoch, timedelta(0))

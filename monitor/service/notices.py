@@ -119,7 +119,8 @@ def _next_step(stream: Stream, alert: Alert) -> str:
 
 
 def _post(tx: Transaction, stream: Stream, subject: str, message: Message) -> None:
-    write = log.info if message.severity == "info" else log.warning
+    is_good_news = message.severity == "info" or message.event is Event.ALERT_RESOLVED
+    write = log.info if is_good_news else log.warning
     write(message.title, kind=message.event.value, stream=stream.name, detail=message.text)
     wanting = [name for name, notifier in stream.notifiers.items() if notifier.wants(message)]
     outbox.add(tx, map(notifier_destination, wanting), subject, message, message.time)

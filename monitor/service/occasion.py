@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from monitor.alerts.lifecycle import calls_for_selection
+from monitor.alerts.lifecycle import calls_for_selection, windows_to_select_on
 from monitor.domain.alerts import Alert, Track
 from monitor.domain.swaps import SELECTED, Phase, StreamState, Trigger
 from monitor.domain.windows import Window
@@ -64,7 +64,7 @@ def _firing(tx: Transaction, stream: Stream, state: StreamState) -> Occasion | N
     segments = {alert.segment for alert, _ in calling}
     if not calling or not carries_majority(segments, _recent_sizes(tx, stream)):
         return None
-    ids = {each for _, track in calling for group in track.windows for each in group}
+    ids = {each for _, track in calling for each in windows_to_select_on(track)}
     newest_ids = sorted(ids)[-stream.settings.swap.max_samples :]
     return Occasion(Trigger.RULE, windows.by_id(tx, newest_ids), calling[0][0])
 

@@ -60,7 +60,9 @@ def _tallies(
     filled = 0
     for inputs, measurement in _measured(scorer, batches):
         if inputs.probed:
-            yield inputs, scorer.adopt(inputs.probed, segment)
+            with inputs.named_in_errors():
+                tally = scorer.adopt(inputs.probed, segment)
+            yield inputs, tally
             filled += inputs.probed.tally.samples
             filled = 0 if filled >= window else filled
         while measurement:

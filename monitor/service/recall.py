@@ -12,7 +12,7 @@ from monitor.service.ports import Archive, Decoder
 from monitor.service.stream import Stream
 
 MAX_BYTES = 512 << 20
-_ENOUGH = 32
+_FORWARDED_ENOUGH = 32  # a probe forwards only a sample of a window
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,13 @@ def recall(stream: Stream, windows: Sequence[Window], max_samples: int) -> Recal
             if room <= 0 or size > MAX_BYTES:
                 return Recalled(batches, None)
     found = max_samples - room
-    if found >= min(_ENOUGH, stream.settings.window.policy.min_samples):
+    enough = min(stream.settings.window.policy.min_samples, max_samples)
+    if found >= (min(enough, _FORWARDED_ENOUGH) if probed else enough):
         return Recalled(batches, None)
     if probed:
         why = f"the probe forwarded only {found} inputs with its moments; have it forward more"
+    elif found == sum(window.samples for window in windows):
+        why = f"the windows hold only {found} inputs, which is under window.min_samples"
     else:
         why = f"the inputs are gone from the source ({found} are left); keep records for longer"
     return Recalled(batches, why)

@@ -88,13 +88,13 @@ class Scorer:
     def measure(self, batches: Sequence[Batch]) -> Iterator[Measurement]:
         """The samples in order, one plain forward pass at a time."""
         for cuts in self._passes(batches):
-            yield self.model.measure([batches[index][rows] for index, rows in cuts])
+            yield self._measure([batches[index][rows] for index, rows in cuts])
 
     def observe(self, batches: Sequence[Batch]) -> Iterator[Piece]:
         """Like `measure`, with all that a window needs: uncertainty, and quality where labelled."""
         for cuts in self._passes(batches):
             parts = [batches[index][rows] for index, rows in cuts]
-            measurement = self.model.measure(parts)
+            measurement = self._measure(parts)
             if self.estimator:
                 measurement = measurement.with_values(self.estimator.estimate(parts, measurement))
             row = 0
@@ -105,6 +105,9 @@ class Scorer:
 
     def tally(self, measurement: Measurement, segment: str = NO_SEGMENT) -> Tally:
         baseline = self.baseline(segment)
+        if TABULAR in measurement.values and not (baseline and baseline.tabular):
+            values = {name: rows for name, rows in measurement.values.items() if name != TABULAR}
+            measurement = replace(measurement, values=values)
         tally = (baseline.prepare(measurement) if baseline else measurement).tally()
         return self._anchored(tally)
 
@@ -154,10 +157,21 @@ class Scorer:
         if cuts:
             yield cuts
 
+    def _measure(self, parts: Sequence[Batch]) -> Measurement:
+        try:
+            return self.model.measure(parts)
+        except BadRecord:
+            for part in parts:
+                if part.file:  # a pass holds several files, and the message should name the one
+                    with part.named_in_errors():
+                        self.model.measure([part])
+            raise
+
     def _with_record_values(self, measurement: Measurement, batch: Batch) -> Measurement:
         values = {}
         if batch.labels is not None and measurement.log_probs is not None:
-            values = label_values(measurement.log_probs, batch.labels, self.model.name)
+            with batch.named_in_errors():
+                values = label_values(measurement.log_probs, batch.labels, self.model.name)
         inputs = batch.inputs
         if isinstance(inputs, np.ndarray) and inputs.ndim == 2 and inputs.dtype.kind == "f":
             values[TABULAR] = inputs.astype(np.float64)

@@ -135,6 +135,9 @@ class Swapper:
             phase = Phase.DONE if swap.generation is None else Phase.REVERTING
             if phase is Phase.REVERTING:
                 _issue_generation(tx, stream)  # or the target would ignore the old model
+                for earlier in swaps.unfinished(tx, stream.name):
+                    if earlier.phase is Phase.REVERTING:
+                        journal.withdraw(tx, earlier, f"Overtaken by swap {swap.id}.", now)
             swap = journal.move(tx, swap, phase, f"Failed: {why}.", now, state=SwapState.FAILED)
             announce_swap(tx, stream, swap, now)
             summary = f"{swap.from_model} stays active, as swap {swap.id} to {swap.to_model} failed"

@@ -120,6 +120,7 @@ windows = log_table(
     column("samples", sa.BigInteger),
     optional("drift", sa.Double),
     column("evaluated", sa.Boolean),
+    sa.Column("estimate_due", sa.Boolean, nullable=False, server_default=sa.text("false")),
     *_window_columns(),
     column("signals", sa.JSON),
     column("layers", sa.JSON),
@@ -136,6 +137,14 @@ windows = log_table(
         "id",
         sqlite_where=sa.text("evaluated = 0"),
         postgresql_where=sa.text("NOT evaluated"),
+    ),
+    sa.Index(
+        "ix_windows_estimate_due",
+        "stream",
+        "time",
+        "id",
+        sqlite_where=sa.text("estimate_due = 1"),
+        postgresql_where=sa.text("estimate_due"),
     ),
 )
 

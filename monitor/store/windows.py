@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.domain.records import Span
-from monitor.domain.signals import Metric, Scores
+from monitor.domain.signals import Metric, Scores, Signal
 from monitor.domain.windows import OpenWindow, Origin, Window
 from monitor.store.database import Database, Query, Row, Transaction, upsert
 from monitor.store.paging import between, in_time_order
@@ -52,6 +52,23 @@ def mark_evaluated(tx: Transaction, ids: Collection[int]) -> None:
     tx.execute(windows.update().where(windows.c.id.in_(ids)).values(evaluated=True, tally=None))
 
 
+def estimates_due(tx: Transaction, stream: str, limit: int, *, oldest: bool) -> list[Window]:
+    """The oldest or else the newest evaluated windows that await an estimate, oldest first."""
+    c = windows.c
+    query = sa.select(c.id).where(c.stream == stream, c.estimate_due, c.evaluated)
+    order = (c.time, c.id) if oldest else (c.time.desc(), c.id.desc())
+    return by_id(tx, tx.scalars(query.order_by(*order).limit(limit)).all())
+
+
+def close_estimates(tx: Transaction, last: Window) -> None:
+    """This window, and the evaluated ones before it, await no estimate any more."""
+    c = windows.c
+    due = windows.update().where(c.stream == last.stream, c.estimate_due, c.evaluated)
+    tx.execute(
+        due.where(sa.tuple_(c.time, c.id) <= (last.time, last.id)).values(estimate_due=False)
+    )
+
+
 def set_signals(tx: Transaction, window_id: int, signals: Mapping[str, float | None]) -> None:
     tx.execute(windows.update().where(windows.c.id == window_id).values(signals=dict(signals)))
 
@@ -67,11 +84,10 @@ def by_key(tx: Transaction, stream: str, keys: Collection[str]) -> list[Window]:
     return _fetch(tx, query.order_by(windows.c.time, windows.c.id))
 
 
-def newest(tx: Transaction, stream: str, limit: int, after_id: int = 0) -> list[Window]:
+def newest(tx: Transaction, stream: str, limit: int) -> list[Window]:
     """The latest windows that rules have seen, newest first."""
-    query = sa.select(windows.c.id).filter_by(stream=stream).where(windows.c.evaluated)
-    ids = tx.scalars(query.order_by(windows.c.time.desc(), windows.c.id.desc()).limit(limit))
-    return by_id(tx, [each for each in ids if each > after_id])[::-1]
+    query = _of(stream).where(windows.c.evaluated)
+    return _fetch(tx, query.order_by(windows.c.time.desc(), windows.c.id.desc()).limit(limit))
 
 
 def following(
@@ -156,6 +172,7 @@ def _to_row(window: Window) -> dict[str, Any]:
         "samples": window.samples,
         "drift": scores.drift,
         "evaluated": False,
+        "estimate_due": scores.signals.get(Signal.ESTIMATED_ACCURACY, 0) is None,
         "signals": dict(scores.signals),
         "layers": dict(scores.layers),
         "moved": {"layers": dict(scores.moved_layers), "features": dict(scores.moved_features)},

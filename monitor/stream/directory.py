@@ -95,6 +95,7 @@ class _Reader:
         self._unreadable: set[str] = set()
         self._next_scan = self._next_full_scan = 0.0
         self._awaited: set[str] = set()
+        self._patient_until = time.monotonic() + 2 * self._settle_s
         self._scan()
         paths = frozenset(key.path for key in self._queue)
         self.at_start: frozenset[str] = paths if at_start is None else at_start
@@ -108,7 +109,7 @@ class _Reader:
         records = self._take()
         forgotten, self._forgotten = self._forgotten, []
         # The caller may yet postpone an unsettled file.
-        doubtful = any(not r.settled and str(r.position) in self.at_start for r in records)
+        doubtful = any(not r.settled and self._waits_for(str(r.position)) for r in records)
         return Fetched(
             records,
             forgotten=forgotten,
@@ -120,8 +121,12 @@ class _Reader:
         self._delivered.discard(key)
         self._postponed.add(key)
         self._first_seen.setdefault(key, time.monotonic())
-        if key.path in self.at_start:
+        if self._waits_for(key.path):
             self._awaited.add(key.path)
+
+    def _waits_for(self, path: str) -> bool:
+        """A file that is written on and on, such as a log, must not keep a run from ending."""
+        return path in self.at_start and time.monotonic() < self._patient_until
 
     def _take(self) -> list[Record]:
         """State changes only after the last read, so that an outage midway loses nothing."""

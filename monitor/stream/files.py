@@ -127,7 +127,7 @@ def _read_file(
             check_size("the file", size, settings.max_size)
             whole = decoder.decode(replace(record, value=file.read(size)))
             batches = [] if whole is None else [whole]
-        for batch in batches:
+        for batch in (replace(each, file=path) for each in batches):
             if batch.probed:
                 yield batch
             else:

@@ -90,7 +90,7 @@ def read_file(root: Path, key: FileKey, offset: int, max_size: int) -> Record | 
         return None
     except OSError as error:
         raise Unavailable(f"cannot read {root / key.path}: {error.strerror}") from None
-    if (status.st_size, status.st_mtime_ns) != (key.size, key.mtime_ns):
+    if _key(key.path, status) != key:
         return None
     return Record(position, time_of(key), value, fault=fault)
 
@@ -111,7 +111,7 @@ def _list_folder(
             try:
                 if entry.is_file():
                     status = entry.stat()
-                    listing.files.add(FileKey(_as_text(path), status.st_size, status.st_mtime_ns))
+                    listing.files.add(_key(_as_text(path), status))
                 elif entry.is_dir():
                     folders.append((not entry.is_symlink(), path))
             except FileNotFoundError:
@@ -129,3 +129,8 @@ def _as_text(path: str) -> str:
     if path.isascii() or not re.search(r"[\ud800-\udfff]", path):
         return path
     return _ESCAPED + quote(os.fsencode(path))
+
+
+def _key(path: str, status: os.stat_result) -> FileKey:
+    """The ledger's integers have 64 bits, which reach from the year 1677 to 2262."""
+    return FileKey(path, status.st_size, max(-(2**63), min(status.st_mtime_ns, 2**63 - 1)))

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from kafka import KafkaProducer
 from kafka.errors import (
     KafkaError,
     KafkaTimeoutError,
@@ -13,18 +12,13 @@ from kafka.errors import (
 from monitor.config.decoding import DecodeSettings, Origin
 from monitor.config.sources import KafkaSourceSettings
 from monitor.domain.errors import BadRecord, Cause, Unavailable
-from monitor.kafka_client import connect, explain
+from monitor.kafka_client import Producer, connect, explain
 from monitor.stream.formats.content import check_size
 from monitor.stream.naming import check_sendable
 
 UNCONFIRMED_BYTES = 16 << 20
 UNCONFIRMED_RECORDS = 1000
 DELIVERY_TIMEOUT_S = 60
-
-
-class _Producer(KafkaProducer):  # type: ignore[misc]
-    def flush(self, timeout: float | None = None) -> None:
-        """Wait for nothing. `close` calls this first, and would raise if a record is stuck."""
 
 
 class KafkaSender:
@@ -34,7 +28,7 @@ class KafkaSender:
         self._unconfirmed: list[tuple[str, int, Any]] = []
         self._unconfirmed_bytes = 0
         self._producer = connect(
-            _Producer,
+            Producer,
             settings,
             max_request_size=decoding.max_size + (1 << 20),
             max_block_ms=10_000,

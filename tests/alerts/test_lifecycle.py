@@ -4,7 +4,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monitor.alerts.lifecycle import Pace, Reading, advance, calls_for_selection
+from monitor.alerts.lifecycle import (
+    Pace,
+    Reading,
+    advance,
+    calls_for_selection,
+    windows_to_select_on,
+)
 from monitor.alerts.rules import Rule
 from monitor.alerts.sequential import Budget
 from monitor.domain.alerts import Track
@@ -56,9 +62,10 @@ def test_a_new_generation_restarts_the_streak_but_not_a_firing_alert():
     assert found == [("p", False), ("f", False), ("f", False), ("f", True)]
 
 
-def test_selection_is_handed_the_latest_firing_windows():
-    *_, last = tracks(Rule("rule", above=0.5, for_windows=2), [0.8] * 5)
-    assert (last.windows, last.since) == (((3,), (4,)), START + timedelta(minutes=1))
+def test_selection_is_handed_the_latest_firing_windows_but_not_the_first():
+    timeline = list(tracks(Rule("rule", above=0.5, for_windows=2), [0.8] * 4))
+    assert [windows_to_select_on(track) for track in timeline] == [[0], [1], [1, 2], [2, 3]]
+    assert timeline[-1].since == START + timedelta(minutes=1)
 
 
 def test_a_budget_passes_over_chance_and_dates_a_small_lasting_shift():

@@ -193,3 +193,12 @@ def test_notify_test_says_which_receiver_failed(site):
 def test_a_backup_opens_with_the_same_history(used, site):
     used.cli("backup", site.folder / "monitor.db")
     assert site.json("history") == used.json("history")
+
+
+def test_bench_reports_a_rate_and_its_stages_and_stores_nothing(site):
+    (row,) = site.json("bench", saved(site, "clean", 40), "--seconds", 0.1)
+    assert row["samples_per_second"] == pytest.approx(40 * row["records_per_second"])
+    assert list(row["stage_seconds"]) == ["decode", "score", "store"]
+    assert all(0 < share < 1 for share in row["stage_seconds"].values())
+    assert "samples a second" in site.cli("bench", "--seconds", 0.1).out
+    assert not list(site.folder.glob("monitor.db*"))

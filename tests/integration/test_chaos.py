@@ -11,7 +11,7 @@ def test_every_kind_of_fault_breaks_no_promise(tmp_path, kafka, postgres):
 
 
 def test_the_checker_notices_a_broken_fence(tmp_path, kafka, postgres):
-    result = run(tmp_path, kafka, postgres, {"freeze": 3}, seed=1, broken_fence=True)
+    result = run(tmp_path, kafka, postgres, {"freeze_worker": 1}, seed=1, broken_fence=True)
     assert any("counted twice" in violation for violation in result.violations)
 
 

@@ -208,3 +208,20 @@ def test_a_sigkill_in_each_waiting_phase_is_resumed(site):
         daemon.wait_for(lambda p=phase: [s["phase"] for s in site.json("swaps")] == [p], phase)
         daemon.kill()
     assert (site.decisions(), site.status["generation"]) == ([("day", "night", "active")], 1)
+
+
+def test_a_replica_without_the_model_hands_its_leases_to_one_that_has_it(tmp_path, postgres_url):
+    top, source = (
+        {"database": postgres_url, "lease": "1s"},
+        {"type": "directory", "path": "../able/spool"},
+    )
+    with (
+        Site(tmp_path / "able", top) as able,
+        Site(tmp_path / "unable", top, source=source) as unable,
+    ):
+        able.run()
+        unable.manifest.with_name("day.safetensors").unlink()
+        stray = unable.start(ready=False)
+        stray.wait_for(lambda: '"waiting"' in stray.log, "the complaint")
+        able.feed("night", 2)
+        able.start().wait_for(lambda: able.status["active_model"] == "night", "the swap")

@@ -271,3 +271,35 @@ def test_a_failing_target_leaves_the_old_model_active_and_alerts(site, status, c
     assert firing(site) == ["high-drift", "swap-failed"]
     told = [(request.json()["model"], request.json()["generation"]) for request in hook.requests]
     assert (told[0], told[-1]) == (("night", 1), ("day", 2))
+
+
+def test_a_stored_swap_is_made_before_reading_even_if_the_old_model_is_gone(site):
+    site.run()
+    site.cli("swap", "night")
+    site.manifest.with_name("day.safetensors").unlink()
+    shift(site, "night")
+    assert ([w["model"] for w in site.json("history")], firing(site)) == (["night"] * 2, [])
+
+
+def test_too_few_remaining_inputs_justify_no_swap(site):
+    site.configure(window={"samples": 256}, swap={"mode": "off"})
+    for file in shift(site, "night", 8)[:-1]:
+        file.unlink()
+    site.configure(swap=AUTO)
+    site.run()
+    assert site.decisions() == [("day", "day", "kept")]
+
+
+def test_only_the_latest_failed_swap_waits_for_a_dead_target(site):
+    with HttpStub(lambda request: (422,)) as hook:
+        site.configure(swap={**AUTO, "target": {"type": "http", "url": hook.url}})
+        for _ in range(3):
+            shift(site, "night")
+    assert [swap["phase"] for swap in site.json("swaps")] == ["done", "done", "reverting"]
+
+
+def test_a_shift_that_begins_inside_a_window_still_finds_its_specialist(site):
+    site.put(images(count=32).inputs)
+    site.put(images("night", 96).inputs)
+    site.run()
+    assert (site.decisions(), firing(site)) == ([TO_NIGHT], ["high-drift"])

@@ -9,6 +9,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
+from tests.support.processes import wait_until
 from tests.support.records import npy, npz
 from tests.support.site import Site, images
 
@@ -132,3 +133,37 @@ def test_sampling_is_recorded_and_only_while_behind(site):
     assert 60 < status["sampled_out_records"] < 90
     assert status["samples"] == 150 - status["sampled_out_records"]
     assert "sampling passed over" in site.cli("status").out
+
+
+def test_signals_of_any_length_share_a_window(site):
+    layers = "nn.Unflatten(1, (1, -1)), nn.BatchNorm1d(1)"
+    code = f"from torch import nn\ndef build(): return nn.Sequential({layers})"
+    site.manifest.with_name("waves.py").write_text(code)
+    site.manifest.write_text("models: {day: {factory: 'waves:build', outputs: none}}")
+    rng = np.random.default_rng(0)
+    files = [site.put(rng.normal(size=(32, length)).astype(np.float32)) for length in (100, 120)]
+    site.cli("calibrate", *files)
+    site.run()
+    assert sizes(site) == [("", 64)]
+
+
+def test_no_mtime_stalls_a_directory(site):
+    for at in (1.1e10, -1e9):
+        site.feed("clean", 1, at=at)
+    site.run()
+    site.run()
+    assert site.status["samples"] == 128
+
+
+def test_a_file_that_is_written_on_and_on_does_not_keep_a_run_from_ending(site):
+    site.configure(source={"type": "directory", "path": "spool", "settle": "500ms"})
+    site.feed("clean", 1)
+    daemon = site.start("--until-idle", ready=False)
+
+    def write_on():
+        with (site.spool / "producer.txt").open("a") as log:
+            log.write("still here\n")
+        return daemon.popen.poll() == 0
+
+    wait_until(write_on, "the run to end")
+    assert site.status["samples"] == 64

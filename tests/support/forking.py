@@ -1,4 +1,4 @@
-"""Real `drift-monitor` processes that start in a moment, forked from one that has imported torch."""
+"""Real `drift-monitor` processes that start at once, forked from one that has imported torch."""
 
 import multiprocessing
 import os
