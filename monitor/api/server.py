@@ -64,7 +64,7 @@ class Server:
                 (self._host, self._port), family=family, dualstack_ipv6=both
             )
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
             raise MonitorError(
                 f"http.listen: cannot listen on {self._settings.listen}: {cause}; "
                 "choose another address"

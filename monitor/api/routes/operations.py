@@ -1,6 +1,7 @@
 """What orchestrators and Prometheus ask."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -12,19 +13,21 @@ from monitor.api.responses import Probe
 
 router = APIRouter(tags=["operations"])
 
-_FAILING = {503: {"model": Probe, "description": "The probe fails"}}
+_FAILING: dict[int | str, dict[str, Any]] = {
+    503: {"model": Probe, "description": "The probe fails"}
+}
 
 
 # The probes are coroutines, so that they never queue for a thread behind slow queries.
 @router.head("/healthz", include_in_schema=False)
-@router.get("/healthz", responses={**_FAILING})
+@router.get("/healthz", responses=_FAILING)
 async def liveness(backend: TheBackend, request: Request, response: Response) -> Probe:
     """Whether every loop still turns. An outage of the database or the source does not count."""
     return _probe(dict.fromkeys(backend.health.stalled(), "stalled"), request, response)
 
 
 @router.head("/readyz", include_in_schema=False)
-@router.get("/readyz", responses={**_FAILING})
+@router.get("/readyz", responses=_FAILING)
 async def readiness(backend: TheBackend, request: Request, response: Response) -> Probe:
     """Whether every loop can do its work."""
     return _probe(backend.health.problems(), request, response)
