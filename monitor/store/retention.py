@@ -50,7 +50,8 @@ def stored_before(tx: Transaction, table: sa.Table, age: timedelta, now: datetim
     if (mark := tx.execute(latest.where(marks.c.time <= now - age)).first()) is None:
         return sa.false()
     tx.execute(marks.delete().where(mine, marks.c.time < mark.time))
-    return sa.between(table.c.id, 0, mark.last_id)
+    stored: Condition = table.c.id.between(0, mark.last_id)
+    return stored
 
 
 def beyond_newest(tx: Transaction, table: sa.Table, stream: str, count: int) -> Condition:
