@@ -62,7 +62,8 @@ def write_day(database: Database, segments: int) -> None:
         )
         for index, (camera, (drift, *rest)) in enumerate(zip(cameras, scores, strict=True))
     ]
-    history.store(database, windows)
+    for start in range(0, len(windows), 1000):  # a long transaction would time out
+        history.store(database, windows[start : start + 1000])
     for hour in range(24):
         history.store_alert(database, hour * HOUR, resolved=hour * HOUR + 600, segment="camera-1")
         history.store_swap(database, hour * HOUR, phase=Phase.DONE)

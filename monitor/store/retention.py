@@ -50,8 +50,7 @@ def stored_before(tx: Transaction, table: sa.Table, age: timedelta, now: datetim
     if (mark := tx.execute(latest.where(marks.c.time <= now - age)).first()) is None:
         return sa.false()
     tx.execute(marks.delete().where(mine, marks.c.time < mark.time))
-    stored: Condition = table.c.id.between(0, mark.last_id)
-    return stored
+    return table.c.id.between(0, mark.last_id)
 
 
 def beyond_newest(tx: Transaction, table: sa.Table, stream: str, count: int) -> Condition:
@@ -60,7 +59,7 @@ def beyond_newest(tx: Transaction, table: sa.Table, stream: str, count: int) -> 
     first_too_many = tx.scalar(ids.offset(count).limit(1))
     if first_too_many is None:
         return sa.false()
-    return (table.c.stream == stream) & (table.c.id <= first_too_many)
+    return sa.and_(table.c.stream == stream, table.c.id <= first_too_many)
 
 
 def finished_swaps(stream: str, before: datetime) -> Condition:
