@@ -1,6 +1,8 @@
 """Commands that read the database."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -27,14 +29,6 @@ _STATUS_TABLE = {
     "rejected_records": "Rejected",
     "lag": "Lag",
     "last_read_at": "Last record (UTC)",
-}
-_REJECTION_TABLE = {
-    "time": "Time (UTC)",
-    "partition": "Partition",
-    "offset": "Offset",
-    "file": "File",
-    "cause": "Cause",
-    "detail": "Detail",
 }
 
 
@@ -66,107 +60,48 @@ def history(
     as_json: Json = False,
 ) -> None:
     """List the stored windows, oldest first."""
-    from monitor.cli.opening import opened
-    from monitor.cli.rows import WINDOW_COLUMNS, WINDOW_TABLE, window_row
-    from monitor.store import windows
-
-    start, end = parse_range(since, until)
     only = {key: name for key, name in (("segment", segment), ("model", model)) if name is not None}
-    with opened(config) as (settings, database):
-        names = settings.stream_names(stream)
-        rows = map(window_row, windows.history(database, names, start, end, **only))
-        table = _with_stream(WINDOW_TABLE, names)
-        Printer(as_json, style).rows(rows, table, columns=WINDOW_COLUMNS, empty="No windows.")
+    _print("windows", since, until, stream, config, Printer(as_json, style), **only)
 
 
-def alerts(
-    since: Since = None,
-    until: Until = None,
-    stream: StreamName = None,
-    config: ConfigFile = CONFIG,
-    style: Formatted = Format.TABLE,
-    as_json: Json = False,
+def _listing(name: str, summary: str) -> Callable[..., None]:
+    """A command that takes only the options which all listings have."""
+
+    def command(
+        since: Since = None,
+        until: Until = None,
+        stream: StreamName = None,
+        config: ConfigFile = CONFIG,
+        style: Formatted = Format.TABLE,
+        as_json: Json = False,
+    ) -> None:
+        _print(name, since, until, stream, config, Printer(as_json, style))
+
+    command.__name__, command.__doc__ = name, summary
+    return command
+
+
+alerts = _listing("alerts", "List alerts, a line per episode.")
+swaps = _listing("swaps", "List decisions to swap or to stay; with --json, with their evidence.")
+rejections = _listing("rejections", "List the records that could not be scored, and why.")
+replay = _listing("replay", "Show what the config's rules would have fired on the stored windows.")
+
+
+def _print(
+    what: str,
+    since: str | None,
+    until: str | None,
+    stream: str | None,
+    path: Path,
+    out: Printer,
+    **only: str,
 ) -> None:
-    """List alerts, a line per episode."""
+    from monitor.cli.listings import LISTINGS, Scope
     from monitor.cli.opening import opened
-    from monitor.cli.rows import ALERT_COLUMNS, ALERT_TABLE, alert_row
-    from monitor.store.alerts import history as episodes
 
-    start, end = parse_range(since, until)
-    with opened(config) as (settings, database):
-        names = settings.stream_names(stream)
-        rows = map(alert_row, episodes(database, names, start, end))
-        table = _with_stream(ALERT_TABLE, names)
-        Printer(as_json, style).rows(rows, table, columns=ALERT_COLUMNS, empty="No alerts.")
-
-
-def swaps(
-    since: Since = None,
-    until: Until = None,
-    stream: StreamName = None,
-    config: ConfigFile = CONFIG,
-    style: Formatted = Format.TABLE,
-    as_json: Json = False,
-) -> None:
-    """List decisions to swap or to stay. With --json, each has every candidate's score."""
-    from monitor.cli.opening import opened
-    from monitor.cli.rows import SWAP_COLUMNS, SWAP_TABLE, swap_row
-    from monitor.store.swaps import history as decisions
-
-    start, end = parse_range(since, until)
-    with opened(config) as (settings, database):
-        names = settings.stream_names(stream)
-        rows = map(swap_row, decisions(database, names, start, end))
-        table = _with_stream(SWAP_TABLE, names)
-        Printer(as_json, style).rows(rows, table, columns=SWAP_COLUMNS, empty="No decisions.")
-
-
-def rejections(
-    since: Since = None,
-    until: Until = None,
-    stream: StreamName = None,
-    config: ConfigFile = CONFIG,
-    style: Formatted = Format.TABLE,
-    as_json: Json = False,
-) -> None:
-    """List the records that could not be scored, and why."""
-    from monitor.cli.opening import opened
-    from monitor.store.intake import rejected
-
-    start, end = parse_range(since, until)
-    with opened(config) as (settings, database):
-        names = settings.stream_names(stream)
-        rows, table = rejected(database, names, start, end), _with_stream(_REJECTION_TABLE, names)
-        columns = ["stream", *_REJECTION_TABLE]
-        Printer(as_json, style).rows(rows, table, columns=columns, empty="No rejections.")
-
-
-def replay(
-    since: Since = None,
-    until: Until = None,
-    stream: StreamName = None,
-    config: ConfigFile = CONFIG,
-    style: Formatted = Format.TABLE,
-    as_json: Json = False,
-) -> None:
-    """Show what the config's rules would have fired on the stored windows. Stores nothing."""
-    from monitor.cli.opening import opened
-    from monitor.cli.rows import ALERT_COLUMNS, ALERT_TABLE, alert_row
-    from monitor.service.replay import replay as would_have_fired
-    from monitor.store import windows
-
-    start, end = parse_range(since, until)
-    fired = []
-    with opened(config) as (settings, database):
-        names = settings.stream_names(stream)
-        for name in names:
-            rules, policy = settings.streams[name].built_rules, settings.streams[name].window.policy
-            stored = windows.history(database, [name], start, end)
-            fired += would_have_fired(rules, stored, policy.min_samples)
-    rows = ({**alert_row(alert), "id": None} for alert in fired)
-    table, empty = _with_stream(ALERT_TABLE, names), "Nothing would have fired."
-    Printer(as_json, style).rows(rows, table, columns=ALERT_COLUMNS, empty=empty)
-
-
-def _with_stream(table: dict[str, str], names: list[str]) -> dict[str, str]:
-    return {"stream": "Stream", **table} if len(names) > 1 else table
+    listing, (start, end) = LISTINGS[what], parse_range(since, until)
+    with opened(path) as (config, database):
+        names = config.stream_names(stream)
+        rows = listing.rows(Scope(database, names, start, end), config, **only)
+        table = {"stream": "Stream", **listing.table} if len(names) > 1 else listing.table
+        out.rows(rows, table, columns=listing.columns, empty=listing.empty)

@@ -56,6 +56,16 @@ SWAP_COLUMNS = (
     *("generation", "from_version", "to_version", "activated_at", "alert_id", "models", "steps"),
 )
 
+REJECTION_TABLE = {
+    "time": "Time (UTC)",
+    "partition": "Partition",
+    "offset": "Offset",
+    "file": "File",
+    "cause": "Cause",
+    "detail": "Detail",
+}
+REJECTION_COLUMNS = ("stream", *REJECTION_TABLE)
+
 
 def score_row(samples: int, scores: Scores) -> dict[str, Any]:
     return {

@@ -25,32 +25,31 @@ class Segments:
         self._known: set[str] = set()
         self._read_at: datetime | None = None
 
-    def bounded(self, group: Iterable[Decoded], now: datetime) -> list[Decoded]:
-        return [self._bounded(decoded, now) for decoded in group]
-
-    def _bounded(self, decoded: Decoded, now: datetime) -> Decoded:
-        if decoded.batch is None or self._admits(decoded.batch.segment, now):
-            return decoded
-        return replace(decoded, batch=replace(decoded.batch, segment=OVERFLOW_SEGMENT))
-
-    def _admits(self, segment: str, now: datetime) -> bool:
-        if segment == NO_SEGMENT:
-            return True
+    def bounded(self, group: Collection[Decoded], now: datetime) -> list[Decoded]:
+        named = [each.batch.segment for each in group if each.batch is not None]
+        named = [segment for segment in dict.fromkeys(named) if segment != NO_SEGMENT]
         is_fresh = self._read_at is not None and now - self._read_at < _REFRESH
-        if not is_fresh or (segment not in self._known and len(self._known) < self._limit):
-            self._register(segment, now)
-        return segment in self._known
+        may_grow = len(self._known) < self._limit and not self._known.issuperset(named)
+        if named and (may_grow or not is_fresh):
+            self._register(named, now)
+        return [self._bounded(decoded) for decoded in group]
 
-    def _register(self, segment: str, now: datetime) -> None:
+    def _bounded(self, decoded: Decoded) -> Decoded:
+        batch = decoded.batch
+        if batch is None or batch.segment == NO_SEGMENT or batch.segment in self._known:
+            return decoded
+        return replace(decoded, batch=replace(batch, segment=OVERFLOW_SEGMENT))
+
+    def _register(self, segments: Iterable[str], now: datetime) -> None:
         with self._database.write() as tx:
             streams.lock(tx, self._stream)
             known = streams.known_segments(tx, self._stream) - {OVERFLOW_SEGMENT}
-            if segment not in known and len(known) < self._limit:
-                streams.touch_segments(tx, self._stream, [segment], now)
-                known.add(segment)
-        if segment not in known:
-            log.warning("too many segments; raise max_segments", stream=self._stream, left=segment)
-        self._known, self._read_at = known, now
+            new, room = [name for name in segments if name not in known], self._limit - len(known)
+            admitted = new[: max(room, 0)]
+            streams.touch_segments(tx, self._stream, admitted, now)
+        if admitted != new:
+            log.warning("too many segments; raise max_segments", stream=self._stream, left=new[-1])
+        self._known, self._read_at = known.union(admitted), now
 
 
 def request_digest(key: str) -> str:

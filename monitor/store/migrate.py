@@ -69,7 +69,7 @@ def _revision(tx: Transaction) -> str | None:
 
 
 def _is_current(tx: Transaction, database: Database) -> bool:
-    revision, known = _revision(tx), _known_revisions()
+    revision, known = _revision(tx), known_revisions()
     if revision is not None and revision not in known:
         raise MonitorError(
             f"database {database} was written by a newer drift-monitor (schema {revision}); "
@@ -79,7 +79,7 @@ def _is_current(tx: Transaction, database: Database) -> bool:
 
 
 @cache
-def _known_revisions() -> list[str]:
+def known_revisions() -> list[str]:
     """Newest first."""
     return [
         each.revision for each in ScriptDirectory.from_config(alembic_config()).walk_revisions()

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from monitor.domain.errors import BadRecord, Cause
+from monitor.stream.naming import as_name
 
 MAX_BYTES = 16 << 20
 _MAX_TITLE_LINES = 30
@@ -33,7 +34,7 @@ def read_labels(data: bytes) -> dict[str, list[int]]:
         if not isinstance(record_id, str | int) or record_id == "" or given is None:
             raise BadRecord(Cause.MALFORMED, f"{place} lacks an id or a label; {_FORM}")
         values = given if isinstance(given, list) else [given]
-        labels.setdefault(str(record_id), []).extend(_index(value, place) for value in values)
+        labels.setdefault(as_name(record_id) or "", []).extend(_index(value, place) for value in values)
     if not labels:
         raise BadRecord(Cause.EMPTY, f"there are no labels; {_FORM}")
     return labels
