@@ -67,9 +67,7 @@ def network(data: Splits, name: str, recipe: Recipe | None = None) -> nn.Module:
     recipe = recipe or RECIPES[name]
     if not weights_path(data, name).exists():
         _train(data, name, recipe)
-    model = networks.ARCHITECTURES[recipe.architecture](data.train.classes)
-    model.load_state_dict(safetensors.torch.load_file(weights_path(data, name)))
-    return model.to(memory_format=torch.channels_last).eval()
+    return _load(data, name, recipe.architecture)
 
 
 def reference(data: Splits, recipe: Recipe, size: int | None = None) -> images.Images:
@@ -100,11 +98,19 @@ def manifest(data: Splits, names: Iterable[str] = RECIPES, file: str = "zoo.yaml
     return path
 
 
+def _load(data: Splits, name: str, architecture: str) -> nn.Module:
+    model = networks.ARCHITECTURES[architecture](data.train.classes)
+    model.load_state_dict(safetensors.torch.load_file(weights_path(data, name)))
+    return model.to(memory_format=torch.channels_last).eval()
+
+
 def _train(data: Splits, name: str, recipe: Recipe) -> None:
     seed = zlib.crc32(name.encode())
     torch.manual_seed(seed)
-    if recipe.parent:
+    if recipe.parent in RECIPES:
         model = network(data, recipe.parent)
+    elif recipe.parent:
+        model = _load(data, recipe.parent, recipe.architecture)
     else:
         model = networks.ARCHITECTURES[recipe.architecture](data.train.classes)
 
