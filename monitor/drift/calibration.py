@@ -52,6 +52,7 @@ class _Sums:
         self.classes = ClassSums(first.tally().moments, classes)
         self.labels = LabelSums(classes)
         self.tabular: Spread | None = None
+        self._widths: set[int] = set()
 
     def add(self, measurement: Measurement, labels: Integers | None) -> None:
         if measurement.log_probs is None:
@@ -65,6 +66,10 @@ class _Sums:
         self.reservoir.add(measurement, classes)
         self.classes.add(measurement, classes)
         if (features := measurement.values.get(TABULAR)) is not None:
+            self._widths.add(features.shape[1])
+        if len(self._widths) > 1:  # these are signals of any length, not features
+            self.tabular = None
+        elif features is not None:
             spread = Spread.of(features)
             self.tabular = self.tabular + spread if self.tabular else spread
 

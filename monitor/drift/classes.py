@@ -9,6 +9,7 @@ TYPICAL_WINDOW = 512
 
 _SKEW = 0.2
 _FEW_SAMPLES = 30
+_MOST_GROWTH = 10  # of the share that such classes have together
 
 
 def concentration(shares: Floats) -> float:
@@ -23,17 +24,20 @@ def concentration(shares: Floats) -> float:
 def skewed_mixes(sizes: Integers, count: int, rng: np.random.Generator) -> Floats:
     """Draw mixes for classes with these numbers of samples, none of them 0.
 
-    Classes of few samples rise and fall as one, and share out their part among themselves. That is
-    the same Dirichlet if all sizes are equal. If they are not, as when an ImageNet model labels a
-    camera's frames, it keeps one stray sample from standing for a whole window.
+    Classes of few samples rise and fall as one, up to a bound, and share out their part among
+    themselves. That is the same Dirichlet if all sizes are equal. If not, as when an ImageNet model
+    labels a camera's frames, it keeps one stray sample from standing for a whole window.
     """
     few = sizes < _FEW_SAMPLES
     weights = concentration(sizes / sizes.sum()) * sizes / sizes.sum()
     mixes = rng.dirichlet(weights, count)
     if few.any():
         shares = sizes[few] / sizes[few].sum()
-        within = rng.dirichlet(concentration(shares) * shares, count)
-        mixes[:, few] = mixes[:, few].sum(axis=1, keepdims=True) * within
+        within = rng.dirichlet(_SKEW * len(shares) * shares, count)
+        drawn = mixes[:, few].sum(axis=1, keepdims=True)
+        part = np.minimum(drawn, _MOST_GROWTH * sizes[few].sum() / sizes.sum())
+        mixes[:, few] = part * within
+        mixes += (drawn - part) * sizes / sizes.sum()
     return mixes
 
 
