@@ -23,9 +23,9 @@ SECOND = timedelta(seconds=1)
 # Window size, reference size, whether each segment keeps a skewed mix of its own, windows.
 CLEAN_RUNS = (
     (32, 4_000, False, 10_000),
-    (32, 4_000, True, 10_000),
-    (256, 4_000, True, 3_000),
-    (256, 500, True, 3_000),
+    (32, 4_000, True, 4_000),
+    (256, 4_000, True, 1_500),
+    (256, 500, True, 1_500),
 )
 DELAY_WINDOW = 32
 DELAY_WINDOWS = 30
@@ -40,7 +40,7 @@ def run(data: Splits, plots: Path) -> None:
     rig = rig.calibrated(clean[reference], images.labels[reference])
     shown = images[test[: DELAY_WINDOW * DELAY_WINDOWS]]
     print_table(["Corruption", *map(str, STRENGTHS)], (_delays(rig, shown, k) for k in KINDS))
-    print_table(["Change", "p_value", "effect_size"], _trivia(rig, images[test]))
+    print_table(["Change", "p_value", "effect_size"], _trivia(rig, images[test[:4_096]]))
 
 
 def alarms(rig: Rig, budget: Budget, windows: Iterable[tuple[str, Measurement]]) -> Iterator[int]:

@@ -15,9 +15,9 @@ from benchmarks.selection import wide_zoo
 from monitor.domain.signals import Metric
 from monitor.drift.scores import score
 
-IMAGES = 512
+IMAGES = 256
 TRUNCATED_IMAGES = 128
-RATIOS = (1.0, 0.75, 0.5, 0.25, 0.1)
+RATIOS = (1.0, 0.5, 0.25, 0.1)
 OVERLAP_DRAWS = 4
 
 
@@ -100,5 +100,5 @@ def _overlap_row(name: str, points: np.ndarray) -> list[str]:
 
 
 def _truncated(data: Splits, ratio: float) -> list[object]:
-    sweep = _sweep(Rig.small(data, "resnet", ratio), data.test[:TRUNCATED_IMAGES], (1, 3, 5))
+    sweep = _sweep(Rig.small(data, "resnet", ratio), data.test[:TRUNCATED_IMAGES], (2, 4))
     return [ratio, f"{sweep[0, 0]:.4f}", f"{_tracking(sweep):.2f}"]

@@ -1,5 +1,6 @@
 """Pretrained models, most without running statistics, on small references."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ IMAGES = {"resnet18": (1000, 1024), "dinov2": (400, 384), "detr": (400, 384), "v
 KINDS = ("noise", "blur", "fog")
 STRENGTH = 3
 WINDOW = 32
+WINDOWS = 100
 LIMIT = sequential.threshold(sequential.Budget.parse("1/30d"), windows_per_second=1.0)
 
 
@@ -40,9 +42,9 @@ def _row(data: Splits, name: str) -> list[object]:
     rig, reference, clean, shifted = measure(data, name)
     rig, rng = rig.calibrated(reference, None), np.random.default_rng(0)
     rows, labels = np.arange(len(clean)), unseen(data).labels[len(reference) :]
-    stable = [clean[draw(rows, labels, WINDOW, None, rng)] for _ in range(200)]
+    stable = [clean[draw(rows, labels, WINDOW, None, rng)] for _ in range(WINDOWS)]
     enough = np.bincount(labels[rows]).min() >= WINDOW
-    mixes = [skewed(labels, rng) for _ in range(200 * enough)]
+    mixes = [skewed(labels, rng) for _ in range(WINDOWS * enough)]
     tilted = [clean[draw(rows, labels, WINDOW, mix, rng)] for mix in mixes]
     return [
         name,
@@ -51,19 +53,22 @@ def _row(data: Splits, name: str) -> list[object]:
         _flagged(rig, stable),
         _flagged(rig, tilted),
         "none" if _windows_to_alarm(rig, stable) is None else "yes",
-        *(
-            f"{rig.p_value(each[:WINDOW]):.0e}, "
-            f"{_windows_to_alarm(rig, [each[:WINDOW], each[WINDOW:]]) or 'over 2'}"
-            for each in shifted
-        ),
+        *(_detection(rig, each, rng) for each in shifted),
     ]
+
+
+def _detection(rig: Rig, shifted: Measurement, rng: np.random.Generator) -> str:
+    """The first two windows share no image; later ones are drawn again from the same images."""
+    later = (rng.choice(len(shifted), WINDOW, replace=False) for _ in range(WINDOWS - 2))
+    windows = (shifted[rows] for rows in (slice(WINDOW), slice(WINDOW, None), *later))
+    return f"{rig.p_value(shifted[:WINDOW]):.0e}, {_windows_to_alarm(rig, windows) or 'never'}"
 
 
 def _flagged(rig: Rig, windows: list[Measurement]) -> str:
     return f"{np.mean([rig.p_value(each) < 0.01 for each in windows]):.1%}" if windows else "–"
 
 
-def _windows_to_alarm(rig: Rig, windows: list[Measurement]) -> int | None:
+def _windows_to_alarm(rig: Rig, windows: Iterable[Measurement]) -> int | None:
     evidence = 0.0
     for count, window in enumerate(windows, 1):
         signals = rig.score(window).signals

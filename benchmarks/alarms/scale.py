@@ -14,7 +14,7 @@ from monitor.domain.signals import Metric
 from monitor.drift.calibration import Calibration
 
 CLASSES = 1_000
-SAMPLES = 5_000
+SAMPLES = 4_000
 CHUNK = 50
 WINDOW = 256
 WIDTHS = [64] * 7 + [128] * 8 + [256] * 16 + [512] * 11 + [1024] * 7 + [2048] * 4
