@@ -11,6 +11,9 @@ from monitor.domain.records import TensorLayout
 EXPANSION = 4
 """A record may decode to this many times `max_size`."""
 
+MAX_IMAGE_SIDE = 1 << 20
+"""Pillow's memory grows with a side's length, however few pixels the image has."""
+
 
 class Origin(Settings):
     """The Kafka header, or the field of the record itself, that gives a segment or an id."""

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from monitor.domain.errors import ModelError
+from monitor.domain.errors import BadRecord, ModelError
 
 _EXTRAS = {"timm": "timm", "transformers": "huggingface", "torchvision": "huggingface"}
 
@@ -48,7 +48,7 @@ def explained(what: str) -> Iterator[None]:
     """Turn any failure of other people's code into a `ModelError`."""
     try:
         yield
-    except ModelError:
+    except (ModelError, BadRecord):
         raise
     except (Exception, SystemExit) as error:  # a training script may parse arguments on import
         extra = _EXTRAS.get(error.name or "") if isinstance(error, ImportError) else None

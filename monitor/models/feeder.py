@@ -15,13 +15,12 @@ from monitor.config.manifest import ModelEntry
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import Batch
 from monitor.models.layers import first_layer
-from monitor.models.preprocess import Preprocessor
+from monitor.models.preprocess import Preprocessor, check_sample_size
 
 PASS_VALUES = 1_250_000
 """Input values in one forward pass: eight images of 224 × 224."""
 
 MAX_PASS_SAMPLES = 1024
-MAX_SAMPLE_VALUES = 1 << 25  # a 4K frame fits
 _VALUES_PER_TOKEN = 256  # an id becomes a whole embedding
 _LARGEST_NORMALISED = 50
 _KNOWN_SHAPES = 1024
@@ -92,41 +91,37 @@ class Feeder:
             start, step = 0, 1 if array.dtype == np.uint8 else _samples_per_pass(array, PASS_VALUES)
             while start < len(array):
                 piece = self._prepare(array[start : start + step])
-                self._check_size(piece)
+                self._check_shape(piece)
                 yield piece
                 start, step = start + step, _samples_per_pass(piece, PASS_VALUES)
 
     def _prepare(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.dtype.kind not in "biuf":
             raise BadRecord(Cause.WRONG_TYPE, f"inputs are {array.dtype}, not real numbers")
-        if array.dtype.kind in "iu" and self._takes_ids and array.ndim < 4:
-            return array.astype(np.int64)
-        if array.dtype == np.uint8:
+        are_ids = array.dtype.kind in "iu" and self._takes_ids and array.ndim < 4
+        if array.dtype == np.uint8 and not are_ids:
             lacks_channel = self._takes_grey and array.ndim == 3
             return self._preprocess(array[:, None] if lacks_channel else array)
+        check_sample_size(array.shape[1:])
+        if are_ids:
+            return array.astype(np.int64)
         self._warn_if_raw(array)
         with np.errstate(over="ignore"):  # the infinity is refused where it reaches a layer
             return array.astype(np.float32, copy=False)
 
-    def _check_size(self, piece: NDArray[Any]) -> None:
+    def _check_shape(self, piece: NDArray[Any]) -> None:
         shape = list(piece.shape[1:])
-        if math.prod(shape) > MAX_SAMPLE_VALUES:
-            detail = f"a sample of shape {shape} has over {MAX_SAMPLE_VALUES:,} values; resize it"
-            raise BadRecord(Cause.OVERSIZED, detail)
         stated = self._entry.input_shape
         if stated and tuple(shape) != stated:
             detail = f"a sample has shape {shape}, and {self._name} takes {list(stated)}"
             raise BadRecord(Cause.WRONG_SHAPE, detail)
 
     def _warn_if_raw(self, array: NDArray[Any]) -> None:
-        if self._warned or array.ndim != 4:
-            return
-        lowest, highest = array[0].min(), array[0].max()
-        if lowest >= 0 and _LARGEST_NORMALISED < highest <= 255:
+        if not self._warned and array.ndim >= 4 and array.max() > _LARGEST_NORMALISED:
             self._warned = True
             log.warning(
-                "these inputs look like raw 0-255 pixels, but only uint8 goes through preprocess; "
-                "send uint8, or normalise them first",
+                "these inputs look unnormalised, like raw 0-255 pixels, but only uint8 goes "
+                "through preprocess; send uint8, or normalise them first",
                 model=self._name,
                 dtype=array.dtype.name,
             )

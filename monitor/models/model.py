@@ -3,12 +3,14 @@
 import hashlib
 import json
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from monitor.config.drift import ComputeSettings, DriftSettings
@@ -16,6 +18,7 @@ from monitor.config.manifest import ModelEntry
 from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.moments import Floats, Layout, Measurement, Moments
 from monitor.domain.records import Batch
+from monitor.models.control import Control
 from monitor.models.factories import resolve
 from monitor.models.feeder import Feeder
 from monitor.models.layers import NOTHING_TO_SCORE, find_taps
@@ -29,6 +32,8 @@ from monitor.models.version import version_of
 from monitor.models.weighting import given_weights, gradient_weights
 
 _KNOWN_SHAPES = 256
+
+Rows = TypeVar("Rows", Measurement, Floats)
 
 
 class LoadedModel:
@@ -54,6 +59,7 @@ class LoadedModel:
         adapter = resolve(entry.adapter, folder) if entry.adapter else None
         self._runner = Runner(name, module, self._taps, adapter, compute)
         self._weights = self._weigh(drift)
+        self._control = Control(name)
         self._lock = threading.Lock()
         self._units: Standardiser | None = None
         if all(tap.channels for tap in self._taps):
@@ -83,7 +89,8 @@ class LoadedModel:
             return 1  # `measure` is where it is refused
 
     def measure(self, batches: Sequence[Batch]) -> Measurement:
-        parts = [part for x in self._feeder.passes(batches) for part in self._measure(x)]
+        passes = self._feeder.passes(batches)
+        parts = [part for x in passes for part in self._control.run(self._measure, x)]
         if not parts:
             raise BadRecord(Cause.EMPTY, "there are no samples")
         return concatenate(parts)
@@ -115,18 +122,20 @@ class LoadedModel:
                 raise ModelError(f"model {self.name} is not a classifier, so it has no class mix")
             return log_probs
 
-        return realigner.sweep(self._feeder, batches, run)
+        return realigner.sweep(self._feeder, batches, partial(_paired_if_refused, run))
 
     def _measure(self, x: Tensor) -> list[Measurement]:
         if len(x) > 1 and self._keeps_samples_apart is not False:
             with suppress(SamplesMixed):
                 if self._keeps_samples_apart is None:
                     # A first axis of tokens or regions may match the batch's by chance.
-                    restarting(partial(self._runner.run, observer=Recorder(samples=1)), x[:1])
+                    other = x[[0] * (3 if len(x) == 2 else 2)]
+                    restarting(partial(self._runner.run, observer=Recorder(len(other))), other)
                 together = restarting(self._measure_pass, x)
                 self._keeps_samples_apart = True
                 return [together]
-        parts = [restarting(self._measure_pass, sample) for sample in x.split(1)]
+        measure = partial(restarting, self._measure_pass)
+        parts = [_paired_if_refused(measure, sample) for sample in x.split(1)]
         if len(x) > 1:  # only now, or a bad record could slow the model for good
             self._keeps_samples_apart = False
         return parts
@@ -152,6 +161,8 @@ class LoadedModel:
         return measurement
 
     def _read(self, raw: object, samples: int) -> Outputs:
+        if samples == 1 and isinstance(raw, Tensor) and raw.ndim < 2:  # squeezed
+            raw = raw.reshape(1, -1)
         return read_outputs(raw, self.entry.outputs, self.name, samples)
 
     def _standardiser(self, widths: Mapping[str, int]) -> Standardiser:
@@ -164,6 +175,17 @@ class LoadedModel:
             return given_weights(self.name, self._taps, drift.weights)
         relative = drift.weights == "relative_gradient"
         return gradient_weights(self._runner, self._taps, self.input_shape, relative)
+
+
+def _paired_if_refused(run: Callable[[Tensor], Rows], x: Tensor) -> Rows:
+    """A network that calls `squeeze()` loses the first axis of a lone sample."""
+    try:
+        return run(x)
+    except BadRecord:
+        if len(x) == 1:
+            with suppress(BadRecord, SamplesMixed):
+                return run(torch.cat([x, x]))[:1]
+        raise
 
 
 def _fingerprint(

@@ -1,5 +1,6 @@
 """Images to model inputs, by the manifest's steps or by the model's own processor."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from monitor.config.decoding import MAX_IMAGE_SIDE
 from monitor.config.manifest import Preprocess
 from monitor.domain.errors import BadRecord, Cause
 from monitor.models.factories import explained, resolve
+
+MAX_SAMPLE_VALUES = 1 << 25  # a 4K frame fits
 
 MAX_ASPECT = 50
 """A longer image is cut to its middle first, or resizing its shorter side could fill memory."""
@@ -43,6 +47,10 @@ class Preprocessor:
         """Raises `BadRecord`."""
         if pixels.ndim != 4:
             return self._normalise(pixels)
+        if (side := max(pixels.shape[2:])) > MAX_IMAGE_SIDE:
+            raise BadRecord(
+                Cause.OVERSIZED, f"a side of {side:,} is over {MAX_IMAGE_SIDE:,} pixels"
+            )
         if self._processor:
             return np.stack([self._process(self._processor, image) for image in pixels])
         settings = self._settings
@@ -65,10 +73,12 @@ class Preprocessor:
         picture = _bound_aspect(self._to_pillow(image))
         with explained("preprocess failed"):
             try:
-                return np.asarray(processor(picture), dtype=np.float32)
-            except (ValueError, RuntimeError) as error:
-                refusal = f"preprocess refuses a {picture.width}×{picture.height} image: {error}"
-        raise BadRecord(Cause.WRONG_SHAPE, refusal)
+                inputs = np.asarray(processor(picture), dtype=np.float32)
+            except (ValueError, RuntimeError, IndexError, AssertionError, ArithmeticError) as error:
+                detail = f"preprocess refuses a {picture.width}×{picture.height} image: {error}"
+                raise BadRecord(Cause.WRONG_SHAPE, detail) from None
+        check_sample_size(inputs.shape)
+        return inputs
 
     def _reshape(self, image: Pixels) -> Pixels:
         if len(image) in (1, 3):
@@ -76,18 +86,28 @@ class Preprocessor:
             return picture[None] if picture.ndim == 2 else picture.transpose(2, 0, 1)
         if self.channels not in (None, len(image)):
             raise _wrong_channels(image.shape, self.channels)
-        return np.stack([np.array(_fit(Image.fromarray(band), self._settings)) for band in image])
+        bands = (np.array(_fit(Image.fromarray(band), self._settings)) for band in image)
+        first = next(bands)
+        check_sample_size((len(image), *first.shape))
+        return np.stack([first, *bands])
 
     def _normalise(self, pixels: Pixels) -> Inputs:
         stated = max(len(self._mean), len(self._std))
         if stated > 1 and pixels.shape[1:2] != (stated,):
             raise _wrong_channels(pixels.shape[1:], stated)
+        check_sample_size(pixels.shape[1:])
         per_channel = (-1, *[1] * (pixels.ndim - 2))
         inputs = pixels.astype(np.float32)
         inputs /= 255
         inputs -= self._mean.reshape(per_channel)
         inputs /= self._std.reshape(per_channel)
         return inputs
+
+
+def check_sample_size(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_SAMPLE_VALUES:
+        detail = f"a sample of shape {list(shape)} has over {MAX_SAMPLE_VALUES:,} values; resize it"
+        raise BadRecord(Cause.OVERSIZED, detail)
 
 
 def _wrong_channels(shape: tuple[int, ...], channels: int | None) -> BadRecord:

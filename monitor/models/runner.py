@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
 _DEVICE_FAULTS = ("CUDA", "cuDNN", "CUBLAS", "same device")
+# How torch words a NotImplementedError for a wrong number of axes, or a wrong type.
+_UNSUPPORTED_INPUT = ("D input", "Only 2D", "Only 3D", "not implemented for")
 _NEEDS_CONTIGUOUS = ("view size is not compatible", "contiguous")
 
 # Hooks stay on the shared network; each thread's pass brings its own observer.
@@ -111,10 +113,12 @@ class Runner:
 
     def _blame(self, error: Exception, inputs: Tensor) -> MonitorError:
         refusals = RuntimeError | ValueError | IndexError | AssertionError
-        if isinstance(error, refusals) and not isinstance(error, NotImplementedError):
+        unwritten = type(error) is NotImplementedError and not _mentions(error, _UNSUPPORTED_INPUT)
+        if isinstance(error, refusals) and not unwritten:
             detail = f"{self._name} refuses samples of shape {list(inputs.shape[1:])}"
             return BadRecord(Cause.WRONG_SHAPE, f"{detail}: {_brief(error)}")
-        hint = "" if self._adapter else "; if it takes more than one tensor, give it an adapter"
+        needs_adapter = isinstance(error, TypeError | AttributeError) and not self._adapter
+        hint = "; if it takes more than one tensor, give it an adapter" if needs_adapter else ""
         return ModelError(f"model {self._name} failed: {_brief(error)}{hint}")
 
 

@@ -1,5 +1,6 @@
 """Reading weights as training scripts save them, without running any of their code."""
 
+import copy
 import pickle
 import re
 import threading
@@ -64,13 +65,22 @@ def load_weights(module: nn.Module, path: Path, key: str | None = None) -> None:
     ]
     problems = {"wrong shape": misshapen}
     if not misshapen:
-        missing, unexpected = module.load_state_dict(state, strict=False)
+        missing, unexpected = module.load_state_dict(_versioned(state, own), strict=False)
         # safetensors keeps one name of each tied tensor.
         loaded = {own[name].data_ptr() for name in state if _has_shape(own.get(name))}
         untied = [n for n in missing if not _has_shape(own[n]) or own[n].data_ptr() not in loaded]
         problems = {"missing": untied, "unexpected": unexpected}
     if found := [f"{what}: {_some(names)}" for what, names in problems.items() if names]:
         raise ModelError(f"{path} does not fit the factory's network ({'; '.join(found)})")
+
+
+def _versioned(state: State, own: State) -> State:
+    """A state with all of today's keys is in today's format, which some modules must be told."""
+    if not own.keys() <= state.keys():
+        return state
+    versioned = copy.copy(own)  # with the modules' format versions, which torch keeps on it
+    versioned.update(state)
+    return versioned
 
 
 def check_finite(module: nn.Module) -> None:
@@ -107,6 +117,8 @@ def _unreadable(error: Exception) -> str:
     if isinstance(error, pickle.UnpicklingError):
         if named := re.search(r"GLOBAL (\S+)", str(error)):
             return f"holds a pickled {named[1]}, and code is never loaded from weights"
+        if "Unsupported operand 149" in str(error):  # the FRAME of protocols 4 and 5
+            return "was saved with a pickle_protocol that cannot be read safely"
         if "zipfile format" in str(error):
             return "is cut short, a Git LFS pointer, or in the unsafe format of torch before 1.6"
     return "is cut short, or is neither a safetensors file nor a torch state dict"

@@ -1,7 +1,7 @@
 """The record in which a serving process sends its moments.
 
-It is safetensors: a packed tally, plus `probe` (the format's number), `version` (the model's, as
-text) and, optionally, `inputs`.
+It is safetensors: a packed tally without totals, plus `probe` (the format's number), `version`
+(the model's, as text) and, optionally, `inputs`. Any other array is ignored.
 """
 
 from collections.abc import Mapping
@@ -21,7 +21,6 @@ FORMAT = 1
 MAX_SAMPLES = 1 << 30
 MAX_LAYOUT_BYTES = 1 << 20
 MAX_NAME_LENGTH = 200
-MAX_TOTALS = 64
 MAX_VALUE = 1e100  # so that squares and sums stay finite
 
 _MARKER = "probe"
@@ -60,30 +59,25 @@ def decode_probed(data: bytes) -> Batch:
 
 def _tally(arrays: Mapping[str, NDArray[Any]]) -> Tally:
     _require(arrays["layout"].nbytes <= MAX_LAYOUT_BYTES, "its list of layers is too long")
-    numbers = {}
-    for name, array in arrays.items():
-        if name in ("count", "mean", "var") or name.startswith("sum:"):
-            numbers[name] = array.astype(np.float64, casting="same_kind", copy=False)
-            if not np.abs(numbers[name]).max(initial=0) <= MAX_VALUE:
-                raise BadRecord(Cause.NON_FINITE, "the moments hold NaN or infinity")
-        elif name == "samples" or name.startswith("count:"):
-            _require(array.dtype.kind == "i" and array.ndim == 0, "a count is not an integer")
-    tally = from_arrays({**arrays, **numbers})
+    samples = arrays["samples"]
+    _require(samples.dtype.kind == "i" and samples.ndim == 0, "its sample count is not an integer")
+    known = {"layout": arrays["layout"], "samples": samples}
+    for name in ("count", "mean", "var"):
+        known[name] = arrays[name].astype(np.float64, casting="same_kind", copy=False)
+        if not np.abs(known[name]).max(initial=0) <= MAX_VALUE:
+            raise BadRecord(Cause.NON_FINITE, "the moments hold NaN or infinity")
+    tally = from_arrays(known)
     _check(tally)
     return tally
 
 
 def _check(tally: Tally) -> None:
-    moments, totals = tally.moments, tally.totals
+    moments = tally.moments
     layers, channels = len(moments.layout.layers), _channels(moments.layout)
     _require(0 < tally.samples <= MAX_SAMPLES, "its sample count is out of range")
     fits = moments.count.shape == (layers,) and moments.mean.shape == moments.var.shape
     _require(fits and moments.mean.shape == (channels,), "the moments do not fit the layers")
     _require(moments.count.min() >= 0 and moments.var.min() >= 0, "a count or variance is below 0")
-    _require(len(totals) <= MAX_TOTALS, "it has too many totals")
-    for name, total in totals.items():
-        sound = _is_name(name) and 0 < total.count <= tally.samples and total.sum.ndim <= 1
-        _require(sound, "a total does not fit the samples")
 
 
 def _channels(layout: Layout) -> int:

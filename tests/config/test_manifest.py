@@ -81,6 +81,13 @@ def test_a_mistake_names_the_key_and_the_fix(folder, entry, message):
         read(folder, f"models: {{day: {{{entry}}}}}", ["a.pt", "a.safetensors"])
 
 
+def test_a_zoo_holds_a_thousand_models(folder):
+    text = "models: {run: {factory: 'a:b', weights: '*.pt'}}"
+    assert len(read(folder, text, [f"{number}.pt" for number in range(1000)]).models) == 1000
+    with pytest.raises(ConfigError, match="1,001 models are too many"):
+        read(folder, text, ["1000.pt"])
+
+
 def test_a_mistake_in_the_defaults_is_reported_once(folder):
     with pytest.raises(ConfigError) as error:
         read(folder, "defaults: {factory: 'a:b', layot: NHWC}\nmodels: {a: {}, b: {}}")

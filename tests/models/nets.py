@@ -87,6 +87,10 @@ class Odd(nn.Module):
     def forward(self, x):
         if self.quirk == "in place":
             x.mul_(2)
+        if self.quirk == "reflect":
+            x = nn.functional.pad(x, (1, 1, 1, 1), mode="reflect")
+        if self.quirk == "by width":
+            x = x * {12: 1.0}[x.shape[-1]]
         x = self.conv(x)
         match self.quirk:
             case "bypassed":
@@ -100,6 +104,12 @@ class Odd(nn.Module):
             case "regions":  # as a detector's head sees them: several to an image, or none
                 regions = torch.cat([x[:, :, :4], x[:, :, 4:8]])
                 return self.auxiliary(regions[regions[:, 0, 0, 0] > 0]), self.norm(x)
+            case "squeeze":
+                return self.norm(x).mean((2, 3), keepdim=True).squeeze()
+            case "squeeze, softmax":
+                return self.norm(x).mean((2, 3), keepdim=True).squeeze().log_softmax(1)
+            case "broken":
+                raise RuntimeError("its licence server is down")
             case "out of memory":
                 torch.empty(1 << 60, dtype=torch.uint8)
         return self.head(self.norm(x))

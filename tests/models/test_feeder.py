@@ -7,11 +7,12 @@ from PIL import Image
 from structlog.testing import capture_logs
 
 from monitor.config.manifest import ModelEntry
-from monitor.domain.errors import BadRecord, ModelError
+from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.records import Batch
 from monitor.models.feeder import Feeder
 from tests.models import nets
 from tests.models.rig import layer_scores, load, noise, picture
+from tests.support.records import memory_under
 
 PIXELS = np.stack([picture(10, 14, seed) for seed in range(3)])
 
@@ -114,6 +115,31 @@ def test_an_extreme_aspect_ratio_stays_bounded(preprocess, shape):
     assert fed(np.zeros((1, 3, 1, 500_000), np.uint8), **preprocess).shape == (1, 3, *shape)
 
 
+@pytest.mark.parametrize(("length", "kept"), [(100, 100), (101, 100)])
+def test_an_image_over_fifty_times_as_long_as_wide_is_cut(length, kept):
+    assert fed(np.zeros((1, 3, 2, length), np.uint8), resize=2).shape == (1, 3, 2, kept)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "preprocess"),
+    [
+        ((2**25 + 1,), np.uint8, {}),
+        ((2**25 + 1,), np.float16, {}),
+        ((3, 3344, 3345), np.uint8, {}),
+        ((513, 1, 1), np.uint8, {"resize": 256}),
+        ((3, 1, 2**20 + 1), np.uint8, {"letterbox": 32}),
+    ],
+)
+def test_a_sample_just_too_large_is_refused_before_it_is_copied(shape, dtype, preprocess):
+    with memory_under(1 << 20), pytest.raises(BadRecord) as refusal:
+        fed(np.broadcast_to(dtype(0), (1, *shape)), channels=2, **preprocess)
+    assert refusal.value.cause is Cause.OVERSIZED
+
+
+def test_the_largest_sample_passes():
+    assert fed(np.broadcast_to(np.float32(0), (1, 2**25))).shape == (1, 2**25)
+
+
 def test_a_callable_takes_a_pillow_image():
     white = np.full((1, 1, 20, 30), 255, np.uint8)
     found = fed(white, callable="tests.models.nets:halve")
@@ -125,12 +151,23 @@ def test_an_unknown_timm_model_is_a_model_error():
         fed(PIXELS, timm="resnet1")
 
 
-def test_raw_pixels_as_floats_get_one_warning():
+@pytest.mark.parametrize(
+    "raw",
+    [
+        PIXELS * 1.0,
+        PIXELS * 257.0,
+        PIXELS - 127.5,
+        PIXELS.astype(np.int64),
+        np.concatenate([np.zeros_like(PIXELS), PIXELS], dtype=np.float16),
+    ],
+    ids=["0-255", "16-bit", "centred", "integers", "dark at first"],
+)
+def test_unnormalised_pixels_get_one_warning(raw):
     model = load()
     with capture_logs() as logs:
         layer_scores(model, PIXELS, PIXELS / 255, noise(2, 3, 8, 8))
         assert logs == []
-        layer_scores(model, PIXELS * 1.0, PIXELS * 1.0)
+        layer_scores(model, raw, raw)
     assert ["0-255" in entry["event"] for entry in logs] == [True]
 
 

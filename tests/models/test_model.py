@@ -8,6 +8,7 @@ import torch
 from monitor.domain.errors import BadRecord, Cause, ModelError, MonitorError
 from monitor.domain.records import Batch
 from monitor.models import recorder
+from tests.models import plain
 from tests.models.rig import layer_scores, load, noise, odd, scores_of, tally_of
 
 PRECISIONS = ("float32", "bfloat16")
@@ -92,6 +93,52 @@ def test_a_bad_record_costs_only_itself(inputs, cause):
     assert refusal.value.cause is cause
     assert layer_scores(model, IMAGES) == before
     assert passes[-1] == len(IMAGES)
+
+
+@pytest.mark.parametrize("quirk", ["squeeze", "squeeze, softmax"])
+@pytest.mark.parametrize("samples", [1, 2, 6])
+def test_a_network_that_squeezes_takes_any_number_of_samples(quirk, samples):
+    model = odd(quirk)
+    expected = plain.scores(odd("none").module, IMAGES[:samples])["wasserstein"]
+    measured = model.measure([Batch(IMAGES[:samples])])
+    assert scores_of(measured.tally().moments) == pytest.approx(expected, rel=1e-4)
+    realigned = model.realign([Batch(IMAGES[:samples])], measured.tally().moments)
+    assert measured.log_probs.shape == (samples, 6)
+    np.testing.assert_allclose(realigned, measured.log_probs, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(4, 7), (2, 3, 4, 4, 4)])
+def test_axes_that_torch_has_not_implemented_are_the_records_fault(shape):
+    with pytest.raises(BadRecord, match="refuses samples of shape"):
+        odd("reflect").measure([Batch(noise(*shape))])
+
+
+def test_any_failure_of_a_working_model_is_the_records_fault():
+    model = odd("by width")
+    before = layer_scores(model, IMAGES)
+    with pytest.raises(BadRecord, match=r"shape \[3, 9, 9\].*KeyError"):
+        model.measure([Batch(noise(2, 3, 9, 9))])
+    assert layer_scores(model, IMAGES) == before
+
+
+def test_a_model_that_has_stopped_working_rejects_nothing():
+    model = odd("none")
+    model.measure([Batch(IMAGES[:2])])
+    model.module.quirk = "broken"
+    with pytest.raises(ModelError, match=r"took before.*licence server"):
+        model.measure([Batch(IMAGES)])
+
+
+def test_a_passing_failure_rejects_nothing():
+    model = load()
+    before = layer_scores(model, IMAGES)
+
+    def fail_once(*_):
+        handle.remove()
+        raise RuntimeError("interrupted")
+
+    handle = model.module.register_forward_hook(fail_once)
+    assert layer_scores(model, IMAGES) == before
 
 
 def test_channels_that_a_frozen_layer_would_broadcast_are_refused():

@@ -75,6 +75,19 @@ def test_tied_weights_may_be_saved_once(path):
     assert load("tied", weights=path).version == version_of(network)
 
 
+def test_a_network_that_asks_for_its_format_version_loads(path):
+    factory = "torchvision.models:mnasnet0_5"
+    saved = load(factory)
+    torch.save(prefixed("module.", saved.module.state_dict()), path)
+    assert load(factory, weights=path).version == saved.version
+
+
+def test_a_newer_pickle_protocol_is_named(trained, path):
+    torch.save(trained.state_dict(), path, pickle_protocol=4)
+    with pytest.raises(ModelError, match="pickle_protocol"):
+        load(weights=path)
+
+
 def test_weights_key_picks_one_of_several_models(trained, path):
     torch.save({"ema": trained.state_dict(), "student": nets.cnn().state_dict()}, path)
     with pytest.raises(ModelError, match="set weights_key to ema, student"):

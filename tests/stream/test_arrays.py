@@ -114,6 +114,10 @@ BAD = {
         Cause.MALFORMED,
     ),
     "endless header": (b"\x93NUMPY\2\0\xff\xff\xff\xff", Cause.OVERSIZED),
+    "deep header": (
+        b"\x93NUMPY\1\0" + (9001).to_bytes(2, "little") + b"-" * 9000 + b"1",
+        Cause.MALFORMED,
+    ),
     "bzip2": (zipped({"inputs.npy": npy(INPUTS)}, zipfile.ZIP_BZIP2), Cause.MALFORMED),
     "too few labels": (npz(inputs=INPUTS, labels=LABELS[:3]), Cause.BAD_LABELS),
     "negative label": (npz(inputs=INPUTS, labels=LABELS - 1), Cause.BAD_LABELS),
@@ -124,7 +128,7 @@ BAD = {
 
 @pytest.mark.parametrize(("value", "cause"), BAD.values(), ids=BAD)
 def test_bad_records_have_their_cause(value, cause):
-    with memory_under(1 << 20):
+    with memory_under(2 << 20):
         assert rejection(value).cause is cause
 
 

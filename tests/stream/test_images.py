@@ -55,6 +55,15 @@ def test_exif_rotation_is_undone(kind):
     assert np.array_equal(upright.inputs, np.rot90(lying.inputs, -1, axes=(2, 3)))
 
 
+def test_a_faulty_exif_tag_costs_neither_the_image_nor_its_rotation():
+    turned = struct.pack("<HHII", ExifTags.Base.Orientation, 3, 1, 6)
+    text_for_a_number = struct.pack("<HHI4s", ExifTags.Base.XResolution, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + turned + text_for_a_number + bytes(4)
+    plain = decode(encoded(COLOUR)).inputs
+    assert np.array_equal(decode(encoded(COLOUR, exif=exif)).inputs, np.rot90(plain, -1, (2, 3)))
+    assert np.array_equal(decode(encoded(COLOUR, exif=b"Exif\0\0unreadable")).inputs, plain)
+
+
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [9000, 12_000, 1 << 30])
 def test_a_bomb_is_refused_by_its_header(side):

@@ -6,14 +6,14 @@ import safetensors.numpy
 from hypothesis import given
 
 from monitor.domain.errors import Cause
-from monitor.domain.moments import Layer, Layout, Moments, Tally, Total
+from monitor.domain.moments import Layer, Layout, Moments, Tally
 from monitor.domain.records import Probed
 from monitor.stream.probe_record import encode_probed
 from tests.support.records import damaged, decode, outcome, rejection
 
 LAYOUT = Layout((Layer("bn1", 2), Layer("bn2", 1)))
 MOMENTS = Moments(LAYOUT, np.array([64.0, 16]), np.array([0.1, -2, 3]), np.array([1.0, 2, 0.5]))
-PROBED = Probed("ab" * 32, Tally(16, MOMENTS, {"confidence": Total(16, np.array(12.5))}))
+PROBED = Probed("ab" * 32, Tally(16, MOMENTS))
 
 
 def layers(*entries):
@@ -24,13 +24,15 @@ def test_round_trip():
     batch = decode(encode_probed(PROBED), headers={"segment": b"door"})
     tally = batch.probed.tally
     assert (len(batch), batch.segment, batch.probed.version) == (0, "door", PROBED.version)
-    assert (tally.samples, tally.moments.layout, tally.totals["confidence"].sum) == (
-        16,
-        LAYOUT,
-        12.5,
-    )
+    assert (tally.samples, tally.moments.layout) == (16, LAYOUT)
     for name in ("count", "mean", "var"):
         assert np.array_equal(getattr(tally.moments, name), getattr(MOMENTS, name))
+
+
+def test_totals_that_no_probe_sends_never_reach_a_window():
+    extra = {"count:confidence": np.array(16), "sum:confidence": np.ones(3)}
+    value = safetensors.numpy.save(safetensors.numpy.load(encode_probed(PROBED)) | extra)
+    assert decode(value).probed.tally.totals == {}
 
 
 def test_forwarded_inputs_of_any_strides():
@@ -45,14 +47,12 @@ def test_forwarded_inputs_of_any_strides():
         ("mean", np.array([0, np.nan, 0]), Cause.NON_FINITE),
         ("mean", np.array([0, 1e200, 0]), Cause.NON_FINITE),
         ("mean", np.array([0, np.inf, 0], np.float32), Cause.NON_FINITE),
-        ("sum:confidence", np.array(np.inf), Cause.NON_FINITE),
         ("inputs", np.array([[np.nan]]), Cause.NON_FINITE),
         ("mean", np.zeros(4), Cause.MALFORMED),
         ("var", np.array([1.0, -1, 1]), Cause.MALFORMED),
         ("count", np.array([1.0]), Cause.MALFORMED),
         ("samples", np.array(0), Cause.MALFORMED),
         ("samples", np.array(1.5), Cause.MALFORMED),
-        ("count:confidence", np.array(17), Cause.MALFORMED),
         ("version", np.zeros(3, np.uint8), Cause.MALFORMED),
         (
             "layout",

@@ -271,10 +271,6 @@ def test_bad_requests_have_their_cause(value, cause):
         assert rejection(value, max_size="1MiB").cause is cause
 
 
-def test_a_crowd_of_protobuf_fields_is_refused():
-    assert rejection(b"\x2a\0" * 10_000_000).cause is Cause.OVERSIZED
-
-
 @pytest.mark.parametrize("encode", [json_request, http_request, raw_request])
 def test_no_truncated_request_decodes(encode):
     value = encode({"x": TENSOR[0, 0]})

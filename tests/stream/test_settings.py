@@ -63,6 +63,7 @@ def test_prefixes_are_folders_that_start_at_the_file(load, tmp_path):
         (KAFKA % "a, session_timeout: 10m", "source.poll_timeout: use between"),
         (KAFKA % "a, tls: {key_file: k}", "source.tls.cert_file: required with key_file"),
         ("records: {segment: camera}", "records.segment: use {header: NAME}"),
+        ("records: {max_size: 1073741825}", "records.max_size: should be less than"),
         ("records: {id: subfolder}", "records.id: use {header: NAME}"),
         ("records: {features: [a, a]}", "records.features: a is listed 2 times"),
         ("records: {features: [{name: a, std: 0}]}", "records.features[0].std: should be greater"),

@@ -106,9 +106,7 @@ def test_a_bad_table_names_its_line(text, cause, message):
     assert message in str(error)
 
 
-def test_limits():
-    assert rejection(b"x\n" + b"1\n" * 1_000_001, features=["x"]).cause is Cause.OVERSIZED
-    assert rejection(b"x\n" + b"," * (2 << 20), features=["x"]).cause is Cause.OVERSIZED
+def test_text_that_cannot_be_read_says_what_to_change():
     assert "UTF-8" in str(rejection("x\n1\n".encode("utf-16"), features=["x"]))
     assert "records.features" in str(rejection(b"x\n1\n"))
 

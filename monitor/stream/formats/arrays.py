@@ -189,7 +189,10 @@ def _npy_array(file: IO[bytes], size: int) -> StoredArray:
             raise BadRecord(Cause.OVERSIZED, "the .npy header is over 1 MiB")
         file.seek(npy.MAGIC_LEN)
         read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-        shape, fortran, dtype = read_header(file)
+        try:
+            shape, fortran, dtype = read_header(file)
+        except MemoryError:  # how Python's parser reports deep nesting
+            raise ValueError("its header is nested too deeply") from None
     offset = file.tell()
     return StoredArray(file, offset, size - offset, dtype, checked_shape(shape), fortran)
 

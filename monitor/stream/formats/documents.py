@@ -31,7 +31,7 @@ def parse_json(data: bytes, decoded_limit: int) -> Any:
 
 def from_base64(text: Any) -> bytes:
     with malformed("base64"):
-        plain = "".join(text.rpartition(";base64,")[2].splitlines())
+        plain = text.rpartition(";base64,")[2].replace("\r", "").replace("\n", "")
         return base64.b64decode(plain + "=" * (-len(plain) % 4), altchars="-_", validate=True)
 
 

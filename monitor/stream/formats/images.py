@@ -3,10 +3,12 @@
 import io
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from monitor.config.decoding import MAX_IMAGE_SIDE
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import Batch
 from monitor.stream.formats.content import Array, check_size, malformed
@@ -48,6 +50,8 @@ def read_images(encoded: Iterable[bytes], limit: int) -> Batch:
         with malformed("image"), _open(data) as image:
             size += image.width * image.height * _BYTES_PER_PIXEL
             check_size(f"decoding {image.width}×{image.height} pixels", size, limit)
+            if max(image.size) > MAX_IMAGE_SIDE:
+                raise BadRecord(Cause.OVERSIZED, f"a side is over {MAX_IMAGE_SIDE:,} pixels")
             images.append(_pixels(image))
     return _batch_of(images)
 
@@ -70,7 +74,10 @@ def _open(data: bytes) -> Image.Image:
 
 
 def _pixels(image: Image.Image) -> Array:
-    ImageOps.exif_transpose(image, in_place=True)
+    image.load()
+    # Cameras write faulty tags. Pillow turns the image first, and fails only as it rewrites them.
+    with suppress(BadRecord), malformed("EXIF"):
+        ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit grey. It keeps the upper byte of 16-bit colour.
         upper: Array = np.asarray(image) >> 8

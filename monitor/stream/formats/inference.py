@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class Tensor:
     datatype: str
     shape: Sequence[int]
     raw: Raw | None = None
-    values: Callable[[], Any] = list  # an array of numbers or, for BYTES, a list of bytes
+    values: Callable[[], Any] = list  # an array of numbers or, for BYTES, its elements
 
     @property
     def raw_size(self) -> int | None:
@@ -75,9 +76,10 @@ class Tensor:
     def elements(self) -> list[bytes]:
         count = math.prod(checked_shape(self.shape))
         images.check_count(count)
-        elements = self.values() if self.raw is None else list(_split(self.raw, count + 1))
+        given = self.values() if self.raw is None else _split(self.raw)
+        elements = list(islice(given, images.MAX_IMAGES + 1))
         self._check_count(len(elements), count, "elements")
-        return list(elements)
+        return elements
 
     def _check_count(self, found: int, needed: int, unit: str) -> None:
         if found != needed:
@@ -137,12 +139,10 @@ def _unwrapped(element: bytes) -> bytes:
         return element
 
 
-def _split(raw: Raw, at_most: int) -> Iterator[bytes]:
+def _split(raw: Raw) -> Iterator[bytes]:
     """Each element is a 32-bit length, then that many bytes."""
     end = 0
-    for _ in range(at_most):
-        if end == len(raw):
-            return
+    while end < len(raw):
         start = end + 4
         end = start + int.from_bytes(raw[end:start], "little")
         if end > len(raw):

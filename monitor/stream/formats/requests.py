@@ -1,6 +1,7 @@
 """Inference requests in JSON: the Open Inference Protocol, its binary extension, and V1."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -107,9 +108,11 @@ def _tensor(entry: Document, raw: memoryview | None) -> Tensor:
     return Tensor(str(entry["name"]), str(entry["datatype"]), entry["shape"], raw, values)
 
 
-def _strings(nested: Any) -> list[bytes]:
+def _strings(nested: Any) -> Iterator[bytes]:
     if isinstance(nested, list):
-        return [element for inner in nested for element in _strings(inner)]
-    if not isinstance(nested, str):
+        for inner in nested:
+            yield from _strings(inner)
+    elif isinstance(nested, str):
+        yield nested.encode()
+    else:
         raise BadRecord(Cause.WRONG_TYPE, "BYTES data should be base64 text")
-    return [nested.encode()]

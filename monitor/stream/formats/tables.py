@@ -38,6 +38,7 @@ MAX_LINE = 1 << 20
 MAX_TITLE_LINES = 30
 BLOCK_CELLS = 1 << 16
 
+_NESTED = frozenset({list, dict})
 _TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 
 
@@ -189,11 +190,22 @@ def _csv_rows(lines: Iterator[str], header: Header, settings: DecodeSettings) ->
     columns = [_column(header, name) for name in _names(settings)]
     needed = 1 + max(column for column in columns if column is not None)
     width = len(header.names)
-    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    row_length = 0
+
+    def counted(text: str) -> str:
+        """Quoted line breaks let a row run on past the limit on a line."""
+        nonlocal row_length
+        if (row_length := row_length + len(text)) > MAX_LINE:
+            raise BadRecord(Cause.OVERSIZED, "a row is longer than 1 MiB; check the quotes")
+        return text
+
+    reader = csv.reader(
+        map(counted, lines), delimiter=header.delimiter, skipinitialspace=True, strict=True
+    )
     totals: list[Row] = []  # a spreadsheet's closing sums, unless more rows follow
     try:
         for cells in reader:
-            line = header.line + reader.line_num
+            line, row_length = header.line + reader.line_num, 0
             is_comment = len(cells) != width and cells and cells[0].startswith("#")
             if not "".join(cells).strip(" \t\x1a") or is_comment or cells == header.names:
                 continue
@@ -228,7 +240,13 @@ def _object_rows(
     for number, value in objects:
         if not is_row(value, settings):
             raise BadRecord(Cause.MALFORMED, f"{unit} {number} holds none of records.features")
-        yield Row(number, [value.get(name) for name in names])
+        cells = [value.get(name) for name in names]
+        # Refused here, since a block of rows that held such cells could fill memory.
+        if not _NESTED.isdisjoint(map(type, cells)):
+            name = next(name for name in names if type(value.get(name)) in _NESTED)
+            problem = f"{unit} {number}, {name}: {brief(value[name])} is not a single value"
+            raise BadRecord(Cause.WRONG_TYPE, problem)
+        yield Row(number, cells)
 
 
 def _infer_decimal(table: Table, block: list[Row], cells: list[Any]) -> str | None:
