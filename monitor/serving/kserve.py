@@ -96,14 +96,23 @@ def _rolled_out(service: Any) -> bool:
     if transition in ("BlockedByFailedLoad", "InvalidSpec"):
         why = dig(status, "lastFailureInfo", "message") or "it gives no reason"
         raise Refused(f"KServe reports {transition}: {quote_safely(str(why), ())}")
-    # Without Knative, KServe says UpToDate all through a rolling update, while old pods answer.
-    # Only the reason that it copies from the Deployment tells that apart from the end.
-    rolling = any(
-        dig(condition, "type") == "PredictorReady"
-        and dig(condition, "reason") == "MinimumReplicasAvailable"
-        for condition in dig(service, "status", "conditions") or ()
+    return transition == "UpToDate" and not _is_rolling(dig(service, "status"))
+
+
+def _is_rolling(status: Any) -> bool:
+    """KServe goes on saying UpToDate while old pods answer and new ones start or wait for a node.
+
+    With Knative, the revisions tell that apart from the end. Without, only the condition that it
+    copies from the Deployment does.
+    """
+    predictor = dig(status, "components", "predictor")
+    if dig(predictor, "latestCreatedRevision") != dig(predictor, "latestReadyRevision"):
+        return True
+    return any(
+        dig(condition, "status") != "True" or dig(condition, "reason") == "MinimumReplicasAvailable"
+        for condition in dig(status, "conditions") or ()
+        if dig(condition, "type") == "PredictorReady"
     )
-    return transition == "UpToDate" and not rolling
 
 
 def _storage_uri(service: Any) -> Any:
