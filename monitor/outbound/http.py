@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import re
 import ssl
 import threading
 from collections.abc import Iterator, Mapping
@@ -114,7 +115,7 @@ class Endpoint:
         return url.copy_merge_params(query) if query else url
 
     async def _exchange(self, request: httpx.Request) -> tuple[httpx.Response, bytes]:
-        async with httpx.AsyncClient(verify=self._trust, timeout=None) as client:
+        async with self._client() as client:
             response = await client.send(request, stream=True)
             content = bytearray()
             async for chunk in response.aiter_raw():
@@ -123,6 +124,15 @@ class Endpoint:
                     break
             await response.aclose()
         return response, bytes(content)
+
+    def _client(self) -> httpx.AsyncClient:
+        try:
+            return httpx.AsyncClient(verify=self._trust, timeout=None)
+        except (ValueError, ImportError):  # their text may quote the proxy's URL
+            raise Unavailable(
+                "HTTP_PROXY, HTTPS_PROXY or ALL_PROXY names a proxy that cannot be used; "
+                "write it like http://host:3128"
+            ) from None
 
     @cached_property
     def _trust(self) -> ssl.SSLContext:
@@ -188,4 +198,6 @@ def _secrets_in(url: str, headers: Mapping[str, str]) -> Iterator[str]:
         yield from (piece, unquote(piece))
     yield from (value for _, value in parse_qsl(parts.query))
     for value in headers.values():
-        yield from value.split()[-1:]  # the credential, after a scheme such as Bearer
+        # Each word or cookie, after a scheme such as Bearer.
+        credentials = re.sub(r"^[A-Za-z]+ +", "", value)
+        yield from (credentials, *re.split(r"[\s;,=\"]+", credentials))

@@ -1,6 +1,5 @@
 """Making another system's words fit to be stored and shown."""
 
-import re
 from collections.abc import Iterable
 
 MAX_QUOTE = 300
@@ -16,5 +15,5 @@ def quote_safely(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
-    line = re.sub(r"[\s\x00-\x1f\x7f]+", " ", text).strip()
+    line = " ".join("".join(char if char.isprintable() else " " for char in text).split())
     return line if len(line) <= MAX_QUOTE else line[: MAX_QUOTE - 1] + "…"

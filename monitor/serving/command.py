@@ -19,6 +19,7 @@ from monitor.outbound.secrets import quote_safely
 from monitor.serving.base import BaseTarget, dig
 
 _TAIL_BYTES = 1 << 16
+_SHORTEST_INHERITED = 12  # shorter values are mostly words, such as the user's name
 
 
 class CommandTarget(BaseTarget):
@@ -88,9 +89,15 @@ class CommandTarget(BaseTarget):
 
     def _secrets(self) -> list[str]:
         """Any variable may be one: the config takes its secrets from the environment."""
-        inherited = [value for value in os.environ.values() if len(value) >= 12]
         given = [line for value in self._env.values() for line in value.splitlines()]
-        return given + [value for value in inherited if not value.startswith("/")]
+        inherited = (line for value in os.environ.values() for line in value.splitlines())
+        return given + list(filter(_may_be_secret, inherited))
+
+
+def _may_be_secret(line: str) -> bool:
+    """Not a path that exists, such as HOME. A slash alone says nothing: base64 has them too."""
+    # `Path.exists` would raise on a long value.
+    return len(line) >= _SHORTEST_INHERITED and not os.path.exists(line)  # noqa: PTH110
 
 
 def _kill_group(process: subprocess.Popen[bytes]) -> None:

@@ -75,6 +75,32 @@ def test_no_secret_reaches_an_error_or_a_log(caplog):
         assert secret not in str(refusal.value) + caplog.text
 
 
+def test_each_part_of_a_header_is_masked():
+    headers = {"Cookie": "a=s3cret-a; b=s3cret-b; c=1", "Authorization": "Bearer s3cret-c"}
+    with (
+        HttpStub(lambda _: (403, {"error": "Bearer s3cret-a or s3cret-b has expired"})) as stub,
+        pytest.raises(Refused, match=r"Bearer \*\*\* or \*\*\* has expired$"),
+    ):
+        endpoint(stub.url, headers=headers).request("GET")
+
+
+def test_a_servers_reason_can_always_be_stored_and_printed():
+    with (
+        HttpStub(lambda _: (400, {"error": "nö\ud800such\x9b\u202e\nmodel"})) as stub,
+        pytest.raises(Refused, match=r": nö such model$"),
+    ):
+        endpoint(stub.url).request("GET")
+
+
+def test_an_unusable_proxy_is_an_outage_that_does_not_show_it(monkeypatch):
+    with HttpStub() as stub:
+        monkeypatch.setenv("https_proxy", f"ftp://s3cret@127.0.0.1:{stub.port}")
+        monkeypatch.setenv("no_proxy", "")
+        with pytest.raises(Unavailable, match="HTTPS_PROXY") as outage:
+            endpoint(stub.url).request("GET")
+    assert "s3cret" not in str(outage.value)
+
+
 def test_a_closed_port_is_an_outage():
     with pytest.raises(Unavailable, match=r"^the request failed: connection refused$"):
         endpoint(f"http://127.0.0.1:{free_port()}/s3cret").request("GET")

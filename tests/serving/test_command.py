@@ -1,4 +1,5 @@
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -51,6 +52,16 @@ def test_a_failure_quotes_the_last_line_without_secrets(script, monkeypatch, sta
     text = f'echo noise >&2; echo "bad key $KEY $INHERITED" >&2; exit {status}'
     with pytest.raises(failure, match=rf"^sh exited with status {status}: bad key \*\*\* \*\*\*$"):
         script(text, env={"KEY": "s3cret"}).apply(activation())
+
+
+@pytest.mark.parametrize("secret", ["/base64+s3cret/key=", "-----BEGIN-----\nan-s3cret-last-line"])
+def test_an_inherited_secret_of_any_shape_is_masked_but_a_path_is_not(
+    script, monkeypatch, tmp_path, secret
+):
+    monkeypatch.setattr("os.environ", {"PATH": os.defpath, "KEY": secret, "AT": str(tmp_path)})
+    with pytest.raises(Refused) as refusal:
+        script('echo "$KEY in $AT" >&2; exit 1').apply(activation())
+    assert str(refusal.value) == f"sh exited with status 1: *** in {tmp_path}"
 
 
 def test_a_missing_program_is_refused(tmp_path):
