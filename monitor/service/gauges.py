@@ -161,10 +161,12 @@ def _of_events(tx: Transaction, stream: str, settings: StreamSettings) -> Iterat
 
 
 def _of_outbox(tx: Transaction, config: Config) -> Iterator[Sample]:
+    """Destinations that have left the config have no gauges: nothing could clear their alert."""
     publishers = (publish_destination(name) for name, s in config.streams.items() if s.swap.publish)
     counts = dict.fromkeys((*map(notifier_destination, config.notifiers), *publishers), 0)
     for backlog in listings.backlogs(tx):
-        counts[backlog.destination] = backlog.messages
-        yield "outbox_oldest_timestamp_seconds", (backlog.destination,), backlog.oldest
+        if backlog.destination in counts:
+            counts[backlog.destination] = backlog.messages
+            yield "outbox_oldest_timestamp_seconds", (backlog.destination,), backlog.oldest
     for destination, count in counts.items():
         yield "outbox_messages", (destination,), count

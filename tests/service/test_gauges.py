@@ -60,8 +60,6 @@ def test_gauges_say_what_is_stored(database):
     store_alert(database, segment="b")
     store_alert(database, resolved=5)
     store_swap(database)
-    with database.write() as tx:
-        outbox.add(tx, ["hook"], "subject", Activation(STREAM, 1, "day", "v", None, at(0)), at(9))
     found = scraper(database)()
     assert found["drift"] == {"": 0.2, odd: 0.3}
     assert found["signal"] == {" entropy": 1.5}
@@ -71,8 +69,17 @@ def test_gauges_say_what_is_stored(database):
     assert (found["swaps"]["recommended"], found["swaps"]["failed"]) == (1, 0)
     assert found["swap_awaiting_approval"] == {"": 1}
     assert found["last_window_timestamp_seconds"] == {"": at(3).timestamp()}
-    assert found["outbox_messages"] == {"hook": 1}
-    assert found["outbox_oldest_timestamp_seconds"] == {"hook": at(9).timestamp()}
+
+
+def test_only_destinations_in_the_config_have_a_backlog(database):
+    hook = {"type": "webhook", "url": "http://receiver.invalid"}
+    config = config_of(notifiers={"stuck": hook, "idle": hook})
+    payload = Activation(STREAM, 1, "day", "v", None, at(0))
+    with database.write() as tx:
+        outbox.add(tx, ["notify:stuck", "notify:removed"], "subject", payload, at(9))
+    found = scraper(database, lambda: config)()
+    assert found["outbox_messages"] == {"notify:stuck": 1, "notify:idle": 0}
+    assert found["outbox_oldest_timestamp_seconds"] == {"notify:stuck": at(9).timestamp()}
 
 
 def test_the_old_models_drift_is_not_reported_for_the_new_one(database):
