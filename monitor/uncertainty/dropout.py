@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from monitor.uncertainty.decomposition import Uncertainty, decompose_regression
-from monitor.uncertainty.ensemble import pool_outputs
+from monitor.uncertainty.ensemble import pool_outputs, require_eval_mode
 
 _ELEMENTWISE = (functional.dropout, functional.alpha_dropout)
 _CHANNELWISE = (
@@ -93,8 +93,7 @@ def predict_mc_dropout(
     The model gives logits, or a mean and a variance. For one that regresses a mean alone, give the
     `precision` `τ`: the predictive variance is then `1/τ` plus the variance of the passes.
     """
-    if model.training:
-        raise ValueError("call model.eval() first, or the passes would change BatchNorm")
+    require_eval_mode(model)
     outputs = []
     for seed in range(passes):
         with DropoutOn(seed) as dropout:

@@ -1,6 +1,6 @@
 """Deep ensembles (Lakshminarayanan et al., 2017)."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -57,7 +57,7 @@ def train_ensemble(
     step also trains on adversarial examples. `schedule` advances after every batch. The members
     come back in eval mode.
     """
-    if iter(batches) is batches:
+    if isinstance(batches, Iterator):
         raise ValueError("batches is an iterator, spent after one epoch; pass a DataLoader or list")
     trained = []
     for member in range(members):
@@ -82,7 +82,17 @@ def train_ensemble(
 @torch.no_grad()
 def predict_ensemble(members: Iterable[nn.Module], inputs: Tensor) -> Uncertainty:
     """Pool the predictions of members that are in eval mode."""
-    return pool_outputs([member(inputs) for member in members])
+    outputs = []
+    for member in members:
+        require_eval_mode(member)
+        outputs.append(member(inputs))
+    return pool_outputs(outputs)
+
+
+def require_eval_mode(model: nn.Module) -> None:
+    """Refuse a model whose running statistics, which drift is measured from, a pass would move."""
+    if model.training:
+        raise ValueError("call model.eval() first, or the passes would change BatchNorm")
 
 
 def pool_outputs(outputs: Sequence[Any]) -> Uncertainty:

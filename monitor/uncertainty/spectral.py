@@ -8,7 +8,10 @@ from torch.nn.utils.parametrizations import spectral_norm
 
 M = TypeVar("M", bound=nn.Module)
 
-_WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_WEIGHTED = (
+    *(nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d),
+    *(nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d),
+)
 
 
 def bound_spectral_norm(module: M, bound: float = 1.0) -> M:

@@ -3,6 +3,7 @@ import torch
 from sklearn.metrics import brier_score_loss
 from torch import nn
 from torch.nn.functional import mse_loss
+from torch.utils.data import DataLoader, TensorDataset
 
 from monitor.uncertainty import adversarial_loss, brier_loss, predict_ensemble, train_ensemble
 
@@ -47,7 +48,8 @@ def test_members_learn_and_differ(options):
 
 def test_training_is_seeded_and_leaves_the_callers_generator_alone():
     before = torch.get_rng_state()
-    first, second = (train_ensemble(build, [(INPUTS, LABELS)], members=1)[0] for _ in range(2))
+    loader = DataLoader(TensorDataset(INPUTS, LABELS), batch_size=32, shuffle=True)
+    first, second = (train_ensemble(build, loader, members=1)[0] for _ in range(2))
     assert torch.equal(first(INPUTS), second(INPUTS))
     assert torch.equal(torch.get_rng_state(), before)
 
@@ -65,3 +67,10 @@ def test_the_schedule_advances_with_every_batch():
 
     train_ensemble(build, [(INPUTS, LABELS)] * 2, members=2, epochs=2, schedule=schedule)
     assert steps == [0, 1, 2, 3, 4] * 2
+
+
+def test_a_member_in_training_mode_is_refused_with_its_statistics_untouched():
+    training = build()
+    with pytest.raises(ValueError, match=r"model.eval\(\)"):
+        predict_ensemble([build().eval(), training], INPUTS)
+    assert not training[1].running_mean.any()

@@ -48,3 +48,10 @@ def test_inference_rescales_once_until_other_weights_are_loaded():
     assert layer.weight is layer.weight
     layer.load_state_dict(other.state_dict())
     torch.testing.assert_close(layer.weight, torch.tensor([0.125, 1.0]).diag())
+
+
+def test_a_transposed_kernel_is_bounded_by_its_output_channels():
+    torch.manual_seed(0)
+    layer = bound_spectral_norm(nn.ConvTranspose2d(3, 2, 3), bound=0.1)
+    norm = torch.linalg.matrix_norm(layer.weight.transpose(0, 1).flatten(1), ord=2)
+    assert norm.item() == pytest.approx(0.1, 0.02)
