@@ -10,8 +10,10 @@ RUN python -m venv /opt/drift-monitor
 WORKDIR /source
 
 # PyTorch has a layer of its own, so that a change to the source does not download it again.
+# Another index may lack the pinned dependencies, and torchvision must be of the same build.
 COPY constraints.txt ./
-RUN pip install -c constraints.txt ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} torch
+RUN pip install -c constraints.txt torch \
+    ${TORCH_INDEX_URL:+torchvision --no-deps --index-url "$TORCH_INDEX_URL"}
 
 COPY pyproject.toml README.md LICENSE ./
 COPY migrations migrations
