@@ -18,7 +18,6 @@ from monitor.store import alerts, outbox
 from monitor.telemetry.metrics import Metrics
 
 _LONGEST_WAIT = timedelta(minutes=5)
-_LONGEST_RETRY_AFTER = timedelta(hours=1)
 
 log = structlog.get_logger()
 
@@ -61,7 +60,7 @@ class Dispatcher:
 
     def _postpone(self, term: Term, delivery: outbox.Delivery, error: Unavailable) -> None:
         """The message waits by its own failures, and the destination by its failures in a row."""
-        now, asked = self._clock(), min(error.retry_after or timedelta(0), _LONGEST_RETRY_AFTER)
+        now, asked = self._clock(), error.retry_after or timedelta(0)
         self._resting_until = now + max(asked, backoff(self._failures, timedelta(seconds=30)))
         self._failures += 1
         self._metrics.deliveries.labels(self.destination, "failed").inc()

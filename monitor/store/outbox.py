@@ -60,8 +60,3 @@ def postpone(tx: Transaction, delivery: Delivery, until: datetime, error: str) -
 def make_due(tx: Transaction, destination: str, now: datetime) -> None:
     update = outbox.update().filter_by(destination=destination).where(outbox.c.due > now)
     tx.execute(update.values(due=now))
-
-
-def backlog(tx: Transaction) -> dict[str, int]:
-    query = sa.select(outbox.c.destination, sa.func.count()).group_by(outbox.c.destination)
-    return {row[0]: row[1] for row in tx.execute(query)}

@@ -225,3 +225,11 @@ def test_a_replica_without_the_model_hands_its_leases_to_one_that_has_it(tmp_pat
         stray.wait_for(lambda: '"waiting"' in stray.log, "the complaint")
         able.feed("night", 2)
         able.start().wait_for(lambda: able.status["active_model"] == "night", "the swap")
+
+
+def test_history_is_the_same_whatever_time_zone_wrote_it(tmp_path, database_url):
+    with Site(tmp_path, {"database": database_url}) as site:
+        site.feed("clean", 1, at=1_600_000_000)
+        zone = {"TZ": "America/St_Johns", "PGTZ": "Asia/Kolkata"}
+        assert site.start("--until-idle", ready=False, env=zone, prepare=time.tzset).wait() == 0
+        assert site.json("history")[0]["time"] == "2020-09-13T12:26:40.000000Z"
