@@ -12,6 +12,7 @@ from monitor.api.app import create_app
 from monitor.api.backend import Backend
 from monitor.api.server import Server
 from monitor.config.root import Config
+from monitor.daemon.memory import release_free_memory
 from monitor.daemon.reloading import reload
 from monitor.daemon.replica import Reader, Replica
 from monitor.daemon.retries import Retries
@@ -23,6 +24,7 @@ from monitor.service.health import Pulse
 from monitor.telemetry import systemd
 
 _TICK_SECONDS = 0.2
+_TRIM_SECONDS = 10
 _WORKER_PATIENCE = 25  # seconds; Kubernetes waits 30
 _JOB_PATIENCE = 3
 
@@ -77,6 +79,7 @@ class Daemon:
     def _start(self) -> None:
         replica = self._replica
         replica.scheduler.keep_renewed(replica.lease)
+        replica.scheduler.repeat(release_free_memory, _TRIM_SECONDS)
         self._schedule()
         for name, (reader, pulse) in replica.readers().items():
             thread = Thread(target=self._work, args=(name, reader, pulse), name=name, daemon=True)

@@ -1,7 +1,7 @@
 """Running the controller's jobs, and the renewal of leases, on APScheduler."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, timedelta
 from functools import partial
 from threading import Event
@@ -44,6 +44,10 @@ class Scheduler:
             seconds=seconds,
             replace_existing=True,
         )
+
+    def repeat(self, chore: Callable[[], None], seconds: float) -> None:
+        """For what every replica does, with or without the lease."""
+        self._scheduler.add_job(chore, "interval", seconds=seconds)
 
     def schedule(self, lease: Lease, jobs: Iterable[Job]) -> None:
         """Replace the jobs. One that is running ends before its namesake starts."""

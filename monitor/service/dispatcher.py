@@ -1,5 +1,6 @@
 """Delivering the outbox, at least once. Each destination has its own dispatcher and thread."""
 
+import time
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Any
@@ -17,6 +18,8 @@ from monitor.service.stream import Clock, Stream
 from monitor.store import alerts, outbox
 from monitor.telemetry.metrics import Metrics
 
+_ROUND = 50
+_ROUND_SECONDS = 0.5
 _LONGEST_WAIT = timedelta(minutes=5)
 
 log = structlog.get_logger()
@@ -40,12 +43,28 @@ class Dispatcher:
             self._resting_until = self._clock()
         while self._clock() >= self._resting_until:
             with term.database.read() as tx:
-                due = outbox.due(tx, self.destination, self._clock(), limit=100)
-            if not due or not all(self._deliver(term, delivery) for delivery in due):
+                due = outbox.due(tx, self.destination, self._clock(), _ROUND)
+            if not due or not self._deliver(term, due):
                 return
 
-    def _deliver(self, term: Term, delivery: outbox.Delivery) -> bool:
+    def _deliver(self, term: Term, due: Iterable[outbox.Delivery]) -> bool:
+        """Send for a moment, then note what went. A crash in between sends those again."""
         term.confirm()
+        sent, deadline = [], time.monotonic() + _ROUND_SECONDS
+        try:
+            for delivery in due:
+                if not self._send_one(term, delivery):
+                    return False
+                sent.append(delivery)
+                if time.monotonic() > deadline:
+                    break
+            return True
+        finally:
+            if sent:
+                with term.write() as tx:
+                    outbox.remove(tx, sent)
+
+    def _send_one(self, term: Term, delivery: outbox.Delivery) -> bool:
         try:
             with self._metrics.stage.labels(delivery.payload.stream, "deliver").time():
                 self._send(delivery.payload)
@@ -54,8 +73,6 @@ class Dispatcher:
             return False
         self._failures = 0
         self._metrics.deliveries.labels(self.destination, "delivered").inc()
-        with term.write() as tx:
-            outbox.remove(tx, delivery)
         return True
 
     def _postpone(self, term: Term, delivery: outbox.Delivery, error: Unavailable) -> None:

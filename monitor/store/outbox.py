@@ -48,8 +48,8 @@ def due(tx: Transaction, destination: str, now: datetime, limit: int) -> list[De
     ]
 
 
-def remove(tx: Transaction, delivery: Delivery) -> None:
-    tx.execute(outbox.delete().filter_by(id=delivery.id))
+def remove(tx: Transaction, delivered: Iterable[Delivery]) -> None:
+    tx.execute(outbox.delete().where(outbox.c.id.in_([each.id for each in delivered])))
 
 
 def postpone(tx: Transaction, delivery: Delivery, until: datetime, error: str) -> None:

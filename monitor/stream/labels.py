@@ -34,7 +34,9 @@ def read_labels(data: bytes) -> dict[str, list[int]]:
         if not isinstance(record_id, str | int) or record_id == "" or given is None:
             raise BadRecord(Cause.MALFORMED, f"{place} lacks an id or a label; {_FORM}")
         values = given if isinstance(given, list) else [given]
-        labels.setdefault(as_name(record_id) or "", []).extend(_index(value, place) for value in values)
+        labels.setdefault(as_name(record_id) or "", []).extend(
+            _index(value, place) for value in values
+        )
     if not labels:
         raise BadRecord(Cause.EMPTY, f"there are no labels; {_FORM}")
     return labels
