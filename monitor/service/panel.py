@@ -21,7 +21,7 @@ def weigh(
     if active.predictions is None or (labels := soft_labels(judges, inputs.judged)) is None:
         return None
     own = next((judge.baseline for judge in judges if judge.model.name == active.name), None)
-    usual = usual_accuracy(own, labels.mix) if active.labelled else active.candidate.accuracy
+    usual = usual_accuracy(own, labels.mix) or active.candidate.accuracy
     gains = {
         rival.name: labels.gain(rival.predictions, over=active.predictions)
         for rival in rivals
@@ -33,7 +33,7 @@ def weigh(
 def _convene(
     scorers: Scorers, active: Showing, rivals: Sequence[Showing], segment: str
 ) -> list[Judge]:
-    """Judges favour their own predictions, so the active model is always one: it errs to stay."""
+    """Judges favour their own predictions, so the active model is one: that errs to stay."""
 
     def promise(showing: Showing) -> float:
         accuracy = showing.candidate.accuracy
@@ -41,7 +41,7 @@ def _convene(
         return known - showing.familiarity.distance if showing.familiarity else -math.inf
 
     trusted = [each for each in rivals if each.labelled or not each.candidate.excluded]
-    ordered = [active, *sorted(trusted, key=promise, reverse=True)]
+    ordered = _broadest([active, *sorted(trusted, key=promise, reverse=True)])
     labelled = [showing for showing in ordered if showing.labelled][:1]
     if not labelled:
         return []
@@ -53,6 +53,13 @@ def _convene(
         if showing.familiarity and (skill := own if own and own.labelled else lender):
             judges.append(Judge(scorer.model, showing.familiarity, own, skill))
     return judges
+
+
+def _broadest(showings: Sequence[Showing]) -> list[Showing]:
+    """Leave out a model that knows only some of another's classes: it finds them in any input."""
+    scopes = {showing.known_classes for showing in showings}
+    narrow = {scope for scope in scopes if scope and any(scope < other for other in scopes)}
+    return [showing for showing in showings if showing.known_classes not in narrow]
 
 
 def _load(scorers: Scorers, showings: Sequence[Showing]) -> list[tuple[Showing, Scorer]]:

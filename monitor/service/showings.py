@@ -13,6 +13,7 @@ from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.moments import Integers, Tally
 from monitor.domain.records import NO_SEGMENT, Batch
 from monitor.domain.signals import Signal
+from monitor.drift.baseline import Baseline
 from monitor.service.familiarity import Familiarity, familiarity
 from monitor.service.scorer import Scorer, Scorers
 from monitor.swap.eligibility import Profile
@@ -68,6 +69,7 @@ class Showing:
     familiarity: Familiarity | None = None
     predictions: Integers | None = None  # of the judged rows; None unless it is a classifier
     labelled: bool = False  # whether its baseline is
+    known_classes: frozenset[int] = frozenset()  # those in a labelled reference
 
     @property
     def name(self) -> str:
@@ -108,6 +110,7 @@ def show(scorers: Scorers, name: str, inputs: Inputs) -> Showing:
         familiarity(tally.moments, baseline),
         None if predictions is None else predictions[inputs.judged_rows],
         labelled=baseline is not None and baseline.labelled,
+        known_classes=_known_classes(baseline),
     )
 
 
@@ -132,6 +135,12 @@ def failure(name: str, error: ModelError | BadRecord) -> str:
     """Log that a model could not be scored, and say why."""
     log.warning("model_not_scored", model=name, error=str(error))
     return f"it refuses the inputs: {error}" if isinstance(error, BadRecord) else str(error)
+
+
+def _known_classes(baseline: Baseline | None) -> frozenset[int]:
+    if baseline is None or not baseline.labelled or baseline.mix is None:
+        return frozenset()
+    return frozenset(np.flatnonzero(baseline.mix).tolist())
 
 
 def _take(batch: Batch, rows: Integers) -> Batch:

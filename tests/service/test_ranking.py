@@ -162,6 +162,19 @@ def test_a_head_to_head_scores_no_other_model_and_never_calls_for_retraining(tmp
     assert {each.name for each in decision.candidates} == {"day", "twin"}
 
 
+def test_a_specialist_in_some_classes_does_not_vouch_for_itself(tmp_path):
+    half = (0.5, 0.5, 0, 0)
+    scorers = scorers_of(tmp_path, day={"weights": weights()}, half={"weights": weights(mix=half)})
+    calibrate(scorers, "day", draw(600, seed=7))
+    calibrate(scorers, "half", draw(600, mix=half, seed=7))
+    window = draw(256)
+    decision = rank(scorers, "half", [window], GUARDED)
+    assert decision.choice == "day"
+    for each in decision.candidates:
+        truth = blobs.accuracy(scorers, each.name, window)
+        assert each.estimated_accuracy == pytest.approx(truth, abs=0.06)
+
+
 def test_a_thousand_classes(tmp_path):
     models = {
         name: {"args": {"classes": 1000}, "weights": weights(name, classes=1000)}

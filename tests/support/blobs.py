@@ -41,10 +41,10 @@ def draw(samples, shift="none", mix=None, seed=1):
 
 
 @cache
-def weights(shift="none", steps=60, classes=CLASSES, seed=0):
+def weights(shift="none", steps=60, classes=CLASSES, seed=0, mix=None):
     """With no steps, the model knows the data's statistics and nothing of its labels."""
     torch.manual_seed(seed)
-    model, data = network(classes), draw(4000, shift, seed=100 + seed)
+    model, data = network(classes), draw(4000, shift, mix, seed=100 + seed)
     inputs, labels = torch.from_numpy(data.inputs), torch.from_numpy(data.labels)
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     for rows in torch.randint(len(labels), (steps, 128)):
