@@ -41,7 +41,7 @@ def panel(page, name):
 
 
 def shown_range(page):
-    query = parse_qs(urlsplit(page.url).query)
+    query = parse_qs(urlsplit(page.evaluate("location.href")).query)
     return query["from"][0], query["to"][0]
 
 
@@ -117,7 +117,7 @@ def test_a_recommendation_is_reviewed_approved_and_rolled_back(page, daemon):
     expect(sheet).to_contain_text("Approved by")
     page.keyboard.press("Escape")
     expect(panel(page, "Active model")).to_contain_text("fog")
-    assert "decision" not in page.url
+    expect(page).not_to_have_url(re.compile("decision"))
 
     panel(page, "Zoo").get_by_role("button", name="Roll back").click()
     confirm(page, "Roll back")
