@@ -5,7 +5,6 @@
 
 import re
 import tempfile
-import time
 import uuid
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -14,7 +13,19 @@ import psycopg
 import yaml
 from kafka import KafkaProducer
 
+from monitor.store.migrate import open_database
 from tests.support.site import Site
+
+# The database notes the times, since asking it often would take a core from the daemon.
+_COMMITS = """
+CREATE TABLE commits (at float, samples bigint);
+CREATE FUNCTION note_commit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    INSERT INTO commits VALUES (extract(epoch FROM clock_timestamp()), NEW.samples);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER note AFTER UPDATE ON partitions
+    FOR EACH ROW WHEN (NEW.samples > OLD.samples) EXECUTE FUNCTION note_commit();
+"""
 
 
 class Pipeline:
@@ -58,13 +69,15 @@ class Pipeline:
         ):
             entry = {"factory": "timm:create_model", "args": self._args}
             site.manifest.write_text(yaml.safe_dump({"models": {"day": entry}}))
-            daemon, commits = site.start(ready=False), {}
-            daemon.wait_for(lambda: '"started"' in daemon.log, "the start")
+            open_database(url).close()
             with psycopg.connect(url, autocommit=True) as connection:
-                while samples not in commits:
-                    time.sleep(0.02)
-                    row = connection.execute("SELECT samples FROM partitions").fetchone()
-                    if row and row[0]:
-                        commits.setdefault(row[0], time.perf_counter())
-            yield daemon.popen.pid, [(at, count) for count, at in commits.items()]
+                connection.execute(_COMMITS)
+                daemon, commits = site.start(ready=False), []
+
+                def finished():
+                    commits[:] = connection.execute("SELECT * FROM commits ORDER BY at")
+                    return commits and commits[-1][1] == samples
+
+                daemon.wait_for(finished, "the backlog", timeout=600, interval=1)
+            yield daemon.popen.pid, commits
         self._postgres.drop_database(url)

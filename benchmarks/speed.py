@@ -31,6 +31,7 @@ from monitor.domain.records import Batch
 from monitor.domain.signals import Metric
 from monitor.drift.scores import score
 from monitor.models.model import LoadedModel
+from monitor.models.threads import set_threads
 from monitor.models.truncation import truncated_moments
 from monitor.models.zoo import Zoo
 from monitor.probe import attach
@@ -244,21 +245,29 @@ def daemon(rig: Rig) -> Iterator[Row]:
             served(rig.images)
         attached.flush()
     (probed,) = records
-    alone = rig.timed(lambda: [drift_of(model, rig.images) for _ in range(BACKLOG)])
+    alone, costs = rig.timed(lambda: [drift_of(model, rig.images) for _ in range(2 * BACKLOG)]), []
+
+    def scoring_alone() -> float:
+        costs.append(alone() / (2 * BACKLOG * BATCH))
+        return costs[-1]
+
     with pipeline_of(rig) as pipeline:
         inputs = pipeline.backlog(npy(rig.images.numpy()), 2 * BACKLOG)
         moments = pipeline.backlog(probed, PROBED_BACKLOG)
         scoring, adopting = rig.race(
-            lambda: alone() / (BACKLOG * BATCH),
+            scoring_alone,
             lambda: pipeline.seconds_a_sample(inputs, 2 * BACKLOG * BATCH),
             lambda: pipeline.seconds_a_sample(moments, PROBED_BACKLOG * PROBED_SAMPLES),
-            rounds=3,
+            rounds=5,
         )
     rate = 1 / scoring
     yield Row("Kafka to database, against scoring alone", rate, at_least=0.85, form="{:.0%}")
     title = "Samples a second fed by probes, against scoring the inputs"
     yield Row(title, 1 / adopting, at_least=500, form="{:,.0f}×")
-    yield Row("Samples a second, scoring alone", BACKLOG * BATCH / alone(), form="{:.0f}")
+    speed = 1 / statistics.median(costs[1:])
+    yield Row("A replica's samples a second, from inputs", speed / scoring, form="{:,.0f}")
+    records_a_second = speed / adopting / PROBED_SAMPLES
+    yield Row("A replica's probe records a second", records_a_second, form="{:,.0f}")
 
 
 def memory(rig: Rig) -> Iterator[Row]:
@@ -295,6 +304,7 @@ def main() -> None:
         help="on a busy machine, take process_time and set OMP_NUM_THREADS=1",
     )
     options = parser.parse_args()
+    set_threads(None)  # as every command does
 
     table: dict[str, list[Row]] = {}
     for title in options.models:

@@ -12,9 +12,9 @@ from monitor.api.app import create_app
 from monitor.api.backend import Backend
 from monitor.api.server import Server
 from monitor.config.root import Config
-from monitor.daemon.memory import release_free_memory
 from monitor.daemon.reloading import reload
 from monitor.daemon.replica import Reader, Replica
+from monitor.daemon.resources import release_free_memory
 from monitor.daemon.retries import Retries
 from monitor.daemon.signals import Signals
 from monitor.domain.errors import ModelError, MonitorError

@@ -11,6 +11,7 @@ import structlog
 from monitor.config.root import Config
 from monitor.config.sources import DirectorySourceSettings, SourceSettings
 from monitor.daemon.assembly import assemble
+from monitor.daemon.resources import release_compute_threads
 from monitor.daemon.scheduler import Scheduler
 from monitor.domain.errors import ModelError, Unavailable
 from monitor.domain.records import labels_of
@@ -45,6 +46,7 @@ class Replica:
         self.setup = assemble(config, self.database)
         for stream in self.setup.streams.values():
             self._prepare(stream)
+        release_compute_threads()
         self.scheduler = Scheduler(self.metrics, stopping)
         self.lease = Lease(self.database, CONTROLLER, config.lease)
         self.directories: dict[str, Lease] = {}

@@ -9,6 +9,7 @@ from threading import Event
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from monitor.daemon.resources import release_compute_threads
 from monitor.daemon.retries import Retries
 from monitor.service.controller import Job
 from monitor.service.lease import Lease
@@ -85,6 +86,7 @@ class Scheduler:
                     break
         finally:
             del self._running[job.name]
+            release_compute_threads()
 
     def _may_run(self, job: Job) -> bool:
         return self._jobs.get(job.name) is job and not self._stopping.is_set()

@@ -1,6 +1,7 @@
 """Moments of each sample's best low-rank approximation."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -17,8 +18,10 @@ def truncated_moments(x: Tensor, rank_ratio: float) -> tuple[Tensor, Tensor]:
     if rank >= full_rank:
         return sample_moments(x)
     # numpy, on the host: unlike torch it computes only half of a symmetric product.
-    matrices = (sample.flatten(1).cpu().double().numpy() for sample in x)
-    moments = np.array([_truncate(matrix, rank) for matrix in matrices])
+    samples = x.flatten(2).to("cpu", torch.promote_types(x.dtype, torch.float32)).numpy()
+    # A sample to a core, since one eigendecomposition hardly gains from several.
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        moments = np.array([*pool.map(lambda each: _truncate(each.astype(float), rank), samples)])
     mean, var = torch.from_numpy(moments).to(x.device).unbind(dim=1)
     return mean, var
 
