@@ -91,9 +91,9 @@ class Schedule:
         """Time from the controller's death to the next decision, with nobody restarting it."""
         cluster = self._cluster
         self._calm_down()
-        last = cluster.ask("SELECT coalesce(max(id), 0) FROM swaps")
         cluster.replicas[cluster.controller()].kill()
         died = time.monotonic()
+        last = cluster.ask("SELECT coalesce(max(id), 0) FROM swaps")
         cluster.ask("UPDATE streams SET selection_requested = true RETURNING 1")
         cluster.wait(f"SELECT 1 FROM swaps WHERE id > {last}", "a decision")
         self.failovers.append(time.monotonic() - died)
