@@ -10,7 +10,7 @@ So the window is read twice:
 """
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -38,7 +38,7 @@ log = structlog.get_logger()
 
 _EARLY_LAYERS = 0.6
 _UNSEEN_CLASSES = 0.01  # the share left to classes that a reference happened to lack
-_LOSS_PER_DEVIATION = 0.5
+_LOSS_PER_DEVIATION = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,12 @@ class Judge:
         offsets = self.baseline.class_offsets if self.baseline else 0.0
         return probabilities(log_probs / self.lender.temperature + offsets)
 
+    def assurance(self, opinion: Floats, mix: Floats) -> float:
+        """Its confidence, as a share of its accuracy on known-good data of this class mix."""
+        by_class = self.lender.class_accuracy
+        assert by_class is not None
+        return float(opinion.max(axis=1).mean() / max(by_class @ mix, 1 / len(mix)))
+
     def _running_statistics(self) -> Moments:
         layout = self.familiarity.layout
         ones = np.ones(layout.widths.sum())
@@ -94,20 +100,30 @@ def soft_labels(judges: Sequence[Judge], batches: Sequence[Batch]) -> SoftLabels
     distance = statistics.fmean(judge.distance for judge in judges)
     asked = max(belief_in_change(list(opinions.values()), mix, distance), trust)
     start = mix if fitted is None else mix + trust * (fitted - mix)
-    if not asked or (changed := _read_changed(judges, batches, start)) is None:
+    if not asked or not (opinions := _read_changed(judges, batches, start)):
         return SoftLabels(usual, usual, belief=0.0)
-    belief = min(asked, max(credibility(changed.mean(axis=0), mix, nearest.distance), trust))
-    return SoftLabels(usual, changed, belief, withheld=asked - belief)
+    adjusted = {judge: under_own_mix(probs, judge.prior) for judge, probs in opinions.items()}
+    found = _mean_mix(adjusted.values())
+    nearest = min(opinions, key=lambda judge: judge.distance)
+    assurance = nearest.assurance(opinions[nearest], found)
+    belief = min(asked, max(credibility(found, mix, nearest.distance, assurance), trust))
+    return SoftLabels(usual, _verdict(adjusted, found), belief, withheld=asked - belief)
 
 
-def _read_changed(judges: list[Judge], batches: Sequence[Batch], mix: Floats) -> Floats | None:
-    for _ in range(2):
-        opinions = _ask(dict.fromkeys(judges, mix), batches, _EARLY_LAYERS)
-        if not opinions:
-            return None
-        opinions = {judge: under_own_mix(probs, judge.prior) for judge, probs in opinions.items()}
-        mix = np.mean(list(opinions.values()), axis=(0, 1))
-    return _verdict(opinions, mix)
+def _read_changed(
+    judges: list[Judge], batches: Sequence[Batch], mix: Floats
+) -> dict[Judge, Floats]:
+    """The opinions with the early layers realigned, for the mix that a first such pass finds."""
+    first = _ask(dict.fromkeys(judges, mix), batches, _EARLY_LAYERS)
+    if not first:
+        return {}
+    mix = _mean_mix(under_own_mix(probs, judge.prior) for judge, probs in first.items())
+    return _ask(dict.fromkeys(judges, mix), batches, _EARLY_LAYERS)
+
+
+def _mean_mix(opinions: Iterable[Floats]) -> Floats:
+    mix: Floats = np.mean(list(opinions), axis=(0, 1))
+    return mix
 
 
 def _ask(

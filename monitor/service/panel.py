@@ -11,6 +11,7 @@ from monitor.service.showings import Inputs, Showing, failure
 from monitor.swap.selection import Evidence
 
 JUDGES = 4
+_ACCURACY_PER_DEVIATION = 2
 
 
 def weigh(
@@ -38,7 +39,8 @@ def _convene(
     def promise(showing: Showing) -> float:
         accuracy = showing.candidate.accuracy
         known = (active.candidate.accuracy or 0.0) if accuracy is None else accuracy
-        return known - showing.familiarity.distance if showing.familiarity else -math.inf
+        near = showing.familiarity
+        return known - _ACCURACY_PER_DEVIATION * near.distance if near else -math.inf
 
     trusted = [each for each in rivals if each.labelled or not each.candidate.excluded]
     ordered = _broadest([active, *sorted(trusted, key=promise, reverse=True)])

@@ -19,23 +19,26 @@ def probabilities(logits: Floats) -> Floats:
 def belief_in_change(opinions: Sequence[Floats], mix: Floats, distance: float) -> float:
     """How far to believe, from 0 to 1, that the class mix is no longer `mix`.
 
-    The opinions were formed as if it still were, so they should average to it. The shift that was
-    undone, `distance` standard deviations long, leaves an error of its own. A χ² divergence of a
-    quarter of its square is put down to that, and one of three quarters is not.
+    The opinions were formed as if it still were, so they should average to it, but for the luck
+    of the draw. The shift that was undone, `distance` standard deviations long, leaves an error
+    too: a χ² divergence of up to about a seventh of its square is put down to that.
     """
-    consensus = probabilities(np.log(opinions).mean(axis=0)).mean(axis=0)
-    divergence = np.square(consensus - mix) @ (1 / mix)
-    return float(np.clip(2 * divergence / max(distance**2, _LEAST) - 0.5, 0, 1))
+    consensus = probabilities(np.log(opinions).mean(axis=0))
+    luck = consensus.var(axis=0) / len(consensus)
+    divergence = (np.square(consensus.mean(axis=0) - mix) - luck) @ (1 / mix)
+    return float(np.interp(divergence / max(distance**2, _LEAST), [0.075, 0.225], [0, 1]))
 
 
-def credibility(found: Floats, mix: Floats, distance: float) -> float:
+def credibility(found: Floats, mix: Floats, distance: float, assurance: float) -> float:
     """The most belief that the class mix `found` deserves, from 0 to 1.
 
     Far from its data, a model tends to collapse onto a few classes, which looks like a new mix.
-    So the larger the change and the longer the distance, the less the predictions prove.
+    So the larger the change and the longer the distance, the less the predictions prove. A model
+    that has collapsed is also unsure once it is realigned, and one that is shown a few classes is
+    not: `assurance` is its confidence then, as a share of its usual accuracy on those classes.
     """
     change = np.abs(found - mix).sum() / 2
-    return float(np.interp(change * distance, [0.2, 0.4], [1, 0]))
+    return float(np.interp(assurance - 2 / 3 * change * distance, [0.6, 0.85], [0, 1]))
 
 
 def under_own_mix(probs: Floats, prior: Floats) -> Floats:

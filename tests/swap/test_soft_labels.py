@@ -124,9 +124,13 @@ def test_leep_follows_its_definition():
 
 def test_a_large_change_of_mix_is_credible_only_near_the_reference():
     one_class, mild = np.eye(10)[0], np.array([0.2, 0.0, *[0.1] * 8])
-    assert credibility(one_class, uniform(10), distance=0.1) == 1
-    assert credibility(one_class, uniform(10), distance=0.6) == 0
-    assert credibility(mild, uniform(10), distance=0.6) == 1
+    assert credibility(one_class, uniform(10), distance=0.1, assurance=1) == 1
+    assert credibility(one_class, uniform(10), distance=0.7, assurance=1) == 0
+    assert credibility(mild, uniform(10), distance=0.7, assurance=1) == 1
+
+
+def test_a_change_of_mix_that_the_model_is_unsure_of_is_not_credible():
+    assert credibility(np.eye(10)[0], uniform(10), distance=0.1, assurance=0.6) == 0
 
 
 def test_a_reading_that_is_not_believed_still_widens_the_interval():
@@ -135,3 +139,10 @@ def test_a_reading_that_is_not_believed_still_widens_the_interval():
     estimate = SoftLabels(usual, changed, 0.0, withheld=1.0).accuracy(predictions, 0.9)
     assert estimate.value == pytest.approx(0.1)
     assert estimate.high > 0.7
+
+
+def test_the_luck_of_a_small_window_is_not_a_change_of_mix():
+    labels = np.repeat(np.arange(5), [8, 7, 6, 6, 5])
+    few, many = (np.eye(5)[each] + 1e-6 for each in (labels, labels.repeat(100)))
+    assert belief_in_change([few], uniform(5), distance=0.05) == 0
+    assert belief_in_change([many], uniform(5), distance=0.05) == 1
