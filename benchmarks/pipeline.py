@@ -5,6 +5,7 @@
 
 import re
 import tempfile
+import time
 import uuid
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ import yaml
 from kafka import KafkaProducer
 
 from monitor.store.migrate import open_database
+from tests.support.processes import wait_until
 from tests.support.site import Site
 
 # The database notes the times, since asking it often would take a core from the daemon.
@@ -26,6 +28,7 @@ END $$;
 CREATE TRIGGER note AFTER UPDATE ON partitions
     FOR EACH ROW WHEN (NEW.samples > OLD.samples) EXECUTE FUNCTION note_commit();
 """
+_JUDGED = "SELECT NOT EXISTS (SELECT FROM windows WHERE NOT evaluated)"
 
 
 class Pipeline:
@@ -34,34 +37,47 @@ class Pipeline:
     def __init__(self, kafka, postgres, args):
         self._kafka, self._postgres, self._args = kafka, postgres, args
 
-    def backlog(self, value, records):
-        """A new topic with that many copies of a record."""
+    def backlog(self, value, records, segments=False):
+        """A new topic with that many copies of a record, each in a segment of its own if asked."""
         topic = self._kafka.create_topic()
         options = {"bootstrap_servers": self._kafka.servers, "max_request_size": 32 << 20}
         with closing(KafkaProducer(**options)) as producer:
-            for _ in range(records):
-                producer.send(topic, value).get(60)
+            for index in range(records):
+                headers = [("segment", b"camera-%d" % index)] if segments else []
+                producer.send(topic, value, headers=headers).get(60)
         return topic
 
     def seconds_a_sample(self, topic, samples):
         """Between the first transaction and the last, so that start-up does not count."""
-        with self._reading(topic, samples, window=256) as (_, commits):
+        with self._reading(topic, samples, window=256) as (_, commits, _):
             (start, first), (end, last) = commits[0], commits[-1]
         return (end - start) / (last - first)
 
+    def windows_a_second(self, topic, windows):
+        """From the first transaction until a quiet rule has seen the last window, one a segment."""
+        keys = {"max_segments": windows, "rules": [{"name": "quiet", "above": 1e6}]}
+        with self._reading(topic, 256 * windows, 256, **keys) as (_, commits, connection):
+            wait_until(lambda: connection.execute(_JUDGED).fetchone()[0], "the rules", 600, 0.5)
+            seconds = time.time() - commits[0][0]
+            (segments,) = connection.execute("SELECT count(*) FROM segments").fetchone()
+        if segments != windows:
+            raise RuntimeError(f"{segments} segments were stored, not {windows}")
+        return windows / seconds
+
     def peak_memory(self, topic, samples, window):
-        with self._reading(topic, samples, window) as (pid, _):
+        with self._reading(topic, samples, window) as (pid, _, _):
             return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
     @contextmanager
-    def _reading(self, topic, samples, window):
-        """Yields, once all is read, the daemon's pid and the time and samples of each commit."""
+    def _reading(self, topic, samples, window, **keys):
+        """Yields, once all is read: the pid, each commit's time and samples, and a connection."""
         url, group = self._postgres.create_database(), uuid.uuid4().hex
         source = {"type": "kafka", "bootstrap_servers": self._kafka.servers, "topic": topic}
         stream = {
             "source": {**source, "group": group},
             "window": {"samples": window},
             "swap": {"mode": "off"},
+            **keys,
         }
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -79,5 +95,5 @@ class Pipeline:
                     return commits and commits[-1][1] == samples
 
                 daemon.wait_for(finished, "the backlog", timeout=600, interval=1)
-            yield daemon.popen.pid, commits
+                yield daemon.popen.pid, commits, connection
         self._postgres.drop_database(url)

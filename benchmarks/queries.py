@@ -4,17 +4,17 @@ python -m benchmarks.queries sqlite|postgres [--days 20] [--growth 10] [--segmen
 """
 
 import argparse
-import statistics
+import os
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
-from typing import NamedTuple
 
 import numpy as np
-import psutil
 import sqlalchemy as sa
+from fastapi.testclient import TestClient
 
 from monitor.domain.swaps import Phase
 from monitor.domain.time import format_time
@@ -29,19 +29,12 @@ WINDOWS_A_DAY = 50_000
 LAYERS = [f"layer{index // 5 + 1}.{index % 5}.bn" for index in range(20)]  # as in ResNet-18
 SIGNALS = ("adjusted_drift", "p_value", "confidence", "entropy")
 PARTITIONS = 4
-REPEATS = 5
+REPEATS = 7
 
 _COPIED = (
     *(tables.windows, signal_rollups, layer_rollups),
     *(tables.alerts, tables.swaps, tables.traffic),
 )
-
-
-class Timing(NamedTuple):
-    """In milliseconds. CPU time includes the database server's."""
-
-    wall: float
-    cpu: float
 
 
 def write_day(database: Database, segments: int) -> None:
@@ -123,8 +116,7 @@ def requests(days: int) -> Iterator[tuple[str, str, dict[str, object]]]:
     for route in ("status", "rules", "zoo", "contents"):
         yield route, route, {}
     # The longest ranges that are still read from the windows, or from a roll-up, cost most.
-    ranges = {"85m": 85 * MINUTE, "8h": 8 * HOUR, "1d": DAY, "3d": 3 * DAY, "all": days * DAY}
-    for label, seconds in ranges.items():
+    for seconds in (85 * MINUTE, 8 * HOUR, DAY, 3 * DAY, days * DAY):
         since, until = (format_time(history.at(DAY - ago)) for ago in (seconds, 1))
         for name, route, parameters in (
             ("drift", "series", {"points": 1000}),
@@ -141,39 +133,30 @@ def requests(days: int) -> Iterator[tuple[str, str, dict[str, object]]]:
             ("alerts", "alerts", {"limit": 500}),
             ("swaps", "swaps", {"limit": 500}),
         ):
-            yield f"{name} ({label})", route, {**parameters, "since": since, "until": until}
+            yield name, route, {**parameters, "since": since, "until": until}
 
 
-def measure(database: Database, days: int) -> dict[str, Timing]:
-    """Each request through the whole app, JSON and gzip included, after one to warm it up."""
-    timings = {}
-    with history.client_of(history.backend_of(database)) as client:
-        for name, route, parameters in requests(days):
-            answer = client.get(f"/api/v1/{route}", params=parameters).raise_for_status().json()
-            if [] in answer.values():
-                raise RuntimeError(f"{name} found nothing, so its time would mean nothing")
-            walls, server, own = [], _server_seconds(database), time.process_time()
-            for _ in range(REPEATS):
-                started = time.perf_counter()
-                client.get(f"/api/v1/{route}", params=parameters).raise_for_status()
-                walls.append(time.perf_counter() - started)
-            cpu = time.process_time() - own + _server_seconds(database) - server
-            timings[name] = Timing(1000 * statistics.median(walls), 1000 * cpu / REPEATS)
-    return timings
+def milliseconds(client: TestClient, route: str, parameters: dict[str, object]) -> float:
+    """One request through the whole app, JSON and gzip included."""
+    started = time.perf_counter()
+    answer = client.get(f"/api/v1/{route}", params=parameters).raise_for_status()
+    elapsed = time.perf_counter() - started
+    if [] in answer.json().values():
+        raise RuntimeError(f"{route} {parameters} found nothing, so its time would mean nothing")
+    return 1000 * elapsed
 
 
-def _server_seconds(database: Database) -> float:
-    """The CPU time of PostgreSQL's processes, those that have ended included."""
-    if database.is_sqlite:
-        return 0
-    return sum(sum(each.cpu_times()[:4]) for each in psutil.Process().children(recursive=True))
-
-
-def report(count: int, timings: dict[str, Timing], before: dict[str, Timing] | None) -> None:
-    print(f"\n{count:,} windows\n\n| Query | Wall ms | CPU ms | CPU ratio |\n|---|--:|--:|--:|")
-    for name, (wall, cpu) in timings.items():
-        ratio = f"{cpu / before[name].cpu:.2f}" if before else ""
-        print(f"| {name} | {wall:.0f} | {cpu:.1f} | {ratio} |", flush=True)
+def report(clients: list[TestClient], days: int) -> None:
+    """The histories take turns. Each query is shown at its worst range."""
+    medians = defaultdict(list)
+    for name, *request in requests(days):
+        rounds = [[milliseconds(each, *request) for each in clients] for _ in range(1 + REPEATS)]
+        medians[name].append(np.median(rounds[1:], axis=0))
+    print("\n| Query | ms | Longer history, against this |\n|---|--:|--:|")
+    for name, by_range in medians.items():
+        short, long = np.transpose(by_range)[[0, -1]]
+        ratio = f"{(long / short).max():.2f}×" if len(clients) > 1 else ""
+        print(f"| {name} | {short.max():.0f} | {ratio} |")
 
 
 @contextmanager
@@ -201,16 +184,18 @@ def main() -> None:
     parser.add_argument("--segments", type=int, default=20)
     arguments = parser.parse_args()
 
-    with scratch_database(arguments.database) as database:
-        write_day(database, arguments.segments)
-        stored, before = 1, None
+    with ExitStack() as stack:
+        clients = []
         for days in sorted({arguments.days, arguments.days * arguments.growth}):
-            repeat_day(database, range(stored, days))
+            database = stack.enter_context(scratch_database(arguments.database))
+            write_day(database, arguments.segments)
+            repeat_day(database, range(1, days))
             with database.read() as tx:
                 count = tx.scalar(sa.select(sa.func.count()).select_from(tables.windows))
-            timings = measure(database, arguments.days)
-            report(count, timings, before)
-            stored, before = days, timings
+            print(f"{count:,} windows", flush=True)
+            clients.append(stack.enter_context(history.client_of(history.backend_of(database))))
+        os.sync()  # so that writing the history back does not compete with reading it
+        report(clients, arguments.days)
 
 
 if __name__ == "__main__":

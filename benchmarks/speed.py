@@ -46,6 +46,7 @@ RANK_RATIO = 0.5
 BACKLOG = 8  # records of one batch
 PROBED_SAMPLES = 256  # in a record, which is the probe's default
 PROBED_BACKLOG = 1500
+CAMERAS = 10_000
 
 Contender = Callable[[], float]
 """Does its work once, and returns the seconds that it took."""
@@ -237,14 +238,19 @@ def pipeline_of(rig: Rig) -> Iterator[Pipeline]:
         yield Pipeline(kafka, postgres, rig.args)
 
 
-def daemon(rig: Rig) -> Iterator[Row]:
-    model, records = rig.model(), []
-    served = rig.served(torch.channels_last)
-    with attach(served, lambda record, _: records.append(record)) as attached, torch.no_grad():
+def probe_record(rig: Rig) -> bytes:
+    served, records = rig.served(torch.channels_last), []
+    attached = attach(served, lambda record, _: records.append(record), max_age=600)
+    with attached, torch.no_grad():
         for _ in range(PROBED_SAMPLES // BATCH):
             served(rig.images)
         attached.flush()
-    (probed,) = records
+    (record,) = records
+    return record
+
+
+def daemon(rig: Rig) -> Iterator[Row]:
+    model = rig.model()
     alone, costs = rig.timed(lambda: [drift_of(model, rig.images) for _ in range(2 * BACKLOG)]), []
 
     def scoring_alone() -> float:
@@ -253,7 +259,7 @@ def daemon(rig: Rig) -> Iterator[Row]:
 
     with pipeline_of(rig) as pipeline:
         inputs = pipeline.backlog(npy(rig.images.numpy()), 2 * BACKLOG)
-        moments = pipeline.backlog(probed, PROBED_BACKLOG)
+        moments = pipeline.backlog(probe_record(rig), PROBED_BACKLOG)
         scoring, adopting = rig.race(
             scoring_alone,
             lambda: pipeline.seconds_a_sample(inputs, 2 * BACKLOG * BATCH),
@@ -268,6 +274,13 @@ def daemon(rig: Rig) -> Iterator[Row]:
     yield Row("A replica's samples a second, from inputs", speed / scoring, form="{:,.0f}")
     records_a_second = speed / adopting / PROBED_SAMPLES
     yield Row("A replica's probe records a second", records_a_second, form="{:,.0f}")
+
+
+def fleet(rig: Rig) -> Iterator[Row]:
+    with pipeline_of(rig) as pipeline:
+        topic = pipeline.backlog(probe_record(rig), CAMERAS, segments=True)
+        rate = pipeline.windows_a_second(topic, CAMERAS)
+    yield Row(f"Windows a second, stored and judged, of {CAMERAS:,} segments", rate, form="{:,.0f}")
 
 
 def memory(rig: Rig) -> Iterator[Row]:
@@ -287,6 +300,7 @@ GROUPS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "probe": probe,
     "truncation": truncation,
     "daemon": daemon,
+    "fleet": fleet,
     "memory": memory,
 }
 
