@@ -11,25 +11,34 @@ import torch
 from torch import Tensor
 
 _CACHED_VALUES = 1 << 18  # for each thread
-_LONGEST_SUM = 512
+_SHORTEST_SUM, _LONGEST_SUM = 16, 512
+_WORTH_A_CALL = 1 << 16  # values
 _LONGEST_NORM = 1 << 16
 
 
-def sample_moments(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Return two float64 tensors of shape `(samples, channels)`."""
+def sample_moments(x: Tensor, centred: bool = False) -> tuple[Tensor, Tensor]:
+    """Return two float64 tensors of shape `(samples, channels)`.
+
+    `centred` promises that channel means are within a few deviations of zero.
+    """
     x = _flatten_positions(x)
     samples, channels, positions = x.shape
     if positions == 1:
         mean = x[:, :, 0].to(torch.float64, copy=True)
         return mean, torch.zeros_like(mean)
+    if centred and _suits_batch_norm(x) and channels * positions >= _WORTH_A_CALL:
+        depth = _largest_divisor(positions, _LONGEST_SUM)
+        if depth >= _SHORTEST_SUM:
+            groups = _column_moments(x.mT.view(samples, depth, -1))
+            return merge_groups(*(each.view(samples, -1, channels) for each in groups))
     # Any one of a channel's values is near enough to its mean to prevent cancellation.
     pivots = x[:, :, positions // 3, None].to(torch.promote_types(x.dtype, torch.float32))
     step = _fitting(channels * positions) if x.is_cpu else samples
     sums, squares = [], []
     for piece, pivot in zip(x.split(step), pivots.split(step), strict=True):
-        centred = piece - pivot
-        sums.append(centred.sum(dim=2))
-        squares.append(centred.square_().sum(dim=2))
+        offsets = piece - pivot
+        sums.append(offsets.sum(dim=2))
+        squares.append(offsets.square_().sum(dim=2))
     offset, var = _from_sums(torch.cat(sums), torch.cat(squares), positions)
     return offset.add_(pivots[:, :, 0]), var
 
@@ -37,30 +46,44 @@ def sample_moments(x: Tensor) -> tuple[Tensor, Tensor]:
 def group_moments(x: Tensor, centred: bool) -> tuple[Tensor, Tensor]:
     """Return `(groups, channels)` moments of equal groups of values, which may span samples.
 
-    Cheaper than `sample_moments`, for a caller that pools them anyway. `centred` promises that
-    channel means are within a few deviations of zero.
+    Cheaper than `sample_moments`, for a caller that pools them anyway.
     """
     x = _flatten_positions(x)
-    if x.is_cpu and x.shape[2] > 1 and x.dtype in (torch.float32, torch.bfloat16):
-        if x.mT.is_contiguous():
-            return _channels_last_moments(x.mT.flatten(0, 1))
-        if centred and x.dtype == torch.float32 and x.shape[2] <= _LONGEST_NORM:
-            return _channels_first_moments(x)
+    if x.shape[2] > 1 and _suits_batch_norm(x):
+        return _channels_last_moments(x.mT.flatten(0, 1))
+    if centred and x.is_cpu and x.dtype == torch.float32 and 1 < x.shape[2] <= _LONGEST_NORM:
+        return _channels_first_moments(x)
     return sample_moments(x)
 
 
+def merge_groups(mean: Tensor, var: Tensor) -> tuple[Tensor, Tensor]:
+    """From `(rows, groups, channels)` of equal groups to `(rows, channels)`, in float64."""
+    mean = mean.double()
+    merged = mean.mean(dim=1)
+    return merged, (mean - merged[:, None]).square_().add_(var).mean(dim=1)
+
+
+def _suits_batch_norm(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype in (torch.float32, torch.bfloat16) and x.mT.is_contiguous()
+
+
 def _channels_last_moments(values: Tensor) -> tuple[Tensor, Tensor]:
-    """Fold `(values, channels)` into short, wide slices for BatchNorm's own two-pass kernel."""
+    """Fold `(values, channels)` into short, wide slices."""
     count, channels = values.shape
     depth = _largest_divisor(count, _LONGEST_SUM)
-    if depth < 16:
+    if depth < _SHORTEST_SUM:
         return sample_moments(values.T[None])
     width = channels * _largest_divisor(count // depth, _fitting(depth * channels))
+    mean, var = _column_moments(values.view(-1, depth, width))
+    return mean.view(-1, channels), var.view(-1, channels)
+
+
+def _column_moments(slices: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of each `(depth, width)` slice's columns, by BatchNorm's own two-pass kernel."""
     # Without float32 running buffers, bfloat16 input would give bfloat16 moments.
-    buffers = torch.zeros(width, dtype=torch.float32), torch.zeros(width, dtype=torch.float32)
-    slices = values.view(-1, depth, width)
-    pairs = [torch.batch_norm_update_stats(each, *buffers, momentum=0.0) for each in slices]
-    mean, var = (torch.cat(parts).view(-1, channels) for parts in zip(*pairs, strict=True))
+    buffers = torch.zeros(2, slices.shape[2], dtype=torch.float32)
+    pairs = [torch.batch_norm_update_stats(each, buffers[0], buffers[1], 0.0) for each in slices]
+    mean, var = (torch.stack(parts) for parts in zip(*pairs, strict=True))
     return mean, var
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from monitor.domain.moments import Floats
 from monitor.models.version import plain_name
 
 DEFAULT_EPS = 1e-5
+_CENTRED = 16  # the mean square of a layer's channel means, in deviations
 
 NOTHING_TO_SCORE = (
     "BatchNorm was probably folded away at export. Have the factory return the network as it was "
@@ -38,6 +40,14 @@ class Tap:
     @property
     def frozen(self) -> bool:
         return self.running is not None and "frozen" in type(self.module).__name__.lower()
+
+    @cached_property
+    def centred(self) -> bool:
+        """Whether its channels' means are known to lie within a few deviations of zero."""
+        if self.running is None:
+            return False
+        mean, var = self.running
+        return bool(np.mean(mean**2 / (var + self.eps)) < _CENTRED)
 
     def arrange(self, x: Tensor) -> Tensor:
         """View this module's input with the channels on axis 1."""

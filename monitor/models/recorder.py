@@ -36,7 +36,7 @@ class Recorder:
         if self._samples not in (None, len(x)):
             raise SamplesMixed
         if x.numel():
-            moments = truncated_moments(x, self._rank_ratio)
+            moments = truncated_moments(x, self._rank_ratio, tap.centred)
             self.readings.append(Reading(tap.name, math.prod(x.shape[2:]), *moments))
             self.widths[tap.name] = x.shape[1]
         if len(self.widths) == self._stop_after:

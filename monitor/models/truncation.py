@@ -11,12 +11,12 @@ from monitor.domain.moments import Floats
 from monitor.models.kernels import sample_moments
 
 
-def truncated_moments(x: Tensor, rank_ratio: float) -> tuple[Tensor, Tensor]:
+def truncated_moments(x: Tensor, rank_ratio: float, centred: bool = False) -> tuple[Tensor, Tensor]:
     """Like `sample_moments`, keeping that share of each `channels × positions` matrix's rank."""
     full_rank = min(x.shape[1], math.prod(x.shape[2:]))
     rank = max(1, math.floor(rank_ratio * full_rank))
     if rank >= full_rank:
-        return sample_moments(x)
+        return sample_moments(x, centred)
     # numpy, on the host: unlike torch it computes only half of a symmetric product.
     samples = x.flatten(2).to("cpu", torch.promote_types(x.dtype, torch.float32)).numpy()
     # A sample to a core, since one eigendecomposition hardly gains from several.

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from monitor.domain.errors import ModelError
-from monitor.models.layers import Tap, find_taps
+from monitor.models.layers import find_taps
 from monitor.models.readings import Standardiser
 from monitor.models.version import unwrap, version_of
-
-_CENTRED = 16  # the mean square of a layer's channel means, in deviations
 
 _OPAQUE = "attach the probe to the eager torch.nn.Module, or send this model's inputs instead"
 
@@ -26,7 +23,6 @@ class Weights:
         self._changes = _changes(self._watched)
         self.version = version_of(network)
         self.taps = find_taps(network, layers)
-        self.centred = [_is_centred(tap) for tap in self.taps]
         self.channels = sum(tap.channels or 1024 for tap in self.taps)
         self._units: Standardiser | None = None
 
@@ -59,13 +55,6 @@ class Served:
 
 def _changes(tensors: Sequence[Tensor]) -> int:
     return sum(tensor._version for tensor in tensors)
-
-
-def _is_centred(tap: Tap) -> bool:
-    if tap.running is None:
-        return False
-    mean, var = tap.running
-    return bool(np.mean(mean**2 / (var + tap.eps)) < _CENTRED)
 
 
 def _is_compiled(module: nn.Module) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from monitor.domain.records import NO_SEGMENT
-from monitor.models.kernels import group_moments
+from monitor.models.kernels import group_moments, merge_groups
 from monitor.models.readings import Reading
 from monitor.probe.counts import Loss
 from monitor.probe.reporter import Call, Reporter
@@ -76,7 +76,8 @@ class Watcher:
             self._abandon(Loss.ERROR, ValueError("too many layers ran in one call"))
         elif x.numel():
             x = tap.arrange(x)
-            mean, var = _pool(*group_moments(x, call.weights.centred[step]))
+            means, variances = group_moments(x, tap.centred)
+            mean, var = merge_groups(means[None], variances[None])  # so that little is queued
             call.readings.append(Reading(tap.name, x.numel() // x.shape[1], mean, var))
 
     def _end(self) -> None:
@@ -108,10 +109,3 @@ class Watcher:
             return None
         start = owed % (len(x) - rows + 1)
         return x[start : start + rows].clone()
-
-
-def _pool(mean: Tensor, var: Tensor) -> tuple[Tensor, Tensor]:
-    """Merge equal groups into one row, so that what is queued is small."""
-    mean = mean.double()
-    pooled = mean.mean(dim=0, keepdim=True)
-    return pooled, (mean - pooled).square_().add_(var).mean(dim=0, keepdim=True)

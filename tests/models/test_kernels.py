@@ -43,6 +43,14 @@ def test_large_batches_keep_their_precision(layout, mean, deviation):
     assert_close(pooled(*group_moments(x, centred=mean < 1)), x, (0, 2, 3))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(3, 64, 56, 56), (1, 2048, 7, 7), (2, 128, 1, 521)])
+def test_large_centred_samples_stay_apart(shape, dtype):
+    x = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    x = (x + torch.arange(len(x)).view(-1, 1, 1, 1)).to(dtype, memory_format=torch.channels_last)
+    assert_close(sample_moments(x, centred=True), x, (2, 3))
+
+
 def test_no_kernel_reads_a_value_back_from_its_device():
     x = torch.empty(4, 6, 5, 5, device="meta")  # has no values, so any read raises
     for mean, var in (sample_moments(x), group_moments(x, centred=True)):

@@ -160,7 +160,7 @@ def test_running_out_of_memory_is_not_the_records_fault():
 
 
 def test_a_bug_in_measuring_is_not_the_records_fault(monkeypatch):
-    monkeypatch.setattr(recorder, "truncated_moments", lambda x, ratio: x.view(7))
+    monkeypatch.setattr(recorder, "truncated_moments", lambda x, *_: x.view(7))
     with pytest.raises(RuntimeError, match="invalid for input"):
         load().measure([Batch(IMAGES)])
 

@@ -53,15 +53,22 @@ def test_small_networks(case, rank_ratio):
     assert_parity(model, noise(128 if rank_ratio == 1 else 16, *shape), rank_ratio)
 
 
-@pytest.mark.parametrize(("mean", "deviation"), [(100, 0.1), (0, 1e-3), (-3e4, 500)])
+@pytest.mark.parametrize(("mean", "deviation"), [(100, 0.1), (0, 1e-3), (3.9, 1), (-3e4, 500)])
 def test_large_means_and_tiny_scores_keep_their_precision(mean, deviation):
     model = load("bare_norm", args={"mean": mean, "var": deviation**2})
-    inputs = mean + deviation * (noise(16, 3, 128, 128) - 0.19)
+    inputs = mean + deviation * (noise(16, 3, 160, 160) - 0.19)
     assert_parity(model, inputs)
 
 
-def test_flat_frames_keep_their_precision():
-    assert_parity(load("bare_norm"), np.full((4, 3, 400, 400), 0.7, np.float32))
+@pytest.mark.parametrize(("mean", "value"), [(0, 0.7), (3.9, 4.9), (100, 100.7)])
+def test_flat_frames_keep_their_precision(mean, value):
+    model = load("bare_norm", args={"mean": mean, "var": 1})
+    assert_parity(model, np.full((4, 3, 400, 400), value, np.float32))
+
+
+@pytest.mark.parametrize("value", [-2.1, 0.3, 2.4])
+def test_blank_frames_in_a_pretrained_network(value):
+    assert_parity(pretrained("resnet18.a1_in1k"), np.full((2, 3, 224, 224), value, np.float32))
 
 
 @pytest.mark.parametrize(
