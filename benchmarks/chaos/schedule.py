@@ -44,7 +44,7 @@ class Schedule:
             report(fault)
 
     def kill(self):
-        """Every other kill is of the controller."""
+        """The controller is the likeliest victim."""
         cluster = self._cluster
         victim = cluster.controller() if self._rng.random() < 0.5 else self._rng.choice(HOSTS)
         time.sleep(self._rng.uniform(0, 0.3))
