@@ -53,6 +53,7 @@ def connect(kind: Callable[..., Client], connection: KafkaConnection, **options:
     def network(**config: Any) -> Any:
         networks.append(KafkaNetClient(**config))
         _report_refused_logins(networks[-1]._manager)
+        _hear_last_words(networks[-1]._manager)
         return networks[-1]
 
     try:
@@ -104,6 +105,24 @@ def _report_refused_logins(manager: Any) -> None:
         return attempts[-1]
 
     manager.get_connection = watched
+
+
+def _hear_last_words(manager: Any) -> None:
+    """kafka-python drops what it reads together with a hang-up, such as a login's refusal."""
+    build_transport = manager._build_transport
+
+    async def build(*arguments: Any, **options: Any) -> Any:
+        transport = await build_transport(*arguments, **options)
+        receive = transport._sock_recv
+
+        def data_first() -> tuple[bytes, Exception | None]:
+            data, error = receive()
+            return data, None if data else error  # the next read meets the hang-up again
+
+        transport._sock_recv = data_first
+        return transport
+
+    manager._build_transport = build
 
 
 def _tls_context(tls: TlsSettings) -> ssl.SSLContext:
