@@ -36,6 +36,9 @@ class KafkaSource:
         self._announced: frozenset[int] = frozenset()
 
     def poll(self, timeout: float) -> Fetched:
+        if self._member and self._member.outgrown:
+            # A leader that took its seat back does not rebalance when partitions are added.
+            self._disconnect(leave_group=True)
         try:
             if self._member is None:
                 self._member = _Member(
@@ -109,12 +112,13 @@ class _Member:
         self._next: dict[int, int] = {}  # of the partitions being read, as the caller knows it
         self._ends: dict[int, int] = {}
         self._next_check = 0.0
+        self.outgrown = False  # whether the topic has gained partitions since it joined
 
         session_ms = int(1000 * settings.session_timeout.total_seconds())
         with ExitStack() as opened:
             # A broker answers in order, so questions would wait behind a large fetch.
             self._scout = opened.enter_context(closing(Consumer(settings, max_size)))
-            partitions = self._scout.partitions()
+            partitions = self._partitions = self._scout.partitions()
             if not ends_at_start:
                 ends_at_start.update(self._scout.ends(partitions))
             # Taking a seat back causes no rebalance, so it must be one for the same partitions.
@@ -182,6 +186,7 @@ class _Member:
         if time.monotonic() < self._next_check and not self._sought:
             return False
         self._ends = self._scout.ends(sorted(self._owned) or [0])
+        self.outgrown = len(self._scout.partitions()) > len(self._partitions)
         self._next_check = time.monotonic() + CHECK_EVERY_S
         for partition in [p for p, offset in self._next.items() if offset > self._ends[p]]:
             self.seek(partition, self._next[partition])

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
+from kafka.net.transport import KafkaSSLTransport
 
 from monitor.config.decoding import DecodeSettings
 from monitor.config.sources import KafkaSourceSettings
@@ -225,6 +226,21 @@ def test_an_added_partition_is_read_from_its_beginning(kafka, topic, worker):
     assert reader.values == [b"added"]
 
 
+def test_a_partition_added_after_a_reconnection_is_read(kafka, topic, worker):
+    reader = worker(topic).drain()
+    reader.source._disconnect(leave_group=False)  # as after an outage
+    produce(kafka, topic, [b"back"])
+    reader.run_until(lambda: reader.records)
+    with kafka.admin() as admin:
+        admin.create_partitions({topic: 2})
+    wait_until(lambda: "2 partitions" in check_source(settings_of(kafka, topic)), "the partition")
+    produce(kafka, topic, [b"added"], partition=1)
+
+    wait_until(lambda: reader.step() and len(reader.records) == 2, "the record", timeout=45)
+
+    assert reader.values == [b"back", b"added"]
+
+
 def _join_and_hang(settings, joined):
     Worker(open_source(settings.topic, settings, DEFAULTS, lambda: True)).drain()
     joined.set()
@@ -322,6 +338,19 @@ def test_check_says_what_is_wrong(kafka, topic):
     with pytest.raises(ConfigError, match="no topic absent"):
         check_source(settings_of(kafka, "absent"))
     assert threading.active_count() <= threads
+
+
+def test_a_refusal_that_arrives_with_the_hang_up_is_reported(kafka, topic, monkeypatch):
+    receive = KafkaSSLTransport._sock_recv
+
+    def late(transport):
+        time.sleep(0.1)
+        return receive(transport)
+
+    monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", late)
+    keys = kafka.secure | {"sasl": kafka.secure["sasl"] | {"password": "not-this-one"}}
+    with pytest.raises(ConfigError, match="refused the login"):
+        check_source(settings_of(kafka, topic, **keys))
 
 
 def test_a_broker_restart_is_an_outage_and_loses_nothing(kafka, topic, worker):
