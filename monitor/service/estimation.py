@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from monitor.domain.moments import Floats
 from monitor.domain.records import Batch
-from monitor.drift.baseline import Baseline
 from monitor.service.familiarity import familiarity
-from monitor.service.judging import Judge, soft_labels
+from monitor.service.judging import Judge, soft_labels, usual_accuracy
 from monitor.service.scorer import Scorer
 from monitor.service.showings import FEWEST_JUDGED, Inputs, measure
 from monitor.swap.accuracy import Estimate
@@ -32,9 +30,3 @@ def estimate_accuracy(scorer: Scorer, batches: Sequence[Batch]) -> Estimate | No
     # A temperature leaves confidence near accuracy, not at it. The reference shows how near.
     correction = (baseline.accuracy or 0.0) / (baseline.confidence or 1.0)
     return Estimate(*(min(correction * each, 1.0) for each in estimate))
-
-
-def usual_accuracy(baseline: Baseline | None, mix: Floats) -> float | None:
-    """What the model scores on known-good data of this class mix."""
-    by_class = baseline.class_accuracy if baseline else None
-    return None if by_class is None else float(by_class @ mix)

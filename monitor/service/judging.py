@@ -74,14 +74,20 @@ class Judge:
 
     def assurance(self, opinion: Floats, mix: Floats) -> float:
         """Its confidence, as a share of its accuracy on known-good data of this class mix."""
-        by_class = self.lender.class_accuracy
-        assert by_class is not None
-        return float(opinion.max(axis=1).mean() / max(by_class @ mix, 1 / len(mix)))
+        usual = usual_accuracy(self.lender, mix)
+        assert usual is not None
+        return float(opinion.max(axis=1).mean() / max(usual, 1 / len(mix)))
 
     def _running_statistics(self) -> Moments:
         layout = self.familiarity.layout
         ones = np.ones(layout.widths.sum())
         return Moments(layout, np.ones(len(layout.layers)), 0 * ones, ones)
+
+
+def usual_accuracy(baseline: Baseline | None, mix: Floats) -> float | None:
+    """What the model scores on known-good data of this class mix."""
+    by_class = baseline.class_accuracy if baseline else None
+    return None if by_class is None else float(by_class @ mix)
 
 
 def soft_labels(judges: Sequence[Judge], batches: Sequence[Batch]) -> SoftLabels | None:

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 
 from monitor.domain.errors import ModelError
-from monitor.service.estimation import usual_accuracy
-from monitor.service.judging import Judge, soft_labels
+from monitor.service.judging import Judge, soft_labels, usual_accuracy
 from monitor.service.scorer import Scorer, Scorers
 from monitor.service.showings import Inputs, Showing, failure
 from monitor.swap.selection import Evidence
