@@ -14,7 +14,7 @@ import psycopg
 import yaml
 from kafka import KafkaProducer
 
-from monitor.store.migrate import open_database
+from monitor.store.upkeep.migrate import open_database
 from tests.support.processes import wait_until
 from tests.support.site import Site
 

@@ -18,10 +18,10 @@ from fastapi.testclient import TestClient
 
 from monitor.domain.swaps import Phase
 from monitor.domain.time import format_time
-from monitor.store import tables
 from monitor.store.database import Database, Transaction
-from monitor.store.migrate import open_database
-from monitor.store.rollup_tables import DAY, HOUR, MINUTE, layer_rollups, signal_rollups
+from monitor.store.schema import tables
+from monitor.store.schema.rollup_tables import DAY, HOUR, MINUTE, layer_rollups, signal_rollups
+from monitor.store.upkeep.migrate import open_database
 from tests.support import history
 from tests.support.postgres import Postgres
 

@@ -25,14 +25,14 @@ import torch
 from torch import nn
 
 from benchmarks.pipeline import Pipeline
-from monitor.config.drift import ComputeSettings, DriftSettings
 from monitor.config.manifest import Manifest
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.records import Batch
 from monitor.domain.signals import Metric
 from monitor.drift.scores import score
-from monitor.models.model import LoadedModel
+from monitor.models.backends.eager.model import LoadedModel
+from monitor.models.backends.eager.truncation import truncated_moments
 from monitor.models.threads import set_threads
-from monitor.models.truncation import truncated_moments
 from monitor.models.zoo import Zoo
 from monitor.probe import attach
 from tests.support.kafka import Kafka

@@ -1,12 +1,12 @@
-"""Alembic's entry point. `monitor.store.migrate` supplies a connection that holds the lock."""
+"""Alembic's entry point. `migrate` supplies a connection that holds the lock."""
 
 from typing import Any
 
 from alembic import context
 from sqlalchemy import TypeDecorator
 
-from monitor.store.migrate import VERSION_TABLE
-from monitor.store.rollup_tables import metadata
+from monitor.store.schema.rollup_tables import metadata
+from monitor.store.upkeep.migrate import VERSION_TABLE
 
 
 def render_item(kind: str, item: Any, _: object) -> str | bool:

@@ -6,7 +6,7 @@ from alembic import command
 from alembic.script import ScriptDirectory
 
 from monitor.store.database import Database
-from monitor.store.migrate import alembic_config
+from monitor.store.upkeep.migrate import alembic_config
 
 if __name__ == "__main__":
     with Database("sqlite://").write() as tx:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from kafka import KafkaProducer
 
-from monitor.config.sources import KafkaConnection, TlsSettings
+from monitor.config.stream.sources import KafkaConnection, TlsSettings
 from monitor.domain.errors import ConfigError, MonitorError, Unavailable
 
 CONNECT_TIMEOUT_S = 5
@@ -53,7 +53,7 @@ def connect(kind: Callable[..., Client], connection: KafkaConnection, **options:
     def network(**config: Any) -> Any:
         networks.append(KafkaNetClient(**config))
         _report_refused_logins(networks[-1]._manager)
-        _hear_last_words(networks[-1]._manager)
+        _read_before_close(networks[-1]._manager)
         return networks[-1]
 
     try:
@@ -107,7 +107,7 @@ def _report_refused_logins(manager: Any) -> None:
     manager.get_connection = watched
 
 
-def _hear_last_words(manager: Any) -> None:
+def _read_before_close(manager: Any) -> None:
     """kafka-python drops what it reads together with a hang-up, such as a login's refusal."""
     build_transport = manager._build_transport
 

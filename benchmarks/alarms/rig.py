@@ -9,16 +9,16 @@ import numpy as np
 
 from benchmarks.common import zoo
 from benchmarks.common.images import Images, Splits
-from monitor.config.drift import ComputeSettings, DriftSettings
+from monitor.baseline.baseline import Baseline
+from monitor.baseline.calibration import Calibration
 from monitor.config.manifest import load_manifest
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.moments import Measurement
 from monitor.domain.packing import layout_from_json, layout_to_json
 from monitor.domain.records import NO_SEGMENT, Batch
 from monitor.domain.signals import Metric, Scores
-from monitor.drift.baseline import Baseline
-from monitor.drift.calibration import Calibration
 from monitor.models.zoo import Zoo
-from monitor.service.scorer import Scorer, Scorers
+from monitor.scoring.scorer import Scorer, Scorers
 
 REFERENCE = 4_000
 

@@ -9,9 +9,9 @@ from scipy.special import log_softmax
 
 from benchmarks.alarms.rig import print_table
 from benchmarks.common.images import Splits
+from monitor.baseline.calibration import Calibration
 from monitor.domain.moments import Layer, Layout, Measurement
 from monitor.domain.signals import Metric
-from monitor.drift.calibration import Calibration
 
 CLASSES = 1_000
 SAMPLES = 4_000

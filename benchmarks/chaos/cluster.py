@@ -54,7 +54,7 @@ CREATE TRIGGER see AFTER UPDATE OF generation ON streams
 
 class Cluster:
     def __init__(self, folder, url, servers, topic, receiver, target, *, broken_fence=False):
-        from monitor.store.migrate import open_database
+        from monitor.store.upkeep.migrate import open_database
 
         self.url, self._broken_fence = url, broken_fence
         kafka = {"type": "kafka", "bootstrap_servers": servers}

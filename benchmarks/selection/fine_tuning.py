@@ -21,8 +21,8 @@ from benchmarks.common.corruptions import corrupt
 from benchmarks.common.images import Images, Splits
 from benchmarks.selection import report, rig, wide_zoo
 from monitor.domain.records import Batch
-from monitor.service.ranking import order_for_fine_tuning
-from monitor.service.scorer import Scorers
+from monitor.offline.fine_tuning import order_for_fine_tuning
+from monitor.scoring.scorer import Scorers
 
 TRAIN, TEST, EPOCHS = 512, 1_000, 4
 METHODS = ("Drift", "FSA", "DSA", "RSA", "LEEP")

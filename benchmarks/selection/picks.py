@@ -20,11 +20,11 @@ from benchmarks.common.corruptions import KINDS, STRENGTHS, corrupt
 from benchmarks.selection import report, rig
 from monitor.domain.moments import Measurement
 from monitor.domain.records import Batch
-from monitor.service.estimation import estimate_accuracy
-from monitor.service.ranking import rank
-from monitor.service.scorer import Scorer, Scorers
-from monitor.swap.accuracy import Estimate
-from monitor.swap.selection import SelectionPolicy, by_drift
+from monitor.scoring.comparing.estimation import estimate_accuracy
+from monitor.scoring.comparing.ranking import rank
+from monitor.scoring.scorer import Scorer, Scorers
+from monitor.selection.accuracy import Estimate
+from monitor.selection.choice import SelectionPolicy, by_drift
 
 TUNING_KINDS = ("noise", "blur", "contrast", "tint", "pixelate", "occlusion")
 HELD_OUT_KINDS = tuple(kind for kind in KINDS if kind not in TUNING_KINDS)

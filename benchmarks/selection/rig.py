@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.common.images import Images
-from monitor.config.drift import ComputeSettings, DriftSettings
+from monitor.baseline.baseline import Baseline
+from monitor.baseline.calibration import Calibration
 from monitor.config.manifest import load_manifest
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.records import NO_SEGMENT, Batch
-from monitor.drift.baseline import Baseline
-from monitor.drift.calibration import Calibration
 from monitor.models.zoo import Zoo
-from monitor.service.scorer import Scorers
+from monitor.scoring.scorer import Scorers
 
 REFERENCE_SAMPLES = 2_000
 

@@ -8,9 +8,9 @@ from pydantic import TypeAdapter
 from benchmarks.common.images import Splits
 from benchmarks.common.training import PREPROCESS
 from benchmarks.uncertainty.networks import MEMBERS, RECIPES, weights_path
-from monitor.config.drift import ComputeSettings, DriftSettings
 from monitor.config.manifest import Manifest
-from monitor.config.uncertainty import UncertaintySettings
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
+from monitor.config.stream.uncertainty import UncertaintySettings
 from monitor.domain.moments import Measurement
 from monitor.domain.records import Batch
 from monitor.models.estimators import open_estimator

@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 from monitor.api.access import OPENAPI
-from monitor.api.backend import Backend
+from monitor.api.context import ApiContext
 from monitor.api.errors import documented, handle_errors
 from monitor.api.guard import Guard
 from monitor.api.routes import actions, charts, events, operations, streams, windows
@@ -21,7 +21,7 @@ MAX_QUERIES = 4
 _STATIC = Path(__file__).parent / "static"
 
 
-def create_app(backend: Backend) -> FastAPI:
+def create_app(backend: ApiContext) -> FastAPI:
     app = FastAPI(
         title="Drift Monitor",
         version=streams.VERSION,

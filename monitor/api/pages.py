@@ -5,14 +5,15 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from monitor.api.backend import Backend
+from monitor.api.context import ApiContext
 from monitor.api.requests import Paged, cursor_of
 from monitor.api.responses import Page
 from monitor.domain.errors import NotFound
 from monitor.domain.records import labels_of
-from monitor.store import listings, tables
+from monitor.store.charts import listings
 from monitor.store.database import Query, Row
 from monitor.store.paging import between
+from monitor.store.schema import tables
 
 Item = TypeVar("Item")
 
@@ -27,7 +28,7 @@ def matching(table: sa.Table, asked: Paged, **wanted: Any) -> Query:
 
 
 def page_of(
-    backend: Backend, table: sa.Table, query: Query, asked: Paged, shown: Callable[[Row], Item]
+    backend: ApiContext, table: sa.Table, query: Query, asked: Paged, shown: Callable[[Row], Item]
 ) -> Page[Item]:
     stream, settings = backend.stream(asked.stream)
     # A label source's rejections and gaps are the stream's too.
@@ -46,7 +47,7 @@ def page_of(
     return Page(items=list(map(shown, rows)), next=cursor_of(following) if following else None)
 
 
-def row_of(backend: Backend, table: sa.Table, row_id: int) -> Row:
+def row_of(backend: ApiContext, table: sa.Table, row_id: int) -> Row:
     with backend.database.read() as tx:
         row = tx.execute(table.select().filter_by(id=row_id)).first()
     if row is None or row.stream not in backend.config().streams:

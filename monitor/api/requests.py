@@ -20,8 +20,8 @@ from monitor.domain.alerts import AlertState
 from monitor.domain.errors import Cause
 from monitor.domain.swaps import SwapState
 from monitor.domain.time import parse_duration
-from monitor.service.stream import utc_now
-from monitor.store.listings import Place
+from monitor.runtime.clock import utc_now
+from monitor.store.charts.listings import Place
 
 MAX_PAGE = 1000
 MAX_POINTS = 2000

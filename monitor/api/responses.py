@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSche
 from monitor.domain.alerts import AlertState
 from monitor.domain.swaps import Phase, SwapState, Trigger
 from monitor.domain.time import format_time
-from monitor.service.status import BaselineState
+from monitor.health.status import BaselineState
 
 Time = Annotated[
     datetime,

@@ -8,17 +8,17 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from monitor.cli import (
+from monitor.cli.commands import (
     actions,
-    benching,
-    calibrating,
-    checking,
+    bench,
+    calibrate,
+    check,
     evaluate,
     queries,
-    running,
-    scoring,
-    sending,
-    starting,
+    run,
+    score,
+    send,
+    start,
 )
 from monitor.domain.errors import MonitorError, UsageError
 from monitor.telemetry.logs import configure_logs
@@ -32,9 +32,9 @@ app = typer.Typer(
 )
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Set up": [starting.init, checking.check, calibrating.calibrate, benching.bench, starting.demo],
-    "Run": [running.run, sending.send, sending.label, sending.notify_test, running.backup],
-    "Work on files": [scoring.score, scoring.rank, evaluate.evaluate],
+    "Set up": [start.init, check.check, calibrate.calibrate, bench.bench, start.demo],
+    "Run": [run.run, send.send, send.label, send.notify_test, run.backup],
+    "Work on files": [score.score, score.rank, evaluate.evaluate],
     "Look": [
         queries.status,
         queries.history,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from monitor.config.root import Config, load_config
 from monitor.store.database import Database
-from monitor.store.migrate import open_database
+from monitor.store.upkeep.migrate import open_database
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typer import Argument, Option
 CONFIG = Path("config.yaml")
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
@@ -26,6 +26,6 @@ ModelName = Annotated[
 ]
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Records, images or folders.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object per line.")]
-Formatted = Annotated[Format, Option("--format", help="How to print.")]
+Formatted = Annotated[OutputFormat, Option("--format", help="How to print.")]
 Since = Annotated[str | None, Option("--since", help=f"From this time. {_WHEN}")]
 Until = Annotated[str | None, Option("--until", help="Up to this time.")]

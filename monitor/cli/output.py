@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from monitor.cli.options import Format
+from monitor.cli.options import OutputFormat
 from monitor.domain.time import format_time
 
 Row = Mapping[str, Any]
@@ -37,8 +37,8 @@ _STYLES = {
 class Printer:
     """While it is open, whatever else is printed, by a model's code say, goes to standard error."""
 
-    def __init__(self, as_json: bool = False, style: Format = Format.TABLE) -> None:
-        self.style = Format.JSON if as_json else style
+    def __init__(self, as_json: bool = False, style: OutputFormat = OutputFormat.TABLE) -> None:
+        self.style = OutputFormat.JSON if as_json else style
         self._out = sys.stdout
         self._redirection = redirect_stdout(sys.stderr)
         width = None if self._out.isatty() else 1000
@@ -60,10 +60,10 @@ class Printer:
         empty: str = "",
     ) -> None:
         """`table` maps keys to headings, and drops blank columns. `columns` are those of a CSV."""
-        if self.style is Format.JSON:
+        if self.style is OutputFormat.JSON:
             for row in rows:
                 print(_as_json(row), file=self._out, flush=True)
-        elif self.style is Format.CSV:
+        elif self.style is OutputFormat.CSV:
             writer = csv.writer(self._out, lineterminator="\n")
             writer.writerow(columns)
             writer.writerows([_csv_cell(row.get(key)) for key in columns] for row in rows)
@@ -72,7 +72,7 @@ class Printer:
 
     def say(self, text: str) -> None:
         """A remark for people, which programs do not get."""
-        if text and self.style is Format.TABLE:
+        if text and self.style is OutputFormat.TABLE:
             self._console.print(Text(_printable(text)), soft_wrap=True)
 
     def _tables(self, rows: Iterator[Row], headings: Mapping[str, str]) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from monitor.domain.errors import UsageError
-from monitor.service.evaluation import Quality
+from monitor.offline.evaluate import Quality
 
 
 def write_plots(folder: Path, model: str, qualities: Sequence[Quality]) -> list[Path]:

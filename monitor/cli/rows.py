@@ -8,7 +8,7 @@ from monitor.domain.alerts import Alert
 from monitor.domain.signals import HEALTH_SIGNALS, Scores, Signal
 from monitor.domain.swaps import Swap
 from monitor.domain.windows import Window
-from monitor.service.status import StreamStatus
+from monitor.health.status import StreamStatus
 
 SCORE_TABLE = {
     "samples": "Samples",

@@ -11,16 +11,16 @@ from typing import Any
 from monitor.cli.opening import opened
 from monitor.cli.output import progress_bar
 from monitor.config.loading import suggest
+from monitor.controller.swapping.reconcile import wanted_model
 from monitor.daemon.assembly import open_stream
 from monitor.domain.errors import NotFound
 from monitor.domain.records import Batch
-from monitor.service.enrolment import wanted_model
-from monitor.service.scorer import Scorer
-from monitor.service.status import baseline_state
-from monitor.service.stream import Stream
+from monitor.health.status import baseline_state
+from monitor.runtime.stream import Stream
+from monitor.scoring.scorer import Scorer
+from monitor.sources.files import expand, read_files
 from monitor.store import streams
 from monitor.store.database import Database
-from monitor.stream.files import expand, read_files
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pydantic import Field, SecretStr
 
 from monitor.config.base import Name, Settings
 from monitor.config.endpoints import HttpAccess, SigningSecret, Timeout, Url, Urls
-from monitor.config.sources import KafkaConnection, Topic
+from monitor.config.stream.sources import KafkaConnection, Topic
 from monitor.domain.messages import Event, Message
 
 Events = Annotated[tuple[Event, ...], Field(min_length=1)]

@@ -12,7 +12,7 @@ from monitor.config.loading import load_settings, suggest
 from monitor.config.manifest import Manifest, load_manifest
 from monitor.config.notifiers import NotifierSettings
 from monitor.config.retention import RetentionSettings
-from monitor.config.stream import StreamSettings
+from monitor.config.stream.settings import StreamSettings
 from monitor.domain.errors import ConfigError, NotFound, UsageError
 
 _URL_FORMS = "use sqlite:///monitor.db or postgresql://user:password@host/name"

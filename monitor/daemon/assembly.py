@@ -7,22 +7,24 @@ from functools import cache, partial
 import structlog
 
 from monitor.config.root import Config, load_zoo_manifest
-from monitor.config.stream import StreamSettings
+from monitor.config.stream.settings import StreamSettings
+from monitor.controller.jobs import Setup
 from monitor.daemon.references import read_reference
 from monitor.domain.errors import ConfigError, ModelError
 from monitor.domain.moments import Floats, Measurement
 from monitor.domain.records import Batch
 from monitor.notify.receivers import open_receiver
-from monitor.service.baselines import StoredBaselines
-from monitor.service.controller import Setup
-from monitor.service.ports import Estimator, Model, Publisher, Receiver, Target
-from monitor.service.scorer import Scorers
-from monitor.service.stream import Stream, utc_now
+from monitor.records.decoder import Decoder
+from monitor.runtime.clock import utc_now
+from monitor.runtime.ports import Publisher, Receiver, Target
+from monitor.runtime.stream import Stream
+from monitor.scoring.ports import Estimator, Model
+from monitor.scoring.scorer import Scorers
+from monitor.scoring.stored_baselines import StoredBaselines
 from monitor.serving.publishers import open_publisher
 from monitor.serving.targets import open_target
+from monitor.sources.opening import open_archive
 from monitor.store.database import Database
-from monitor.stream.decoder import Decoder
-from monitor.stream.sources import open_archive
 
 log = structlog.get_logger()
 

@@ -11,45 +11,49 @@ import numpy as np
 
 from monitor.config.loading import suggest
 from monitor.config.root import Config
+from monitor.controller.upkeep.calibration import advise
 from monitor.daemon.assembly import assemble
 from monitor.domain.errors import BadRecord, ConfigError, MonitorError
 from monitor.domain.moments import Measurement
 from monitor.domain.records import Batch
-from monitor.service.calibrator import advise
-from monitor.service.scorer import Scorer
-from monitor.service.status import baseline_state
-from monitor.service.stream import Stream
+from monitor.health.status import baseline_state
+from monitor.runtime.stream import Stream
+from monitor.scoring.scorer import Scorer
+from monitor.sources.files import read_files
+from monitor.sources.opening import check_source
 from monitor.store.database import Database
-from monitor.store.migrate import open_database
-from monitor.stream.files import read_files
-from monitor.stream.sources import check_source
+from monitor.store.upkeep.migrate import open_database
 
 _SAMPLES = 8
 _RECORDS_TRIED = 20
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     state: str  # ok, warning or failed
     subject: str
     detail: str
     error: MonitorError | None = None
 
 
-def run_checks(config: Config, names: Sequence[str], files: Sequence[Path]) -> Iterator[Finding]:
+def run_checks(
+    config: Config, names: Sequence[str], files: Sequence[Path]
+) -> Iterator[CheckResult]:
     url = config.database.get_secret_value()
     try:
         database = open_database(url, create=False)
-        yield Finding("ok", "database", str(Database(url)))
+        yield CheckResult("ok", "database", str(Database(url)))
     except MonitorError as error:
         database = open_database("sqlite://")
-        yield Finding("failed", "database", str(error), error)
+        yield CheckResult("failed", "database", str(error), error)
     with closing(database), closing(assemble(config, database)) as setup:
         for name in names:
             yield from _check_stream(database, setup.streams[name], files)
 
 
-def _check_stream(database: Database, stream: Stream, files: Sequence[Path]) -> Iterator[Finding]:
+def _check_stream(
+    database: Database, stream: Stream, files: Sequence[Path]
+) -> Iterator[CheckResult]:
     settings, at = stream.settings, f"streams.{stream.name}"
     source = _tried(f"{at}.source", partial(check_source, settings.source))
     yield source
@@ -65,18 +69,18 @@ def _check_stream(database: Database, stream: Stream, files: Sequence[Path]) -> 
             scorer = stream.scorers.get(name)
             yield _run_model(subject, stream, scorer, sample, is_given=bool(files))
             for warning in _baseline_warnings(database, stream, scorer):
-                yield Finding("warning", subject, warning)
+                yield CheckResult("warning", subject, warning)
         except MonitorError as error:
-            yield Finding("failed", subject, str(error).removeprefix(f"model {name}: "), error)
+            yield CheckResult("failed", subject, str(error).removeprefix(f"model {name}: "), error)
     if not settings.rules:
-        yield Finding("warning", f"{at}.rules", "there are none, so nothing will alert")
+        yield CheckResult("warning", f"{at}.rules", "there are none, so nothing will alert")
 
 
-def _tried(subject: str, attempt: Callable[[], str]) -> Finding:
+def _tried(subject: str, attempt: Callable[[], str]) -> CheckResult:
     try:
-        return Finding("ok", subject, attempt())
+        return CheckResult("ok", subject, attempt())
     except MonitorError as error:
-        return Finding("failed", subject, str(error), error)
+        return CheckResult("failed", subject, str(error), error)
 
 
 def _from_source(stream: Stream) -> Batch | None:
@@ -90,7 +94,7 @@ def _from_source(stream: Stream) -> Batch | None:
 
 def _run_model(
     subject: str, stream: Stream, scorer: Scorer, sample: Batch | None, is_given: bool
-) -> Finding:
+) -> CheckResult:
     version = f"version {scorer.model.version[:12]}"
     scorer.estimator  # noqa: B018 - a model that cannot have one is refused
     tries = [replace(sample[:_SAMPLES], probed=None)] if sample else made_up_inputs(stream, scorer)
@@ -107,9 +111,9 @@ def _run_model(
         layers, origin = len(measurement.layout.layers), "a sample" if sample else "noise"
         if not stream.scorers.zoo.entries[scorer.model.name].reference:
             scorer.tally(measurement)  # refuses layers that need a baseline and have none
-        return Finding("ok", subject, f"{version}; {layers} layers scored on {origin}")
+        return CheckResult("ok", subject, f"{version}; {layers} layers scored on {origin}")
     untried = "no sample was at hand to run; name a FILE, or give its entry an input_shape"
-    return Finding("warning", subject, f"{version} loads, but {refusal or untried}")
+    return CheckResult("warning", subject, f"{version} loads, but {refusal or untried}")
 
 
 def made_up_inputs(stream: Stream, scorer: Scorer, samples: int = 2) -> list[Batch]:

@@ -5,13 +5,13 @@ from contextlib import ExitStack, closing, suppress
 from threading import Event
 
 from monitor.config.root import Config
+from monitor.controller.jobs import Controller
+from monitor.controller.swapping import journal
+from monitor.controller.swapping.reconcile import needs_reconciling, reconcile
 from monitor.daemon.replica import Reader, Replica
 from monitor.domain.errors import Fenced, Unavailable
-from monitor.service import journal
-from monitor.service.controller import Controller
-from monitor.service.enrolment import needs_reconciling, reconcile
-from monitor.service.lease import Lease, Term
-from monitor.service.stream import utc_now
+from monitor.runtime.clock import utc_now
+from monitor.runtime.lease import Leadership, Lease
 from monitor.store import streams
 
 OUTAGE_SECONDS = 20
@@ -33,8 +33,8 @@ def run_until_idle(config: Config, stopping: Event) -> None:
                 _await(lease, stopping)
             for reader in readers.values():
                 _drain(reader, stopping)
-        if term := _lead(replica):
-            controller.settle(term, stopping)
+        if leadership := _lead(replica):
+            controller.settle(leadership, stopping)
     finally:
         replica.close(patience=0)
 
@@ -43,7 +43,7 @@ def _take_up_changed_models(replica: Replica, controller: Controller) -> None:
     """A stored swap, or new weights, must be active before the workers score anything."""
 
     def finish_swap(name: str) -> None:
-        while (term := _lead(replica)) and controller.streams[name].apply(term):
+        while (leadership := _lead(replica)) and controller.streams[name].apply(leadership):
             pass
 
     for name, stream in replica.setup.streams.items():
@@ -53,8 +53,8 @@ def _take_up_changed_models(replica: Replica, controller: Controller) -> None:
             finish_swap(name)
         with replica.database.read() as tx:
             state = streams.get(tx, name)
-        if needs_reconciling(stream, state) and (term := _lead(replica)):
-            reconcile(term, stream, utc_now())
+        if needs_reconciling(stream, state) and (leadership := _lead(replica)):
+            reconcile(leadership, stream, utc_now())
             finish_swap(name)
 
 
@@ -72,18 +72,18 @@ def _drain(reader: Reader, stopping: Event) -> None:
             stopping.wait(1)
 
 
-def _lead(replica: Replica) -> Term | None:
-    if replica.lease.term() is None:
+def _lead(replica: Replica) -> Leadership | None:
+    if replica.lease.leadership() is None:
         replica.scheduler.keep_renewed(replica.lease)
     return _await(replica.lease, replica.stopping)
 
 
-def _await(lease: Lease, stopping: Event) -> Term | None:
+def _await(lease: Lease, stopping: Event) -> Leadership | None:
     """None if a stop is asked for first."""
     deadline = time.monotonic() + _LEASE_LENGTHS * lease.length.total_seconds()
     while not stopping.is_set():
-        if term := lease.term():
-            return term
+        if leadership := lease.leadership():
+            return leadership
         if time.monotonic() > deadline:
             raise Unavailable(f"a running replica holds the {lease.name} lease, and does this work")
         stopping.wait(0.1)

@@ -9,18 +9,18 @@ from threading import Thread
 import structlog
 
 from monitor.api.app import create_app
-from monitor.api.backend import Backend
+from monitor.api.context import ApiContext
 from monitor.api.server import Server
 from monitor.config.root import Config
+from monitor.controller.jobs import Controller, Setup
 from monitor.daemon.reloading import reload
 from monitor.daemon.replica import Reader, Replica
 from monitor.daemon.resources import release_free_memory
-from monitor.daemon.retries import Retries
 from monitor.daemon.signals import Signals
 from monitor.domain.errors import ModelError, MonitorError
-from monitor.service.controller import Controller, Setup
-from monitor.service.gauges import StoredGauges
-from monitor.service.health import Pulse
+from monitor.health.gauges import StoredGauges
+from monitor.health.pulses import Pulse
+from monitor.runtime.retries import Retries
 from monitor.telemetry import systemd
 
 _TICK_SECONDS = 0.2
@@ -65,9 +65,9 @@ class Daemon:
             return replica.setup.config
 
         replica.metrics.registry.register(StoredGauges(replica.database, config))
-        replica.metrics.leader.set_function(lambda: replica.lease.term() is not None)
+        replica.metrics.leader.set_function(lambda: replica.lease.leadership() is not None)
         replica.metrics.ready.set_function(lambda: not replica.health.problems())
-        backend = Backend(
+        backend = ApiContext(
             replica.database,
             config,
             lambda stream: replica.setup.streams[stream].scorers.zoo.entries,

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from monitor.config.decoding import DecodeSettings
 from monitor.config.manifest import ModelEntry
+from monitor.config.stream.records import DecodeSettings
 from monitor.domain.records import Batch
-from monitor.service.scorer import Scorer
-from monitor.stream.files import expand, read_files, read_labelled_folder
+from monitor.scoring.scorer import Scorer
+from monitor.sources.files import expand, read_files, read_labelled_folder
 
 
 def read_reference(

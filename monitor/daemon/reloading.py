@@ -5,11 +5,11 @@ from pathlib import Path
 import structlog
 
 from monitor.config.root import Config, load_config
-from monitor.config.stream import StreamSettings
+from monitor.config.stream.settings import StreamSettings
+from monitor.controller.jobs import Setup
+from monitor.controller.swapping.reconcile import wanted_model
 from monitor.daemon.assembly import assemble
 from monitor.domain.errors import ConfigError
-from monitor.service.controller import Setup
-from monitor.service.enrolment import wanted_model
 from monitor.store import streams
 from monitor.store.database import Database
 

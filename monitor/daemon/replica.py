@@ -9,25 +9,26 @@ from typing import Protocol
 import structlog
 
 from monitor.config.root import Config
-from monitor.config.sources import DirectorySourceSettings, SourceSettings
+from monitor.config.stream.sources import DirectorySourceSettings, SourceSettings
+from monitor.controller.swapping.reconcile import register_stream, wanted_model
+from monitor.controller.upkeep.calibration import calibrate_from_reference
 from monitor.daemon.assembly import assemble
 from monitor.daemon.resources import release_compute_threads
 from monitor.daemon.scheduler import Scheduler
 from monitor.domain.errors import ModelError, Unavailable
 from monitor.domain.records import labels_of
-from monitor.service.calibrator import calibrate_from_reference
-from monitor.service.enrolment import enrol, wanted_model
-from monitor.service.health import Health, Pulse
-from monitor.service.label_worker import LabelWorker
-from monitor.service.lease import CONTROLLER, Lease
-from monitor.service.ports import Source
-from monitor.service.stream import Stream, utc_now
-from monitor.service.worker import Worker
+from monitor.health.pulses import Health, Pulse
+from monitor.records.labels import read_labels
+from monitor.runtime.clock import utc_now
+from monitor.runtime.lease import CONTROLLER, Lease
+from monitor.runtime.ports import Source
+from monitor.runtime.stream import Stream
+from monitor.sources.opening import open_source
 from monitor.store import intake
-from monitor.store.migrate import open_database
-from monitor.stream.labels import read_labels
-from monitor.stream.sources import open_source
+from monitor.store.upkeep.migrate import open_database
 from monitor.telemetry.metrics import Metrics
+from monitor.worker.inputs import Worker
+from monitor.worker.labels import LabelWorker
 
 log = structlog.get_logger()
 
@@ -88,7 +89,7 @@ class Replica:
         return self.setup.streams[name]
 
     def _prepare(self, stream: Stream) -> None:
-        state = enrol(self.database, stream, utc_now())
+        state = register_stream(self.database, stream, utc_now())
         name = wanted_model(stream, state)
         calibrate_from_reference(self.database, stream, name, utc_now())
         with suppress(ModelError):  # the worker reports it, and waits
@@ -103,7 +104,7 @@ class Replica:
             self.scheduler.keep_renewed(lease)
 
         def owns() -> bool:
-            return self.directories[name].term() is not None
+            return self.directories[name].leadership() is not None
 
         return partial(open_source, name, source, self.setup.config.streams[stream].records, owns)
 

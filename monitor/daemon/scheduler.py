@@ -9,11 +9,11 @@ from threading import Event
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from monitor.controller.jobs import Job
 from monitor.daemon.resources import release_compute_threads
-from monitor.daemon.retries import Retries
-from monitor.service.controller import Job
-from monitor.service.lease import Lease
-from monitor.service.stream import utc_now
+from monitor.runtime.clock import utc_now
+from monitor.runtime.lease import Lease
+from monitor.runtime.retries import Retries
 from monitor.telemetry.metrics import Metrics
 
 _THREADS = 256  # started only as needed; each job takes at most one, so none waits for another
@@ -81,8 +81,8 @@ class Scheduler:
     def _run(self, lease: Lease, job: Job, retries: Retries) -> None:
         self._running[job.name] = job
         try:
-            while self._may_run(job) and not retries.wait and (term := lease.term()):
-                if not retries.attempt(partial(job.run, term)):
+            while self._may_run(job) and not retries.wait and (leadership := lease.leadership()):
+                if not retries.attempt(partial(job.run, leadership)):
                     break
         finally:
             del self._running[job.name]

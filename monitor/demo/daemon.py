@@ -11,7 +11,7 @@ from typing import Self
 import httpx
 
 from monitor.domain.errors import MonitorError
-from monitor.swap.policy import Mode
+from monitor.swaps.policy import Mode
 
 STREAM = "cameras"
 USUAL_PORT = 8650
@@ -20,7 +20,7 @@ _START_SECONDS = 300
 _STOP_SECONDS = 30
 
 
-class Daemon:
+class ChildDaemon:
     """Ready on entering the `with` block, and gone on leaving it. `folder` holds `zoo/`."""
 
     def __init__(self, folder: Path, port: int, mode: Mode = "auto") -> None:

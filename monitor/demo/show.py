@@ -11,7 +11,7 @@ from rich.console import Console
 
 from monitor.demo import story
 from monitor.demo.cameras import BATCH, Cameras
-from monitor.demo.daemon import USUAL_PORT, Daemon, free_port
+from monitor.demo.daemon import USUAL_PORT, ChildDaemon, free_port
 from monitor.demo.narrator import Narrator
 from monitor.demo.stage import Round, Stage
 from monitor.domain.errors import UsageError
@@ -31,7 +31,7 @@ def run_demo(folder: Path | None, serve: bool) -> None:
     narrator = Narrator(Console(highlight=False))
     with _signals_as_interrupts(), _workplace(folder) as place:
         _train(place / "zoo", narrator)
-        daemon = Daemon(place, free_port(USUAL_PORT if serve else 0))
+        daemon = ChildDaemon(place, free_port(USUAL_PORT if serve else 0))
         with _started(daemon, narrator) as stage:
             acts = story.acts(_play(stage, narrator))
             narrator.heading("4. The result", "read back from the daemon's database")
@@ -55,7 +55,7 @@ def _train(folder: Path, narrator: Narrator) -> None:
 
 
 @contextmanager
-def _started(daemon: Daemon, narrator: Narrator) -> Iterator[Stage]:
+def _started(daemon: ChildDaemon, narrator: Narrator) -> Iterator[Stage]:
     narrator.heading("2. Start the daemon", "drift-monitor run, with swap.mode: auto")
     with ExitStack() as stack:
         stage = stack.enter_context(closing(Stage(daemon, Cameras(daemon.spool), round_seconds=1)))

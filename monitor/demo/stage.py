@@ -9,12 +9,12 @@ from typing import TypeVar
 from monitor.config.manifest import load_manifest
 from monitor.config.root import load_config
 from monitor.demo.cameras import Cameras
-from monitor.demo.daemon import STREAM, Daemon
+from monitor.demo.daemon import STREAM, ChildDaemon
 from monitor.domain.alerts import Alert
 from monitor.domain.signals import Signal
 from monitor.domain.swaps import Swap
 from monitor.domain.windows import Window
-from monitor.service.stream import utc_now
+from monitor.runtime.clock import utc_now
 from monitor.store import alerts, baselines, swaps, windows
 from monitor.store.database import Database, Transaction
 
@@ -44,7 +44,7 @@ def mean(signal: Signal, of: list[Window]) -> float | None:
 
 
 class Stage:
-    def __init__(self, daemon: Daemon, cameras: Cameras, round_seconds: float) -> None:
+    def __init__(self, daemon: ChildDaemon, cameras: Cameras, round_seconds: float) -> None:
         config = load_config(daemon.config)
         self.limit = config.streams[STREAM].rules[0].above or 0.0
         self._models = set(load_manifest(config.streams[STREAM].zoo).models)

@@ -34,3 +34,11 @@ class Message:
     segment: str | None = None
     since: datetime | None = None  # when the alert began to fire
     details: Mapping[str, Any] = field(default_factory=dict)  # JSON values
+
+
+def notifier_destination(name: str) -> str:
+    return f"notify:{name}"
+
+
+def publish_destination(stream: str) -> str:
+    return f"publish:{stream}"

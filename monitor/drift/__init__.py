@@ -1,1 +1,1 @@
-"""From moments to windows, scores and baselines. Pure: no clock, torch, network or SQL."""
+"""From moments to scores and windows. Pure: no clock, torch, network or SQL."""

@@ -10,7 +10,7 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaTimeoutError
 from pydantic import TypeAdapter, ValidationError
 
-from monitor.config.targets import KafkaPublish, PublishSettings
+from monitor.config.stream.targets import KafkaPublish, PublishSettings
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ConfigError, Unavailable
 from monitor.kafka_client import connect

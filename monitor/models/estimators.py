@@ -11,7 +11,7 @@ import numpy as np
 import structlog
 import torch
 
-from monitor.config.uncertainty import (
+from monitor.config.stream.uncertainty import (
     EnsembleSettings,
     McDropoutSettings,
     SngpSettings,
@@ -21,7 +21,7 @@ from monitor.domain.errors import BadRecord, ConfigError, ModelError
 from monitor.domain.moments import Floats, Measurement
 from monitor.domain.records import Batch
 from monitor.domain.signals import Signal
-from monitor.models.model import LoadedModel
+from monitor.models.backends.eager.model import LoadedModel
 from monitor.models.outputs import (
     Classes,
     Regression,
@@ -41,14 +41,16 @@ _HEAD_WIDTH = 8192  # values per sample, up to which a copy for each pass costs 
 Prediction = Classes | Regression
 
 
-class Estimator(Protocol):
+class UncertaintyEstimator(Protocol):
     """Safe to use from several threads."""
 
     def estimate(self, batches: Sequence[Batch], measurement: Measurement) -> dict[str, Floats]:
         """Values for the samples just measured, NaN where not sampled. Raises `ModelError`."""
 
 
-def open_estimator(settings: UncertaintySettings, zoo: Zoo, model: LoadedModel) -> Estimator:
+def open_estimator(
+    settings: UncertaintySettings, zoo: Zoo, model: LoadedModel
+) -> UncertaintyEstimator:
     """The estimator for one active model. Raises `ConfigError`, or a member's `ModelError`."""
     match settings:
         case McDropoutSettings():

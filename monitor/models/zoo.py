@@ -5,11 +5,11 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from weakref import WeakValueDictionary
 
-from monitor.config.drift import ComputeSettings, DriftSettings
 from monitor.config.manifest import Manifest, ModelEntry
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.errors import ModelError
+from monitor.models.backends.eager.model import LoadedModel
 from monitor.models.factories import build, explained
-from monitor.models.model import LoadedModel
 from monitor.models.version import unwrap
 from monitor.models.weights import check_finite, load_weights
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from kafka.errors import KafkaError
 
-from monitor.config.sources import KafkaConnection
+from monitor.config.stream.sources import KafkaConnection
 from monitor.domain.errors import MonitorError, Unavailable
 from monitor.kafka_client import Producer, connect, explain
 

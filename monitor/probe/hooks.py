@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from monitor.models.layers import first_tensor
-from monitor.probe.served import Served
+from monitor.models.backends.eager.layers import first_tensor
+from monitor.probe.served import ServedNetwork
 from monitor.probe.watcher import BEGIN, END, Watcher
 
 Hook = Callable[..., None]
@@ -35,7 +35,7 @@ def _report_compiled(order: Tensor, x: Tensor | None, number: int, step: int) ->
 
 
 class Hooks:
-    def __init__(self, served: Served, watcher: Watcher) -> None:
+    def __init__(self, served: ServedNetwork, watcher: Watcher) -> None:
         network = served.network
         self._number = number = next(_numbers)
         _watchers[number] = watcher

@@ -10,7 +10,7 @@ from torch import nn
 from monitor.domain.errors import UsageError
 from monitor.probe.hooks import Hooks
 from monitor.probe.reporter import Reporter
-from monitor.probe.served import Served
+from monitor.probe.served import ServedNetwork
 from monitor.probe.sinks import Destination, Sink
 from monitor.probe.watcher import Watcher, current_segment
 
@@ -32,7 +32,7 @@ def attach(
     """
     if samples < 1 or not max_age > 0 or not 0 <= input_share <= 1:
         raise UsageError("samples and max_age must be above 0, and input_share between 0 and 1")
-    served = Served(model, [layers] if isinstance(layers, str) else layers)
+    served = ServedNetwork(model, [layers] if isinstance(layers, str) else layers)
     reporter = Reporter(Sink(to), samples, max_age, served.weights.channels)
     return Probe(served, reporter, Hooks(served, Watcher(served, reporter, input_share)))
 
@@ -40,7 +40,7 @@ def attach(
 class Probe:
     """Made by `attach`. Safe to use from several threads."""
 
-    def __init__(self, served: Served, reporter: Reporter, hooks: Hooks) -> None:
+    def __init__(self, served: ServedNetwork, reporter: Reporter, hooks: Hooks) -> None:
         self._served = served
         self._reporter = reporter
         self._hooks = hooks

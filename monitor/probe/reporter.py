@@ -18,11 +18,11 @@ from torch import Tensor
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.moments import Moments, Tally
 from monitor.domain.records import Probed
-from monitor.models.readings import Reading
+from monitor.models.backends.eager.readings import LayerReading
 from monitor.probe.counts import Counts, Loss
 from monitor.probe.served import Weights
 from monitor.probe.sinks import Sink
-from monitor.stream.probe_record import encode_probed
+from monitor.records.probe_record import encode_probed
 
 MAX_OPEN_SEGMENTS = 256
 MAX_INPUT_BYTES = 8 << 20  # in one record
@@ -41,7 +41,7 @@ class Call:
     segment: str
     samples: int = 0
     inputs: Tensor | None = None
-    readings: list[Reading] = field(default_factory=list)
+    readings: list[LayerReading] = field(default_factory=list)
 
 
 @dataclass

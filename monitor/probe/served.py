@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from monitor.domain.errors import ModelError
-from monitor.models.layers import find_taps
-from monitor.models.readings import Standardiser
+from monitor.models.backends.eager.layers import find_taps
+from monitor.models.backends.eager.readings import Standardiser
 from monitor.models.version import unwrap, version_of
 
 _OPAQUE = "attach the probe to the eager torch.nn.Module, or send this model's inputs instead"
@@ -34,7 +34,7 @@ class Weights:
         return self._units
 
 
-class Served:
+class ServedNetwork:
     def __init__(self, model: object, layers: Sequence[str]) -> None:
         """Raises `ModelError` for what hooks cannot see."""
         if not isinstance(model, nn.Module) or type(model).__module__.startswith("torch.jit"):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from monitor.domain.errors import ConfigError, MonitorError
 
 if TYPE_CHECKING:
-    from monitor.config.sources import SourceSettings
-    from monitor.stream.senders import Sender
+    from monitor.config.stream.sources import SourceSettings
+    from monitor.sources.senders import Sender
 
 Destination = str | os.PathLike[str] | Mapping[str, Any] | Callable[[bytes, str], object]
 
@@ -42,8 +42,8 @@ class Sink:
                 self._connect(self._to)
 
     def _connect(self, source: "SourceSettings") -> "Sender":
-        from monitor.config.decoding import DecodeSettings
-        from monitor.stream.senders import open_sender
+        from monitor.config.stream.records import DecodeSettings
+        from monitor.sources.senders import open_sender
 
         self._sender = self._sender or open_sender(source, DecodeSettings())
         return self._sender
@@ -61,7 +61,7 @@ class Sink:
 def _source(to: str | os.PathLike[str] | Mapping[str, Any]) -> "SourceSettings":
     from pydantic import TypeAdapter, ValidationError
 
-    from monitor.config.sources import SourceSettings
+    from monitor.config.stream.sources import SourceSettings
 
     try:
         source = dict(to) if isinstance(to, Mapping) else _parse(os.fspath(to))

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from monitor.domain.records import NO_SEGMENT
-from monitor.models.kernels import group_moments, merge_groups
-from monitor.models.readings import Reading
+from monitor.models.backends.eager.kernels import group_moments, merge_groups
+from monitor.models.backends.eager.readings import LayerReading
 from monitor.probe.counts import Loss
 from monitor.probe.reporter import Call, Reporter
-from monitor.probe.served import Served
+from monitor.probe.served import ServedNetwork
 
 BEGIN, END = -1, -2
 """The steps of a call that are not the number of a layer."""
@@ -29,7 +29,7 @@ class _ThreadState(threading.local):
 
 
 class Watcher:
-    def __init__(self, served: Served, reporter: Reporter, input_share: float) -> None:
+    def __init__(self, served: ServedNetwork, reporter: Reporter, input_share: float) -> None:
         self._served = served
         self._reporter = reporter
         self._input_share = input_share
@@ -78,7 +78,7 @@ class Watcher:
             x = tap.arrange(x)
             means, variances = group_moments(x, tap.centred)
             mean, var = merge_groups(means[None], variances[None])  # so that little is queued
-            call.readings.append(Reading(tap.name, x.numel() // x.shape[1], mean, var))
+            call.readings.append(LayerReading(tap.name, x.numel() // x.shape[1], mean, var))
 
     def _end(self) -> None:
         call = self._state.call

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from monitor.config.manifest import ModelEntry, Serving
-from monitor.config.targets import ServingTarget
+from monitor.config.stream.targets import ServingTarget
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Refused
 from monitor.serving.published import swap_fields

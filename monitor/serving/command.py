@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from monitor.config.manifest import ModelEntry
-from monitor.config.targets import PLACEHOLDER, CommandSettings
+from monitor.config.stream.targets import PLACEHOLDER, CommandSettings
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Refused, Unavailable
 from monitor.domain.time import format_duration

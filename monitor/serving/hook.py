@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from monitor.config.manifest import ModelEntry
-from monitor.config.targets import HookSettings
+from monitor.config.stream.targets import HookSettings
 from monitor.domain.decisions import Activation
 from monitor.outbound.http import Endpoint
 from monitor.outbound.signing import webhook_headers

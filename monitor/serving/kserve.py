@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from monitor.config.manifest import ModelEntry
-from monitor.config.targets import KServeSettings
+from monitor.config.stream.targets import KServeSettings
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ConfigError, Refused, Unavailable
 from monitor.outbound.http import Endpoint

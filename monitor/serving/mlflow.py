@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from monitor.config.manifest import ModelEntry
-from monitor.config.targets import MlflowSettings
+from monitor.config.stream.targets import MlflowSettings
 from monitor.domain.decisions import Activation
 from monitor.outbound.http import Endpoint
 from monitor.serving.base import BaseTarget, dig

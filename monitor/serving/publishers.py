@@ -1,6 +1,6 @@
 """From a stream's `publish` settings to its publisher."""
 
-from monitor.config.targets import PublishSettings
+from monitor.config.stream.targets import PublishSettings
 from monitor.serving.file import FilePublisher
 from monitor.serving.topic import TopicPublisher
 

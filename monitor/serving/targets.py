@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from monitor.config.manifest import ModelEntry
-from monitor.config.targets import TargetSettings
+from monitor.config.stream.targets import TargetSettings
 from monitor.serving.base import BaseTarget
 from monitor.serving.command import CommandTarget
 from monitor.serving.hook import HookTarget

@@ -8,7 +8,7 @@ from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource
 from kafka.errors import KafkaError, TopicAlreadyExistsError, TopicAuthorizationFailedError
 
-from monitor.config.targets import KafkaPublish
+from monitor.config.stream.targets import KafkaPublish
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Unavailable
 from monitor.kafka_client import connect

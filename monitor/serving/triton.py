@@ -11,7 +11,7 @@ from time import monotonic
 from urllib.parse import quote
 
 from monitor.config.manifest import ModelEntry
-from monitor.config.targets import TritonSettings
+from monitor.config.stream.targets import TritonSettings
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Refused, Unavailable
 from monitor.outbound.http import Endpoint

@@ -9,7 +9,7 @@ from monitor.domain.alerts import Alert, AlertState, Track
 from monitor.domain.windows import Carry
 from monitor.store.database import Database, Row, Transaction, save_row, upsert
 from monitor.store.paging import between, in_time_order
-from monitor.store.tables import alerts, carries, silences, tracks
+from monitor.store.schema.tables import alerts, carries, silences, tracks
 
 RuleAndSegment = tuple[str, str]
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from monitor.store.database import Transaction
-from monitor.store.tables import actions
+from monitor.store.schema.tables import actions
 
 
 def record(

@@ -7,7 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from monitor.store.database import Transaction
-from monitor.store.tables import baselines
+from monitor.store.schema.tables import baselines
 
 MAX_FINGERPRINTS = 4
 """Kept for each model, so that going back to earlier weights or settings needs no calibration."""

@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from monitor.domain.records import labels_of
 from monitor.store.database import Database, Transaction
 from monitor.store.paging import between, in_time_order
-from monitor.store.tables import gaps, partitions, rejections, traffic
+from monitor.store.schema.tables import gaps, partitions, rejections, traffic
 
 
 @dataclass(frozen=True)
-class Counts:
+class IntakeCounts:
     records: int
     samples: int
     rejected: int
@@ -23,10 +23,10 @@ class Counts:
     last_read_at: datetime | None
 
 
-def counts(tx: Transaction, stream: str) -> Counts:
+def counts(tx: Transaction, stream: str) -> IntakeCounts:
     rows = tx.execute(partitions.select().filter_by(stream=stream)).all()
     lost = sa.select(sa.func.sum(gaps.c.stop - gaps.c.start))
-    return Counts(
+    return IntakeCounts(
         records=sum(row.records for row in rows),
         samples=sum(row.samples for row in rows),
         rejected=sum(row.rejected for row in rows),

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from monitor.domain.moments import Integers, Total
 from monitor.domain.windows import Prediction
 from monitor.store.database import Transaction, upsert
-from monitor.store.tables import label_totals, labels, predictions, windows
+from monitor.store.schema.tables import label_totals, labels, predictions, windows
 
 Totals = Mapping[str, Total]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from monitor.domain.errors import Fenced
 from monitor.store.database import Query, Transaction, database_time, insert
-from monitor.store.tables import leases
+from monitor.store.schema.tables import leases
 
 
 class Holder(NamedTuple):

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from monitor.domain.decisions import Activation
 from monitor.domain.messages import Message
 from monitor.store.database import Transaction
-from monitor.store.tables import outbox
+from monitor.store.schema.tables import outbox
 
 Payload = Message | Activation
 _PAYLOAD = TypeAdapter[Payload](Payload)

@@ -10,9 +10,10 @@ from monitor.domain.errors import Fenced
 from monitor.domain.progress import Progress
 from monitor.domain.records import Cursor, FileKey
 from monitor.domain.windows import OpenWindow
-from monitor.store import tables, windows
+from monitor.store import windows
 from monitor.store.database import Transaction, insert
-from monitor.store.tables import files, partitions, requests, traffic
+from monitor.store.schema import tables
+from monitor.store.schema.tables import files, partitions, requests, traffic
 
 
 @dataclass(frozen=True)

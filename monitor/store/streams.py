@@ -10,7 +10,7 @@ from monitor.domain.decisions import Activation
 from monitor.domain.errors import NotFound
 from monitor.domain.swaps import StreamState
 from monitor.store.database import Transaction, insert, upsert
-from monitor.store.tables import quarantines, segments, streams
+from monitor.store.schema.tables import quarantines, segments, streams
 
 
 def register(tx: Transaction, state: StreamState) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from monitor.domain.swaps import SELECTED, Phase, Swap, SwapState, Trigger
 from monitor.store.database import Database, Query, Row, Transaction, save_row
 from monitor.store.paging import between, in_time_order
-from monitor.store.tables import swaps
+from monitor.store.schema.tables import swaps
 
 
 def save(tx: Transaction, swap: Swap) -> Swap:

@@ -11,7 +11,7 @@ from monitor.domain.signals import Metric, Scores, Signal
 from monitor.domain.windows import OpenWindow, Origin, Window
 from monitor.store.database import Database, Query, Row, Transaction, upsert
 from monitor.store.paging import between, in_time_order
-from monitor.store.tables import open_windows, windows
+from monitor.store.schema.tables import open_windows, windows
 
 
 def add(tx: Transaction, closed: Sequence[Window]) -> None:

@@ -1,4 +1,4 @@
-"""This replica's own Prometheus metrics. Those read from the database are in `service.gauges`."""
+"""This replica's own Prometheus metrics. Those read from the database are in `health.gauges`."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 

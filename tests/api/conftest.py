@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.store.migrate import open_database
+from monitor.store.upkeep.migrate import open_database
 from tests.support.history import backend_of, client_of, register
 
 

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from monitor.api.guard import MAX_BODY_BYTES
 from monitor.config.http import HttpSettings
-from monitor.service.health import Health
+from monitor.health.pulses import Health
 from tests.support.history import backend_of, client_of, config_of
 
 READ, ADMIN = "read-0123456789abcdef", "admin-0123456789abcdef"

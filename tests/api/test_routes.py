@@ -8,9 +8,10 @@ from monitor.domain.decisions import Activation
 from monitor.domain.records import labels_of
 from monitor.domain.swaps import Phase
 from monitor.domain.time import format_time
-from monitor.service.status import StreamStatus
-from monitor.store import outbox, streams, tables
-from monitor.store.migrate import open_database
+from monitor.health.status import StreamStatus
+from monitor.store import outbox, streams
+from monitor.store.schema import tables
+from monitor.store.upkeep.migrate import open_database
 from tests.support.history import (
     STREAM,
     at,

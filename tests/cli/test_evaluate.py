@@ -6,8 +6,8 @@ from PIL import Image
 from scipy.special import softmax
 from sklearn import metrics
 
-from monitor.config.drift import ComputeSettings, DriftSettings
 from monitor.config.manifest import load_manifest
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.records import Batch
 from monitor.models.zoo import Zoo
 from tests.support.site import Site, images

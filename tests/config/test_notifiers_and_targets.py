@@ -4,7 +4,7 @@ from monitor.config.base import Settings
 from monitor.config.loading import load_settings
 from monitor.config.manifest import ModelEntry
 from monitor.config.notifiers import NotifierSettings
-from monitor.config.targets import PublishSettings, TargetSettings
+from monitor.config.stream.targets import PublishSettings, TargetSettings
 from monitor.domain.errors import ConfigError
 from monitor.domain.messages import Event
 from tests.support.outgoing import ENTRIES, message

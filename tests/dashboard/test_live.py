@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from monitor.demo.cameras import Cameras
-from monitor.demo.daemon import Daemon, free_port
+from monitor.demo.daemon import ChildDaemon, free_port
 from monitor.demo.stage import Stage
 from monitor.demo.training import train_zoo
 from tests.support.processes import wait_until
@@ -22,7 +22,7 @@ def daemon(tmp_path_factory):
     """It has seen clean and then foggy images, and waits for its recommendation's approval."""
     folder = tmp_path_factory.mktemp("live")
     train_zoo(folder / "zoo", quick=True, references=True)
-    daemon = Daemon(folder, free_port(), mode="recommend")
+    daemon = ChildDaemon(folder, free_port(), mode="recommend")
     cameras = Cameras(daemon.spool, names=("gate", MARKUP))
     with daemon, closing(Stage(daemon, cameras, round_seconds=0.5)) as stage:
         list(stage.play("clean", 4))

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from monitor.api.app import create_app
 from monitor.store import streams, swaps
-from monitor.store.migrate import open_database
+from monitor.store.upkeep.migrate import open_database
 from tests.support import history
 from tests.support.processes import free_port, wait_until
 

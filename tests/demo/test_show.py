@@ -12,7 +12,7 @@ import httpx
 import psutil
 import pytest
 
-from monitor.demo.daemon import Daemon, free_port
+from monitor.demo.daemon import ChildDaemon, free_port
 from monitor.demo.show import run_demo
 from monitor.domain.errors import MonitorError, UsageError
 
@@ -72,7 +72,10 @@ def test_a_users_files_are_left_alone(tmp_path, named):
 
 
 def test_a_daemon_that_cannot_start_is_reported_with_its_own_words(tmp_path):
-    with pytest.raises(MonitorError, match=r"(?s)status 2.*zoo"), Daemon(tmp_path, free_port()):
+    with (
+        pytest.raises(MonitorError, match=r"(?s)status 2.*zoo"),
+        ChildDaemon(tmp_path, free_port()),
+    ):
         pass
 
 

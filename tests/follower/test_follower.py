@@ -7,8 +7,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from monitor.config.drift import ComputeSettings, DriftSettings
 from monitor.config.manifest import load_manifest
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.errors import ConfigError
 from monitor.follower import Follower, from_zoo
 from monitor.models.zoo import Zoo

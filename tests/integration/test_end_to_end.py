@@ -71,8 +71,8 @@ def backlog():
 
 def slow_saves():
     """Save after every group, and slowly, so that the kills land among the transactions."""
-    from monitor.service import worker
     from monitor.store import partitions
+    from monitor.worker import inputs as worker
 
     save, worker.SAVE_SECONDS = partitions.save, 0
 

@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from PIL import Image
 
-from monitor.cli.starting import STARTER
+from monitor.cli.commands.start import STARTER
 from tests.support.site import images
 
 ROOT = Path(__file__).parents[2]

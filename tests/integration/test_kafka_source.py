@@ -10,12 +10,12 @@ import pytest
 from kafka import KafkaProducer, TopicPartition
 from kafka.net.transport import KafkaSSLTransport
 
-from monitor.config.decoding import DecodeSettings
-from monitor.config.sources import KafkaSourceSettings
+from monitor.config.stream.records import DecodeSettings
+from monitor.config.stream.sources import KafkaSourceSettings
 from monitor.domain.errors import BadRecord, Cause, ConfigError, Unavailable
 from monitor.domain.records import Cursor, Gap, Position
-from monitor.stream.senders import open_sender
-from monitor.stream.sources import check_source, open_archive, open_source
+from monitor.sources.opening import check_source, open_archive, open_source
+from monitor.sources.senders import open_sender
 from tests.support.processes import free_port, wait_until
 from tests.support.worker import Worker
 

@@ -4,7 +4,7 @@ import torch
 from kafka import KafkaConsumer, TopicPartition
 
 from monitor.probe import attach
-from monitor.stream.probe_record import decode_probed
+from monitor.records.probe_record import decode_probed
 from tests.models.nets import cnn
 
 

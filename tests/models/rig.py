@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from monitor.config.drift import ComputeSettings, DriftSettings
 from monitor.config.manifest import Manifest
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.records import Batch
 from monitor.domain.signals import Metric
 from monitor.drift.scores import score

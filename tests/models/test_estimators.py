@@ -8,9 +8,9 @@ import yaml
 from pydantic import TypeAdapter, ValidationError
 from structlog.testing import capture_logs
 
-from monitor.config.drift import ComputeSettings, DriftSettings
 from monitor.config.manifest import load_manifest
-from monitor.config.uncertainty import UncertaintySettings
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
+from monitor.config.stream.uncertainty import UncertaintySettings
 from monitor.domain.errors import ConfigError, ModelError
 from monitor.domain.records import Batch
 from monitor.models.estimators import open_estimator

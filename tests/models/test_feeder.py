@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 from monitor.config.manifest import ModelEntry
 from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.records import Batch
-from monitor.models.feeder import Feeder
+from monitor.models.inputs.feeder import Feeder
 from tests.models import nets
 from tests.models.rig import layer_scores, load, noise, picture
 from tests.support.records import memory_under

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from monitor.config.drift import ComputeSettings, DriftSettings
 from monitor.config.manifest import load_manifest
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.errors import ModelError
 from monitor.models.zoo import Zoo
 from tests.models.rig import load

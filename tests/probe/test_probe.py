@@ -16,7 +16,7 @@ from monitor.domain.errors import BadRecord, Cause, UsageError
 from monitor.models.factories import build
 from monitor.models.version import version_of
 from monitor.probe import attach, reporter, watcher
-from monitor.stream.probe_record import decode_probed
+from monitor.records.probe_record import decode_probed
 from tests.models import plain
 from tests.models.rig import layer_scores, load, noise, scores_of
 

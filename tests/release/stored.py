@@ -15,7 +15,7 @@ from monitor.config.manifest import load_manifest
 from monitor.demo import nets
 from monitor.models.weights import load_weights
 from monitor.probe import attach
-from monitor.store.migrate import known_revisions
+from monitor.store.upkeep.migrate import known_revisions
 from tests.support.processes import free_port
 from tests.support.site import RULE, Site, images
 

@@ -22,7 +22,7 @@ from monitor.domain.decisions import Activation
 from monitor.domain.errors import Cause
 from monitor.domain.messages import Event
 from monitor.domain.swaps import Phase, SwapState, Trigger
-from monitor.stream.formats.recognition import Format
+from monitor.records.formats.recognition import Format
 from tests.support.site import Site, images
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from monitor.store.migrate import known_revisions
+from monitor.store.upkeep.migrate import known_revisions
 from tests.release import stored, surface
 from tests.support.http_stub import HttpStub
 from tests.support.site import images

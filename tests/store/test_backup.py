@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from monitor.domain.errors import UsageError
-from monitor.store.backup import backup
 from monitor.store.database import Database
-from monitor.store.migrate import open_database
+from monitor.store.upkeep.backup import backup
+from monitor.store.upkeep.migrate import open_database
 from tests.support.history import store, window
 
 

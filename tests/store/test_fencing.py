@@ -8,10 +8,10 @@ import pytest
 
 from monitor.domain.errors import Fenced, Unavailable
 from monitor.domain.progress import Progress
-from monitor.service.lease import Lease, this_process
+from monitor.runtime.lease import Lease, this_process
 from monitor.store import intake, partitions
 from monitor.store.leases import Holder
-from monitor.store.migrate import open_database
+from monitor.store.upkeep.migrate import open_database
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 LONG, NONE = timedelta(minutes=5), timedelta(0)
@@ -53,12 +53,12 @@ def test_only_the_latest_claim_may_write_and_only_once(database):
 def test_one_of_many_takes_the_lease_and_another_once_it_is_released(database):
     with ThreadPoolExecutor(6) as pool:
         rivals = list(pool.map(lambda host: lease(database, host), "abcdef"))
-    (winner,) = [each for each in rivals if each.term()]
-    term = winner.term()
+    (winner,) = [each for each in rivals if each.leadership()]
+    leadership = winner.leadership()
     winner.release()
-    assert lease(database, "g").term().epoch == term.epoch + 1
+    assert lease(database, "g").leadership().epoch == leadership.epoch + 1
     with pytest.raises(Fenced):
-        term.confirm()
+        leadership.confirm()
 
 
 def test_an_expired_lease_passes_on_and_its_holder_learns_of_it(database):
@@ -66,27 +66,27 @@ def test_an_expired_lease_passes_on_and_its_holder_learns_of_it(database):
     successor = lease(database, "b")
     frozen.length = LONG
     frozen.renew()
-    assert (frozen.term(), successor.term().epoch) == (None, 2)
+    assert (frozen.leadership(), successor.leadership().epoch) == (None, 2)
 
 
 def test_only_a_dead_process_on_this_host_is_replaced_at_once(database):
     me = this_process()
     lease(database, me._replace(started=me.started - 100))
-    assert lease(database, "elsewhere").term() is None
-    assert lease(database, me).term() is not None
-    assert lease(database, me._replace(pid=me.pid + 1)).term() is None
+    assert lease(database, "elsewhere").leadership() is None
+    assert lease(database, me).leadership() is not None
+    assert lease(database, me._replace(pid=me.pid + 1)).leadership() is None
 
 
 def test_a_takeover_waits_for_the_open_transaction_and_a_renewal_does_not(postgres_url):
     with closing(open_database(postgres_url)) as database, ThreadPoolExecutor(1) as pool:
         holder = lease(database, "a")
-        with holder.term().write():
+        with holder.leadership().write():
             holder.length = NONE
             pool.submit(holder.renew).result(30)
             takeover = pool.submit(lease, database, "b")
             with pytest.raises(TimeoutError):
                 takeover.result(0.5)
-        assert takeover.result(30).term()
+        assert takeover.result(30).leadership()
 
 
 def test_an_unreachable_database_is_reported_without_its_password():

@@ -6,8 +6,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from monitor.domain.errors import MonitorError
-from monitor.store.migrate import VERSION_TABLE, open_database
-from monitor.store.rollup_tables import metadata
+from monitor.store.schema.rollup_tables import metadata
+from monitor.store.upkeep.migrate import VERSION_TABLE, open_database
 from tests.support.site import Site
 
 

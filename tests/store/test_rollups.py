@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from monitor.store import layers, resolution, rollups, series, windows
-from monitor.store.migrate import open_database
-from monitor.store.resolution import Scope, round_step
-from monitor.store.rollup_tables import DAY, HOUR, MINUTE, RAW
+from monitor.store import windows
+from monitor.store.charts import layers, resolution, rollups, series
+from monitor.store.charts.resolution import Scope, round_step
+from monitor.store.schema.rollup_tables import DAY, HOUR, MINUTE, RAW
+from monitor.store.upkeep.migrate import open_database
 from tests.support.history import MIN_SAMPLES, STREAM, at, store, window
 
 

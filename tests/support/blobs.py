@@ -8,13 +8,13 @@ import torch
 import yaml
 from torch import nn
 
-from monitor.config.drift import ComputeSettings, DriftSettings
+from monitor.baseline.calibration import Calibration
 from monitor.config.manifest import load_manifest
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.records import NO_SEGMENT, Batch
 from monitor.domain.signals import Metric
-from monitor.drift.calibration import Calibration
 from monitor.models.zoo import Zoo
-from monitor.service.scorer import Scorers
+from monitor.scoring.scorer import Scorers
 
 FEATURES, CLASSES = 12, 4
 _CENTRES = np.random.default_rng(0).normal(0, 0.9, (CLASSES, FEATURES))

@@ -14,7 +14,7 @@ _CONTEXT.set_forkserver_preload(
         "monitor.demo.nets",
         "monitor.models.estimators",
         "monitor.models.zoo",
-        "monitor.stream.kafka_source",
+        "monitor.sources.kafka.source",
         "psycopg",
     ]
 )

@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 from prometheus_client import CollectorRegistry
 
 from monitor.api.app import create_app
-from monitor.api.backend import Backend
+from monitor.api.context import ApiContext
 from monitor.config.manifest import ModelEntry
 from monitor.config.root import Config
 from monitor.domain.alerts import Alert, AlertState
@@ -15,8 +15,9 @@ from monitor.domain.records import Position, Span
 from monitor.domain.signals import Metric, Scores
 from monitor.domain.swaps import Evidence, Phase, StreamState, Swap, SwapState, Trigger
 from monitor.domain.windows import Origin, Window
-from monitor.service.health import Health
-from monitor.store import alerts, rollups, streams, swaps, windows
+from monitor.health.pulses import Health
+from monitor.store import alerts, streams, swaps, windows
+from monitor.store.charts import rollups
 
 START = datetime(2020, 3, 1, tzinfo=UTC)
 STREAM = "cameras"
@@ -41,7 +42,7 @@ def config_of(*names, stream=None, **keys):
 def backend_of(database, config=None):
     config = config or config_of()
     health = Health(timedelta(minutes=5))
-    return Backend(database, lambda: config, lambda _: ZOO, health, CollectorRegistry())
+    return ApiContext(database, lambda: config, lambda _: ZOO, health, CollectorRegistry())
 
 
 def client_of(backend):

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from monitor.config.manifest import ModelEntry
 from monitor.config.notifiers import NotifierSettings
-from monitor.config.targets import PublishSettings, TargetSettings
+from monitor.config.stream.targets import PublishSettings, TargetSettings
 from monitor.domain.decisions import Activation
 from monitor.domain.messages import Event, Message
 from monitor.notify.receivers import open_receiver

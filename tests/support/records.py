@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from monitor.config.decoding import DecodeSettings
+from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord
 from monitor.domain.records import FileKey, Position, Record
-from monitor.stream.decoder import Decoder
+from monitor.records.decoder import Decoder
 
 
 def npy(array):

@@ -16,7 +16,7 @@ import numpy as np
 import yaml
 
 from monitor.cli import main
-from monitor.cli.starting import STARTER
+from monitor.cli.commands.start import STARTER
 from monitor.config.root import load_config
 from monitor.daemon.once import run_until_idle
 from monitor.demo import data

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_softmax
 
+from monitor.baseline.calibration import Calibration
 from monitor.domain.moments import Layer, Layout, Measurement
 from monitor.domain.signals import Metric
-from monitor.drift.calibration import Calibration
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request
 
 from monitor.api import requests, responses
-from monitor.api.backend import TheBackend
+from monitor.api.context import TheBackend
 from monitor.api.errors import documented
 from monitor.api.responses import Outcome
+from monitor.controller.swapping.actions import Actions
 from monitor.domain.swaps import Swap
-from monitor.service import labels
-from monitor.service.actions import Actions
-from monitor.service.stream import utc_now
+from monitor.runtime.clock import utc_now
+from monitor.worker import labels
 
 router = APIRouter(tags=["actions"], responses=documented(400, 409, 413))
 

@@ -8,12 +8,13 @@ import numpy as np
 from fastapi import APIRouter, Query
 
 from monitor.api import requests, responses
-from monitor.api.backend import Backend, TheBackend
+from monitor.api.context import ApiContext, TheBackend
 from monitor.domain.alerts import AlertState
-from monitor.service.stream import utc_now
-from monitor.store import alerts, layers, listings, series
+from monitor.runtime.clock import utc_now
+from monitor.store import alerts
+from monitor.store.charts import layers, listings, series
+from monitor.store.charts.resolution import Plan, Scope
 from monitor.store.database import Transaction
-from monitor.store.resolution import Plan, Scope
 
 DEFAULT_RANGE = timedelta(days=1)
 
@@ -105,7 +106,7 @@ def traffic(
 
 def _scope(
     tx: Transaction,
-    backend: Backend,
+    backend: ApiContext,
     asked: requests.InRange,
     segment: str | None,
     model: str | None,

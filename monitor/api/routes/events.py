@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from monitor.api.backend import TheBackend
+from monitor.api.context import TheBackend
 from monitor.api.pages import matching, page_of, row_of
 from monitor.api.requests import AlertsQuery, Paged, PathId, RejectionsQuery, SwapsQuery
 from monitor.api.responses import Action, Alert, Gap, Page, Rejection, Swap
-from monitor.store import tables
+from monitor.store.schema import tables
 
 router = APIRouter(tags=["events"])
 

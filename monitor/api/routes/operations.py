@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from monitor.api.access import refusal
-from monitor.api.backend import TheBackend
+from monitor.api.context import TheBackend
 from monitor.api.errors import documented
 from monitor.api.responses import Probe
 

@@ -7,12 +7,13 @@ from fastapi import APIRouter, Query, Request
 
 from monitor.api import responses
 from monitor.api.access import may_act
-from monitor.api.backend import TheBackend
+from monitor.api.context import TheBackend
 from monitor.api.requests import InStream
 from monitor.api.responses import Items
-from monitor.service.status import baseline_state, stream_status
-from monitor.service.stream import utc_now
-from monitor.store import alerts, baselines, listings, streams
+from monitor.health.status import baseline_state, stream_status
+from monitor.runtime.clock import utc_now
+from monitor.store import alerts, baselines, streams
+from monitor.store.charts import listings
 
 VERSION = version("bn-drift-monitor")
 

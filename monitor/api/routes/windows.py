@@ -5,14 +5,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 
 from monitor.api import responses
-from monitor.api.backend import TheBackend
+from monitor.api.context import TheBackend
 from monitor.api.pages import matching, page_of, row_of
 from monitor.api.requests import PathId, WindowsQuery
 from monitor.api.responses import Page
-from monitor.config.stream import StreamSettings
+from monitor.config.stream.settings import StreamSettings
 from monitor.domain.records import Position
-from monitor.store import tables
 from monitor.store.database import Row
+from monitor.store.schema import tables
 from monitor.store.windows import from_row
 
 router = APIRouter(tags=["history"])

@@ -1,0 +1,45 @@
+"""What the API is given to work with."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+from prometheus_client import CollectorRegistry
+
+from monitor.config.loading import suggest
+from monitor.config.manifest import ModelEntry
+from monitor.config.root import Config
+from monitor.config.stream.settings import StreamSettings
+from monitor.domain.errors import NotFound, UsageError
+from monitor.health.pulses import Health
+from monitor.store.database import Database
+
+
+@dataclass(frozen=True)
+class ApiContext:
+    """`config` and `entries` are asked on every request, so that a reload shows at once."""
+
+    database: Database
+    config: Callable[[], Config]
+    entries: Callable[[str], Mapping[str, ModelEntry]]  # a stream's zoo
+    health: Health
+    registry: CollectorRegistry
+
+    def stream(self, name: str | None) -> tuple[str, StreamSettings]:
+        """The named stream, or the only one."""
+        streams = self.config().streams
+        if name is None and len(streams) > 1:
+            raise UsageError(f"stream: required; use one of {', '.join(streams)}")
+        name = next(iter(streams)) if name is None else name
+        if name not in streams:
+            raise NotFound(f"stream: none is called {name}; {suggest(name, streams)}")
+        return name, streams[name]
+
+
+async def _backend(request: Request) -> ApiContext:
+    backend: ApiContext = request.app.state.backend
+    return backend
+
+
+TheBackend = Annotated[ApiContext, Depends(_backend)]

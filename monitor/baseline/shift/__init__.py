@@ -1,0 +1,1 @@
+"""Tests of whether a window has shifted from the reference."""

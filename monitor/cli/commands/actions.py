@@ -1,0 +1,113 @@
+"""Commands by which an operator steps in. The running daemon carries them out."""
+
+import getpass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from monitor.cli.options import CONFIG, ConfigFile, StreamName
+from monitor.cli.times import parse_time
+
+if TYPE_CHECKING:
+    from monitor.controller.swapping.actions import Actions
+    from monitor.domain.swaps import Swap
+
+
+def select(stream: StreamName = None, config: ConfigFile = CONFIG) -> None:
+    """Score the zoo on the newest windows now, whether or not a rule fires."""
+    with _actions(config, stream) as actions:
+        actions.select_now()
+        print("Selection is requested. `drift-monitor swaps` will show the decision.")
+
+
+def approve(
+    swap_id: Annotated[int, Argument(metavar="ID", min=1, max=2**62, help="As `swaps` shows it.")],
+    stream: StreamName = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Approve a recommended or pending swap."""
+    with _actions(config, stream, swap_id) as actions:
+        _report(actions.approve(swap_id))
+
+
+def swap(
+    model: Annotated[str, Argument(help="A zoo model.")],
+    stream: StreamName = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Make a model the active one."""
+    with _actions(config, stream) as actions:
+        _report(actions.swap(model))
+
+
+def rollback(stream: StreamName = None, config: ConfigFile = CONFIG) -> None:
+    """Undo the last swap, and quarantine its model."""
+    with _actions(config, stream) as actions:
+        _report(actions.roll_back())
+
+
+def pin(
+    model: Annotated[str | None, Argument(help="By default, the active model.")] = None,
+    stream: StreamName = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Keep a model active until `unpin`. Alerts go on."""
+    with _actions(config, stream) as actions:
+        if pending := actions.pin(model):
+            _report(pending)
+        print(f"{actions.stream} is pinned.")
+
+
+def unpin(stream: StreamName = None, config: ConfigFile = CONFIG) -> None:
+    """Allow swaps again."""
+    with _actions(config, stream) as actions:
+        actions.unpin()
+        print(f"{actions.stream} is not pinned.")
+
+
+def silence(
+    rule: Annotated[str, Argument(help="A rule, or a built-in alert.")],
+    until: Annotated[str, Option(help="A time, or a duration like 2h. `now` lifts a silence.")],
+    stream: StreamName = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Stop a rule's notifications for a while. Its alerts are still recorded, and still select."""
+    with _actions(config, stream) as actions:
+        now = actions.clock()
+        end = parse_time("--until", until, now, ahead=True)
+        actions.silence(rule, end)
+        print(
+            f"{rule} is " + (f"silenced until {end:%F %R} UTC." if end > now else "not silenced.")
+        )
+
+
+@contextmanager
+def _actions(path: Path, stream: str | None, swap_id: int = 0) -> "Iterator[Actions]":
+    from monitor.cli.opening import opened
+    from monitor.config.root import load_zoo_manifest
+    from monitor.controller.swapping.actions import Actions
+    from monitor.runtime.lease import CONTROLLER
+    from monitor.store import leases, swaps
+
+    with opened(path) as (config, database):
+        with database.read() as tx:
+            named, controller = swaps.find(tx, swap_id), leases.holder(tx, CONTROLLER)
+        name = config.one_stream(stream or (named.stream if named else None))
+        settings = config.streams[name]
+        yield Actions(database, name, settings, load_zoo_manifest(name, settings).models, _actor())
+    if controller is None:
+        print("No daemon is running, so this takes effect at the next `drift-monitor run`.")
+
+
+def _actor() -> str:
+    try:
+        return f"{getpass.getuser()} (command line)"
+    except (KeyError, OSError):  # a container's user may have no name
+        return "command line"
+
+
+def _report(pending: "Swap") -> None:
+    print(f"Swap {pending.id} from {pending.from_model} to {pending.to_model} is pending.")

@@ -1,0 +1,101 @@
+"""Commands that send something: records, labels, or a test message."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from monitor.cli.options import CONFIG, ConfigFile, Files, StreamName
+from monitor.cli.output import progress_bar
+from monitor.domain.errors import BadRecord, MonitorError, NotFound, Unavailable, UsageError
+
+
+def send(
+    files: Files,
+    segment: Annotated[str | None, Option(help="The records' segment.")] = None,
+    record_id: Annotated[str | None, Option("--id", help="One record's id, for labels.")] = None,
+    stream: StreamName = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Publish files to a stream's source. One too large for a record is split."""
+    from monitor.config.root import load_config
+    from monitor.sources.files import expand, split_records
+    from monitor.sources.senders import open_sender
+
+    settings = load_config(config)
+    name = settings.one_stream(stream)
+    source, decoding, paths = (
+        settings.streams[name].source,
+        settings.streams[name].records,
+        expand(files),
+    )
+    if record_id and (len(paths) > 1 or paths[0].stat().st_size > decoding.max_size):
+        raise UsageError("--id names one record, so give one file that fits in a record")
+    sent = 0
+    with (
+        closing(open_sender(source, decoding)) as sender,
+        progress_bar("Sending", len(paths)) as advance,
+    ):
+        for path in paths:
+            for value in split_records(path, decoding.max_size, decoding):
+                sender.send(value, name=path.name, segment=segment, id=record_id)
+                sent += 1
+            advance(1)
+        sender.flush()
+    print(f"Sent {sent:,} record{'s' * (sent != 1)} to {name}.")
+
+
+def label(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="CSV or JSON: id and label.")],
+    stream: StreamName = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Give the true labels of records, by id, for the daemon to join to its predictions."""
+    from monitor.cli.opening import opened
+    from monitor.records.labels import MAX_BYTES, read_labels
+    from monitor.runtime.clock import utc_now
+    from monitor.sources.files import expand
+    from monitor.worker.labels import submit
+
+    labels: dict[str, list[int]] = {}
+    for path in expand(files):
+        with path.open("rb") as file:
+            try:
+                labels |= read_labels(file.read(MAX_BYTES + 1))
+            except BadRecord as error:
+                raise UsageError(f"{path}: {error}") from None
+    with opened(config, create=True) as (settings, database):
+        name = settings.one_stream(stream)
+        submit(database, name, settings.streams[name], labels, utc_now())
+    print(f"Stored {sum(map(len, labels.values())):,} labels of {len(labels):,} records.")
+
+
+def notify_test(
+    names: Annotated[
+        list[str] | None, Argument(metavar="[NAME]...", help="By default, all.")
+    ] = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Send a test message to notifiers, and say which took it."""
+    from monitor.config.loading import suggest
+    from monitor.config.root import load_config
+    from monitor.controller.notifying.messages import trial_message
+    from monitor.daemon.assembly import open_notifier
+    from monitor.runtime.clock import utc_now
+
+    settings = load_config(config)
+    if not settings.notifiers:
+        raise UsageError(f"{config}: there are no notifiers to test")
+    for name in set(names or ()) - settings.notifiers.keys():
+        raise NotFound(f"no notifier is called {name}; {suggest(name, settings.notifiers)}")
+    failures = []
+    for name in names or settings.notifiers:
+        with closing(open_notifier(settings, name)) as receiver:
+            try:
+                receiver.send(trial_message(next(iter(settings.streams)), utc_now()))
+                print(f"{name}: delivered")
+            except Unavailable as error:
+                failures.append(f"{name}: {error}")
+    if failures:
+        raise MonitorError("\n".join(failures))

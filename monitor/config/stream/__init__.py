@@ -1,0 +1,1 @@
+"""The settings of one entry of `streams:`, a module to a key."""

@@ -1,0 +1,94 @@
+"""One entry of `streams:`."""
+
+from collections import Counter
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from monitor.alerts.rules import Rule
+from monitor.config.base import ConfigPath, Duration, Name, Settings
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
+from monitor.config.stream.labels import LabelSettings
+from monitor.config.stream.records import DecodeSettings
+from monitor.config.stream.rules import RuleSettings
+from monitor.config.stream.sources import SourceSettings
+from monitor.config.stream.swap import SwapSettings
+from monitor.config.stream.uncertainty import UncertaintySettings
+from monitor.domain.signals import Signal
+from monitor.drift.windows import WindowPolicy
+
+MAX_WINDOW = 10_000_000
+_ESTIMATED = {Signal.EPISTEMIC, Signal.DISAGREEMENT}
+_FROM_OUTPUTS = {Signal.CONFIDENCE, Signal.ENTROPY, Signal.ESTIMATED_ACCURACY, Signal.ACCURACY}
+
+
+class WindowSettings(Settings):
+    samples: Annotated[int, Field(ge=1, le=MAX_WINDOW)] = 256
+    min_samples: Annotated[int, Field(ge=1)] | None = None
+    max_age: Duration = timedelta(minutes=5)
+
+    @property
+    def policy(self) -> WindowPolicy:
+        half = (self.samples + 1) // 2
+        return WindowPolicy(self.samples, self.min_samples or half, self.max_age)
+
+    @model_validator(mode="after")
+    def _is_reachable(self) -> Self:
+        if (self.min_samples or 0) > self.samples:
+            raise ValueError(
+                f".min_samples: {self.min_samples} is never reached; use at most {self.samples}"
+            )
+        if not self.max_age:
+            raise ValueError(".max_age: would close every window at once; use more than 0s")
+        return self
+
+
+class SamplingSettings(Settings):
+    """Scoring only a share of the records while the worker is far behind."""
+
+    when_behind: Duration
+    keep: Annotated[float, Field(gt=0, le=1)] = 0.1
+
+
+class EstimateSettings(Settings):
+    enabled: bool = True
+    every: Duration | None = None  # None is each window if a rule watches it, else each minute
+    max_samples: Annotated[int, Field(ge=1, le=65_536)] = 256
+
+
+class StreamSettings(Settings):
+    source: SourceSettings
+    zoo: ConfigPath
+    model: Name
+    records: DecodeSettings = DecodeSettings()
+    max_segments: Annotated[int, Field(ge=1, le=20_000)] = 1000
+    sampling: SamplingSettings | None = None
+    window: WindowSettings = WindowSettings()
+    drift: DriftSettings = DriftSettings()
+    compute: ComputeSettings = ComputeSettings()
+    uncertainty: UncertaintySettings | None = None
+    estimate: EstimateSettings = EstimateSettings()
+    labels: LabelSettings | None = None
+    rules: tuple[RuleSettings, ...] = ()
+    swap: SwapSettings = SwapSettings()
+
+    @cached_property
+    def built_rules(self) -> tuple[Rule, ...]:
+        return tuple(rule.build() for rule in self.rules)
+
+    @model_validator(mode="after")
+    def _rules_can_fire(self) -> Self:
+        names = Counter(rule.name for rule in self.rules)
+        for index, rule in enumerate(self.rules):
+            at = f".rules[{index}]"
+            if names[rule.name] > 1:
+                raise ValueError(f"{at}.name: two rules are called {rule.name}; rename one")
+            if rule.signal in _ESTIMATED and not self.uncertainty:
+                raise ValueError(f"{at}.signal: {rule.signal} needs an estimator; set uncertainty")
+            if rule.signal in _FROM_OUTPUTS and not self.compute.outputs:
+                raise ValueError(f"{at}.signal: {rule.signal} needs compute.outputs: true")
+            if rule.signal is Signal.ESTIMATED_ACCURACY and not self.estimate.enabled:
+                raise ValueError(f"{at}.signal: {rule.signal} needs estimate.enabled: true")
+        return self

@@ -1,0 +1,1 @@
+"""The jobs that decide, a folder to each. They run in the replica that holds the lease."""

@@ -1,0 +1,1 @@
+"""Showing windows, estimates and labels to the rules."""

@@ -1,0 +1,107 @@
+"""Changing a stream's alerts within one controller transaction."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from datetime import datetime
+
+from monitor.alerts.episodes import follow
+from monitor.alerts.explanation import explain, top_segments
+from monitor.alerts.lifecycle import Pace, Reading, advance
+from monitor.alerts.rules import Rule
+from monitor.controller.notifying.messages import announce_alert
+from monitor.domain.alerts import Alert, AlertState, Builtin, Track
+from monitor.domain.records import NO_SEGMENT
+from monitor.runtime.stream import Stream
+from monitor.store import alerts, windows
+from monitor.store.database import Transaction
+
+
+class Alerting:
+    """The caller holds the stream's lock."""
+
+    def __init__(self, tx: Transaction, stream: Stream, now: datetime) -> None:
+        self._tx, self._stream, self._now = tx, stream, now
+        self._open = {(a.rule, a.segment): a for a in alerts.unresolved(tx, stream.name)}
+        self._silenced = alerts.silenced(tx, stream.name, now)
+
+    def judge(self, rules: Collection[Rule], readings: Collection[Reading], pace: Pace) -> None:
+        """Advance the rules by each reading in turn."""
+        segments = {reading.segment for reading in readings}
+        tracks, changed = alerts.load_tracks(self._tx, self._stream.name, segments), {}
+        for reading in readings:
+            pace.note(reading.time)
+            for rule in rules:
+                key = (rule.name, reading.segment)
+                before = tracks.get(key, Track(generation=reading.generation))
+                if (track := advance(before, rule, reading, pace)) != before:
+                    tracks[key] = changed[key] = track
+                    self._follow(rule, track, reading)
+        alerts.save_tracks(self._tx, self._stream.name, changed)
+
+    def raise_builtin(self, name: Builtin, summary: str) -> None:
+        fresh = Alert(
+            self._stream.name, name, NO_SEGMENT, AlertState.FIRING, "warning", self._now, summary
+        )
+        alert = self._open.get((name, NO_SEGMENT), replace(fresh, fired_at=self._now))
+        self._store(replace(alert, summary=summary))
+
+    def clear_builtin(self, name: Builtin) -> None:
+        self._close(alert for alert in self._open.values() if alert.rule == name)
+
+    def drop_pending(self) -> None:
+        """Streaks restart under a new model."""
+        on_windows = {r.name for r in self._stream.settings.built_rules if not r.watches_health}
+        pending = (alert for alert in self._open.values() if alert.state is AlertState.PENDING)
+        self._close(alert for alert in pending if alert.rule in on_windows)
+
+    def tidy(self) -> None:
+        """Close the alerts of rules that are gone, and report those whose silence has ended."""
+        names = {rule.name for rule in self._stream.settings.rules} | set(Builtin)
+        self._close(alert for alert in self._open.values() if alert.rule not in names)
+        alerts.forget_other_tracks(self._tx, self._stream.name, names)
+        for alert in list(self._open.values()):
+            if self._is_news(alert):
+                self._store(alert)
+
+    def _follow(self, rule: Rule, track: Track, reading: Reading) -> None:
+        before = self._open.get((rule.name, reading.segment))
+        alert = follow(before, self._stream.name, rule, track, reading)
+        if alert is None:
+            self._close([before] if before else [])
+        elif alert.state is AlertState.FIRING and not (before and before.fired_at):
+            self._store(self._explained(alert, rule, track, reading))
+        elif alert != before:
+            self._store(alert)
+
+    def _explained(self, alert: Alert, rule: Rule, track: Track, reading: Reading) -> Alert:
+        if rule.watches_health:
+            return alert
+        behind = windows.by_id(self._tx, [each for group in track.windows for each in group])
+        explanation = explain(track, reading, behind)
+        peers = [*(a for a in self._open.values() if a.rule == rule.name), alert]
+        values = {peer.segment: peer.value for peer in peers if peer.value is not None}
+        if any(values):
+            explanation["segments"] = top_segments(values, rule)
+        return replace(alert, explanation=explanation)
+
+    def _close(self, closing: Iterable[Alert]) -> None:
+        for alert in list(closing):
+            if alert.state is AlertState.PENDING:
+                alerts.discard(self._tx, self._open.pop((alert.rule, alert.segment)))
+            else:
+                self._store(replace(alert, state=AlertState.RESOLVED, resolved_at=self._now))
+
+    def _is_news(self, alert: Alert) -> bool:
+        if alert.state is AlertState.RESOLVED:
+            return alert.notified
+        firing = alert.state is AlertState.FIRING
+        return firing and not alert.notified and alert.rule not in self._silenced
+
+    def _store(self, alert: Alert) -> None:
+        is_news = self._is_news(alert)
+        alert = alerts.save(self._tx, replace(alert, notified=alert.notified or is_news))
+        self._open[alert.rule, alert.segment] = alert
+        if alert.state is AlertState.RESOLVED:
+            del self._open[alert.rule, alert.segment]
+        if is_news:
+            announce_alert(self._tx, self._stream, alert, self._now)

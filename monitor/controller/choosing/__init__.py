@@ -1,0 +1,1 @@
+"""Deciding when to compare models, and comparing them."""

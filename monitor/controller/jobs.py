@@ -1,0 +1,162 @@
+"""The controller's jobs. Only the replica that holds the lease runs them."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from threading import Event
+from typing import NamedTuple
+
+from monitor.config.root import Config
+from monitor.controller.alerting.estimates import Estimates
+from monitor.controller.alerting.evaluator import evaluate_health, evaluate_windows
+from monitor.controller.alerting.labels import join_labels
+from monitor.controller.choosing.selector import Selector, retire_answers
+from monitor.controller.notifying.dispatcher import Dispatcher, remind
+from monitor.controller.swapping.reconcile import reconcile
+from monitor.controller.swapping.swapper import Swapper
+from monitor.controller.swapping.trials import advance_trials
+from monitor.controller.upkeep.calibration import calibrate_from_reference
+from monitor.controller.upkeep.retention import apply_retention
+from monitor.domain.messages import notifier_destination, publish_destination
+from monitor.runtime.clock import Clock, utc_now
+from monitor.runtime.lease import Leadership
+from monitor.runtime.ports import Publisher, Receiver
+from monitor.runtime.stream import Stream
+from monitor.telemetry.metrics import Metrics
+
+_TARGET_POLL_SECONDS = 0.2
+
+Step = Callable[[Leadership], bool | None]
+"""Some of a job's work. It returns True to be called again at once."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that one reading of the config gives."""
+
+    config: Config
+    streams: Mapping[str, Stream]
+    receivers: Mapping[str, Receiver]
+    publishers: Mapping[str, Publisher]  # by stream
+
+    def close(self) -> None:
+        targets = [stream.target for stream in self.streams.values() if stream.target]
+        for adapters in (self.receivers.values(), self.publishers.values(), targets):
+            for adapter in adapters:
+                adapter.close()
+
+
+class Job(NamedTuple):
+    name: str
+    seconds: float
+    run: Step
+    delay: float = 0
+
+
+class StreamController:
+    def __init__(self, stream: Stream, metrics: Metrics, clock: Clock = utc_now) -> None:
+        self._stream, self._clock = stream, clock
+        self._stage = partial(metrics.stage.labels, stream.name)
+        self._selector, self._swapper = Selector(clock), Swapper(clock)
+        self._estimates = Estimates(clock)
+        self._uncalibrated = list(stream.scorers.zoo.entries)
+
+    def jobs(self) -> Iterator[Job]:
+        name = self._stream.name
+        yield Job(f"evaluate {name}", 0.25, self.evaluate)
+        yield Job(f"decide {name}", 0.5, self.decide)
+        yield Job(f"estimate {name}", 1, self.estimate)
+        # Workers get time to read first, or a restart would look like a stream without data.
+        yield Job(f"health {name}", 5, self.watch_health, delay=10)
+
+    def evaluate(self, leadership: Leadership) -> bool:
+        if self._timed(
+            "evaluate", lambda: evaluate_windows(leadership, self._stream, self._clock())
+        ):
+            return True
+        return self._timed("labels", lambda: join_labels(leadership, self._stream, self._clock()))
+
+    def estimate(self, leadership: Leadership, *, until_idle: bool = False) -> bool:
+        run = partial(self._estimates.run, leadership, self._stream, until_idle=until_idle)
+        return self._timed("estimate", run)
+
+    def watch_health(self, leadership: Leadership) -> None:
+        evaluate_health(leadership, self._stream, self._clock())
+
+    def decide(self, leadership: Leadership) -> bool:
+        """Take the next step of the swap life cycle. Returns whether there may be another."""
+        if self.apply(leadership):
+            return True
+        stream = self._stream
+        reconcile(leadership, stream, self._clock())
+        if self._uncalibrated:
+            calibrate_from_reference(
+                leadership.database, stream, self._uncalibrated[-1], self._clock()
+            )
+            self._uncalibrated.pop()
+            return True
+        retire_answers(leadership, stream, self._clock())
+        return (
+            self._timed("trial", lambda: advance_trials(leadership, stream, self._clock()))
+            or self._timed("select", lambda: self._selector.run(leadership, stream))
+            or self.apply(leadership)
+        )
+
+    def apply(self, leadership: Leadership) -> bool:
+        applying = self._swapper.run(leadership, self._stream)
+        if applying and self._stream.target:
+            time.sleep(_TARGET_POLL_SECONDS)
+        return applying
+
+    def last_steps(self) -> list[Step]:
+        """Repeated in turn, these make every decision that the stored windows lead to."""
+        estimate = partial(self.estimate, until_idle=True)
+        return [self.evaluate, estimate, self.decide, self.watch_health]
+
+    def _timed(self, stage: str, work: Callable[[], bool]) -> bool:
+        """Idle turns are not timed, or they would drown the others."""
+        started = time.monotonic()
+        if worked := work():
+            self._stage(stage).observe(time.monotonic() - started)
+        return worked
+
+
+class Controller:
+    def __init__(self, setup: Setup, metrics: Metrics, clock: Clock = utc_now) -> None:
+        self._setup, self._clock = setup, clock
+        self.streams = {n: StreamController(s, metrics, clock) for n, s in setup.streams.items()}
+        self._dispatchers = [
+            *(
+                Dispatcher(publish_destination(stream), publisher.publish, metrics, clock)
+                for stream, publisher in setup.publishers.items()
+            ),
+            *(
+                Dispatcher(notifier_destination(name), receiver.send, metrics, clock)
+                for name, receiver in setup.receivers.items()
+            ),
+        ]
+
+    def jobs(self) -> Iterator[Job]:
+        for stream in self.streams.values():
+            yield from stream.jobs()
+        for dispatcher in self._dispatchers:
+            yield Job(dispatcher.destination, 0.5, dispatcher.run)
+        for name in self._setup.receivers:
+            yield Job(f"remind {name}", 60, partial(self._remind, name))
+        yield Job("retention", 300, self._retain, delay=5)
+
+    def settle(self, leadership: Leadership, stopping: Event) -> None:
+        """Decide, and try each delivery. What cannot be delivered stays in the outbox."""
+        steps = [step for stream in self.streams.values() for step in stream.last_steps()]
+        for step in (*steps, *(dispatcher.run for dispatcher in self._dispatchers), self._retain):
+            while not stopping.is_set() and step(leadership):
+                pass
+
+    def _retain(self, leadership: Leadership) -> bool:
+        return apply_retention(leadership, self._setup.config, self._clock())
+
+    def _remind(self, name: str, leadership: Leadership) -> None:
+        setup = self._setup
+        settings = setup.config.notifiers[name]
+        remind(leadership, setup.receivers[name], settings, setup.streams.values(), self._clock())

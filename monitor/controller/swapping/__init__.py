@@ -1,0 +1,1 @@
+"""Bringing events to the swap machine, and carrying out its effects."""

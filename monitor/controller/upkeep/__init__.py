@@ -1,0 +1,1 @@
+"""Keeping tables bounded and baselines present."""

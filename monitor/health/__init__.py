@@ -1,0 +1,1 @@
+"""Whether the daemon is watching, and how each stream stands."""

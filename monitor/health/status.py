@@ -1,0 +1,92 @@
+"""A stream at a glance, from the database alone."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from monitor.config.stream.settings import StreamSettings
+from monitor.domain.alerts import AlertState
+from monitor.domain.records import OVERFLOW_SEGMENT
+from monitor.domain.swaps import Phase
+from monitor.runtime.lease import CONTROLLER
+from monitor.store import alerts, baselines, intake, leases, streams, swaps, windows
+from monitor.store.database import Transaction
+
+LAG_FRESH_FOR = timedelta(minutes=1)
+
+BaselineState = Literal["current", "stale", "missing"]
+
+
+@dataclass(frozen=True)
+class StreamStatus:
+    stream: str
+    active_model: str
+    model_version: str | None  # None before the first run
+    generation: int
+    mode: str
+    pinned: bool
+    baseline: BaselineState
+    drift: float | None  # of the newest window
+    last_window_at: datetime | None
+    last_read_at: datetime | None
+    records: int
+    samples: int
+    rejected_records: int
+    sampled_out_records: int
+    lost_records: int
+    lag: int | None
+    segments: int
+    segments_overflowed: bool
+    firing_alerts: int
+    awaiting_approval: int | None  # the swap's id
+    silenced: dict[str, datetime]
+    quarantined: dict[str, datetime]
+    controller: str | None  # the host that holds the lease
+
+
+def stream_status(
+    tx: Transaction, name: str, settings: StreamSettings, now: datetime
+) -> StreamStatus:
+    state, counts = streams.find(tx, name), intake.counts(tx, name)
+    model = state.model if state else settings.model
+    newest = next(iter(windows.newest(tx, name, 1)), None)
+    segments = streams.known_segments(tx, name)
+    awaiting = [swap.id for swap in swaps.unfinished(tx, name) if swap.phase is Phase.APPROVAL]
+    controller = leases.holder(tx, CONTROLLER)
+    return StreamStatus(
+        stream=name,
+        active_model=model,
+        model_version=state.version if state else None,
+        generation=state.generation if state else 0,
+        mode=settings.swap.mode,
+        pinned=bool(state and state.pinned),
+        baseline=baseline_state(tx, name, model, state.fingerprint if state else None),
+        drift=newest.scores.drift if newest else None,
+        last_window_at=newest.time if newest else None,
+        last_read_at=counts.last_read_at,
+        records=counts.records,
+        samples=counts.samples,
+        rejected_records=counts.rejected,
+        sampled_out_records=counts.sampled_out,
+        lost_records=counts.lost,
+        lag=intake.lag(tx, name, now - LAG_FRESH_FOR),
+        segments=len(segments - {OVERFLOW_SEGMENT}),
+        segments_overflowed=OVERFLOW_SEGMENT in segments,
+        firing_alerts=len(alerts.unresolved(tx, name, state=AlertState.FIRING)),
+        awaiting_approval=max(awaiting, default=None),
+        silenced=alerts.silenced(tx, name, now),
+        quarantined=streams.quarantined(tx, name, now),
+        controller=controller.host if controller else None,
+    )
+
+
+def baseline_state(
+    tx: Transaction, stream: str, model: str, fingerprint: str | None
+) -> BaselineState:
+    """Stale means calibrated, but with other weights or settings than those last loaded."""
+    catalogue = baselines.catalogue(tx, stream)
+    if any(info.fingerprint == fingerprint for info in catalogue):
+        return "current"
+    if any(info.model == model for info in catalogue):
+        return "stale" if fingerprint else "current"
+    return "missing"

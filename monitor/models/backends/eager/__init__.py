@@ -1,0 +1,1 @@
+"""An eager PyTorch module, measured through hooks."""

@@ -1,0 +1,160 @@
+"""Forward passes with an observer on the scored layers, and whose fault it is when one fails."""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from monitor.config.stream.drift import ComputeSettings
+from monitor.domain.errors import BadRecord, Cause, ModelError, MonitorError
+from monitor.models.backends.eager.layers import Tap, first_tensor
+from monitor.models.factories import explained
+
+Observer = Callable[[Tap, Tensor], Tensor | None]
+"""Sees a layer's input, channels on axis 1, and may return a replacement for it."""
+
+Adapter = Callable[[nn.Module, Tensor], object]
+T = TypeVar("T")
+
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
+_DEVICE_FAULTS = ("CUDA", "cuDNN", "CUBLAS", "same device")
+# How torch words a NotImplementedError for a wrong number of axes, or a wrong type.
+_UNSUPPORTED_INPUT = ("D input", "Only 2D", "Only 3D", "not implemented for")
+_NEEDS_CONTIGUOUS = ("view size is not compatible", "contiguous")
+
+# Hooks stay on the shared network; each thread's pass brings its own observer.
+_watching: ContextVar[tuple[dict[str, Tap], Observer] | None] = ContextVar("watch", default=None)
+
+
+class Interrupt(BaseException):
+    """Ends a pass from inside an observer. The network's own `except Exception` lets it by."""
+
+
+class Restart(Interrupt):
+    """The way of running the network has changed, and the pass must be made again."""
+
+
+class _Fault(Interrupt):
+    """Carries an observer's exception past the network, so that it is not taken for a refusal."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class Runner:
+    """A network on its device, in eval mode and in the fastest memory layout that it accepts."""
+
+    def __init__(
+        self,
+        name: str,
+        network: nn.Module,
+        taps: Sequence[Tap],
+        adapter: Adapter | None,
+        compute: ComputeSettings,
+    ) -> None:
+        self._name = name
+        self._network = network
+        self._adapter = adapter
+        self._bfloat16 = compute.precision == "bfloat16"
+        with explained(f"compute.device {compute.device} is not usable"):
+            self._device = torch.device(compute.device)
+            network.to(self._device)
+        network.float().requires_grad_(False).eval()
+        self._use_layout(torch.channels_last)
+        self._taps = {tap.name: tap for tap in taps}
+        for tap in taps:
+            tap.module.register_forward_pre_hook(partial(_hook, tap.name), with_kwargs=True)
+
+    def run(self, inputs: Tensor, observer: Observer | None = None) -> object:
+        """Return the network's output. Raises `BadRecord`, another `MonitorError` or `Restart`."""
+        try:
+            with torch.no_grad(), torch.autocast(self._device.type, torch.bfloat16, self._bfloat16):
+                return self._call(inputs, observer)
+        except _Fault as fault:
+            raise (self._lack_of_means(fault.error) or fault.error) from fault.error.__cause__
+        except MonitorError:
+            raise
+        except Exception as error:
+            raise (self._lack_of_means(error) or self._blame(error, inputs)) from error
+
+    def differentiate(self, inputs: Tensor) -> object:
+        """Run in float32, recording gradients if the caller does."""
+        return restarting(lambda x: self._call(x, None), inputs)
+
+    def _call(self, inputs: Tensor, observer: Observer | None) -> object:
+        layout = self._layout
+        form = layout if inputs.ndim == 4 else torch.contiguous_format
+        # A copy, so that a network that works in place leaves the inputs fit for another pass.
+        x = inputs.to(self._device, memory_format=form, copy=True)
+        token = _watching.set((self._taps, observer) if observer else None)
+        try:
+            return self._adapter(self._network, x) if self._adapter else self._network(x)
+        except RuntimeError as error:
+            if layout is torch.channels_last and _mentions(error, _NEEDS_CONTIGUOUS):
+                self._use_layout(torch.contiguous_format)
+                raise Restart from None
+            raise
+        finally:
+            _watching.reset(token)
+
+    def _use_layout(self, layout: torch.memory_format) -> None:
+        for module in self._network.modules():
+            if isinstance(module, nn.Conv2d):
+                module.weight.data = module.weight.data.to(memory_format=layout)
+        self._layout = layout
+
+    def _lack_of_means(self, error: Exception) -> MonitorError | None:
+        if isinstance(error, MemoryError) or _mentions(error, _OUT_OF_MEMORY + _DEVICE_FAULTS):
+            return MonitorError(f"{self._name} could not run on {self._device}: {_brief(error)}")
+        return None
+
+    def _blame(self, error: Exception, inputs: Tensor) -> MonitorError:
+        refusals = RuntimeError | ValueError | IndexError | AssertionError
+        unwritten = type(error) is NotImplementedError and not _mentions(error, _UNSUPPORTED_INPUT)
+        if isinstance(error, refusals) and not unwritten:
+            detail = f"{self._name} refuses samples of shape {list(inputs.shape[1:])}"
+            return BadRecord(Cause.WRONG_SHAPE, f"{detail}: {_brief(error)}")
+        needs_adapter = isinstance(error, TypeError | AttributeError) and not self._adapter
+        hint = "; if it takes more than one tensor, give it an adapter" if needs_adapter else ""
+        return ModelError(f"model {self._name} failed: {_brief(error)}{hint}")
+
+
+def restarting(run: Callable[[Tensor], T], inputs: Tensor) -> T:
+    """Make a pass again if it has to be. The layout changes at most once."""
+    try:
+        return run(inputs)
+    except Restart:
+        return run(inputs)
+
+
+def _hook(
+    name: str, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    taps, observer = _watching.get() or ({}, None)
+    tap = taps.get(name)
+    x = first_tensor(args, kwargs)
+    if observer is None or tap is None or tap.module is not module or x is None:
+        return None
+    try:
+        replacement = observer(tap, tap.arrange(x))
+    except Exception as error:
+        raise _Fault(error) from None
+    if replacement is None:
+        return None
+    new = torch.empty_like(x)
+    tap.arrange(new).copy_(replacement)
+    return (
+        tuple(new if value is x else value for value in args),
+        {key: new if value is x else value for key, value in kwargs.items()},
+    )
+
+
+def _mentions(error: Exception, phrases: Sequence[str]) -> bool:
+    return isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in phrases)
+
+
+def _brief(error: Exception) -> str:
+    return f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')[:300]}"

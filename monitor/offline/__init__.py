@@ -1,0 +1,1 @@
+"""What commands work out from files or stored history, without a daemon."""

@@ -1,0 +1,222 @@
+"""`.npy`, `.npz` and safetensors, read a few samples at a time.
+
+Headers are read first, so nothing is allocated until a declared size has been checked.
+"""
+
+import io
+import math
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any, cast
+
+import numpy as np
+from numpy.lib import format as npy
+from pydantic_core import from_json
+
+from monitor.config.stream.records import DecodeSettings
+from monitor.domain.errors import BadRecord, Cause
+from monitor.domain.records import Batch
+from monitor.records.formats.content import (
+    Array,
+    as_inputs,
+    as_labels,
+    bad_labels,
+    brief,
+    check_dtype,
+    check_samples,
+    checked_shape,
+    from_bfloat16,
+    listing,
+    malformed,
+)
+
+MAX_HEADER_BYTES = 1 << 20
+MAX_INDEX_BYTES = 1 << 16
+
+_ZIP_TAIL_BYTES = 22 + (1 << 16)  # the closing record and its comment
+_SAFETENSORS_TYPES = {"BOOL": "?", "BF16": "<u2"} | {
+    f"{kind}{8 * size}": f"<{kind.lower()}{size}"
+    for kind, sizes in {"F": (2, 4, 8), "I": (1, 2, 4, 8), "U": (1, 2, 4, 8)}.items()
+    for size in sizes
+}
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array that is still in its file."""
+
+    file: IO[bytes]
+    offset: int
+    size: int  # the bytes that the file has for it
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    fortran: bool = False
+    bfloat16: bool = False
+
+    def __post_init__(self) -> None:
+        check_dtype(self.dtype)
+        needed = math.prod(self.shape) * self.dtype.itemsize
+        if needed != self.size:
+            problem = f"the shape {self.shape} needs {needed:,} bytes, but there are {self.size:,}"
+            raise BadRecord(Cause.MALFORMED, f"damaged or truncated array: {problem}")
+
+    @property
+    def decoded_size(self) -> int:
+        return self.size * (2 if self.bfloat16 else 1)
+
+    def chunks(self, rows: int) -> Iterator[Array]:
+        with malformed("array"):
+            if self.fortran and rows < self.shape[0]:
+                yield from self._strided_chunks(rows)
+                return
+            row_size = self.size // self.shape[0]
+            for start in range(0, self.shape[0], rows):
+                count = min(rows, self.shape[0] - start)
+                self.file.seek(self.offset + start * row_size)
+                flat = self._read(count * row_size).view(self.dtype)
+                chunk = flat.reshape((count, *self.shape[1:]), order="F" if self.fortran else "C")
+                yield from_bfloat16(chunk) if self.bfloat16 else chunk
+
+    def _read(self, size: int) -> Array:
+        data = np.empty(size, np.uint8)
+        if cast(io.BufferedIOBase, self.file).readinto(data.data) != size:
+            raise ValueError("it ends too soon")
+        return data
+
+    def _strided_chunks(self, rows: int) -> Iterator[Array]:
+        """A Fortran array scatters each sample over the whole file, which may be compressed."""
+        with tempfile.TemporaryFile() as copy:
+            self.file.seek(self.offset)
+            shutil.copyfileobj(self.file, copy)
+            copy.flush()
+            whole = np.memmap(copy, self.dtype, "r", shape=self.shape, order="F")
+            for start in range(0, self.shape[0], rows):
+                yield np.array(whole[start : start + rows], order="C")
+
+
+Contents = Mapping[str, Callable[[], StoredArray]]
+
+
+@dataclass(frozen=True)
+class StoredSamples:
+    """The inputs of a file and, if it has them, their labels."""
+
+    inputs: StoredArray
+    labels: StoredArray | None = None
+
+    def __post_init__(self) -> None:
+        check_samples(self.inputs.shape)
+        if self.labels and self.labels.shape[:1] != (len(self),):
+            raise bad_labels(f"labels of shape {self.labels.shape} do not fit {len(self)} samples")
+
+    def __len__(self) -> int:
+        return self.inputs.shape[0]
+
+    @property
+    def decoded_size(self) -> int:
+        return self.inputs.decoded_size + (self.labels.decoded_size if self.labels else 0)
+
+    def batches(self, rows: int) -> Iterator[Batch]:
+        labels = self.labels.chunks(rows) if self.labels else None
+        for chunk in self.inputs.chunks(rows):
+            yield Batch(as_inputs(chunk), as_labels(next(labels), len(chunk)) if labels else None)
+
+
+def open_npy(file: IO[bytes], size: int, settings: DecodeSettings) -> StoredSamples:
+    return StoredSamples(_npy_array(file, size))
+
+
+def open_npz(file: IO[bytes], size: int, settings: DecodeSettings) -> StoredSamples:
+    with malformed(".npz"):
+        _check_index(file, size)
+        archive = zipfile.ZipFile(file)
+        members = {member.filename: member for member in archive.infolist()}
+        if any(name.endswith(".pkl") for name in members):
+            raise BadRecord(Cause.PICKLED, "torch.save writes a pickle; use .npy or safetensors")
+        contents = {
+            name.removesuffix(".npy"): partial(_npz_array, archive, member)
+            for name, member in members.items()
+        }
+        return _choose(contents, settings)
+
+
+def open_safetensors(file: IO[bytes], size: int, settings: DecodeSettings) -> StoredSamples:
+    with malformed("safetensors"):
+        return _choose(safetensors_contents(file, size), settings)
+
+
+def safetensors_contents(file: IO[bytes], size: int) -> Contents:
+    """The library reads whole files only, and has no bfloat16 for numpy."""
+    length = int.from_bytes(file.read(8), "little")
+    if length > MAX_HEADER_BYTES:
+        raise BadRecord(Cause.OVERSIZED, "the safetensors header is over 1 MiB")
+    header = from_json(file.read(length))
+    header.pop("__metadata__", None)
+    start = 8 + length
+    if start + max((entry["data_offsets"][1] for entry in header.values()), default=0) != size:
+        raise ValueError("its length is not what its header says")
+    return {name: partial(_safetensors_array, file, start, e) for name, e in header.items()}
+
+
+def _choose(contents: Contents, settings: DecodeSettings) -> StoredSamples:
+    name = next((name for name in (settings.input, "inputs") if name in contents), None)
+    if name is None:
+        raise BadRecord(
+            Cause.MALFORMED,
+            f"no array is named {settings.input or 'inputs'}, only {listing(contents)}; "
+            "rename one, or name it in records.input",
+        )
+    inputs = contents[name]()
+    if settings.labels is None or settings.labels not in contents:
+        return StoredSamples(inputs)
+    try:
+        return StoredSamples(inputs, contents[settings.labels]())
+    except BadRecord as error:
+        if error.cause is Cause.WRONG_TYPE:
+            raise bad_labels("the labels are not numbers") from None
+        raise
+
+
+def _npy_array(file: IO[bytes], size: int) -> StoredArray:
+    with malformed(".npy"):
+        major, _ = npy.read_magic(file)
+        # numpy reads a header whole before it checks its length.
+        if major > 1 and int.from_bytes(file.read(4), "little") > MAX_HEADER_BYTES:
+            raise BadRecord(Cause.OVERSIZED, "the .npy header is over 1 MiB")
+        file.seek(npy.MAGIC_LEN)
+        read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+        try:
+            shape, fortran, dtype = read_header(file)
+        except MemoryError:  # how Python's parser reports deep nesting
+            raise ValueError("its header is nested too deeply") from None
+    offset = file.tell()
+    return StoredArray(file, offset, size - offset, dtype, checked_shape(shape), fortran)
+
+
+def _check_index(file: IO[bytes], size: int) -> None:
+    """zipfile builds an object for every member at once. The closing record sizes their index."""
+    file.seek(max(size - _ZIP_TAIL_BYTES, 0))
+    _, found, closing = file.read().rpartition(b"PK\x05\x06")
+    if found and int.from_bytes(closing[8:12], "little") > MAX_INDEX_BYTES:
+        raise BadRecord(Cause.OVERSIZED, "the .npz holds too many arrays")
+
+
+def _npz_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> StoredArray:
+    # zipfile puts no bound on what its other methods expand to.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise BadRecord(Cause.MALFORMED, "unsupported compression; use numpy.savez_compressed")
+    return _npy_array(archive.open(member), member.file_size)
+
+
+def _safetensors_array(file: IO[bytes], start: int, entry: Mapping[str, Any]) -> StoredArray:
+    kind, (first, last) = entry["dtype"], entry["data_offsets"]
+    if kind not in _SAFETENSORS_TYPES:
+        raise BadRecord(Cause.WRONG_TYPE, f"unsupported data type {brief(kind)}")
+    if not (type(first) is type(last) is int and first >= 0):
+        raise ValueError("bad data_offsets")
+    dtype, shape = np.dtype(_SAFETENSORS_TYPES[kind]), checked_shape(entry["shape"])
+    return StoredArray(file, start + first, last - first, dtype, shape, bfloat16=kind == "BF16")

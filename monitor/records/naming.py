@@ -1,0 +1,92 @@
+"""A record's segment and id: where they are found, and how a file's path carries them."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+from monitor.config.stream.records import DecodeSettings, FieldOrigin
+from monitor.domain.errors import BadRecord, Cause, UsageError
+from monitor.domain.records import NO_SEGMENT, Record
+from monitor.records.formats.content import brief
+
+MAX_LENGTH = 200
+ID_MARK = "~id="
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def segment_of(record: Record, fields: Mapping[str, Any], settings: DecodeSettings) -> str:
+    origin, file = settings.segment, record.position.file
+    if file and origin != "none" and not field_name(origin):
+        *folders, _ = PurePosixPath(file.path).parts
+        if folders:
+            return as_name(unquote(folders[0], errors="backslashreplace")) or NO_SEGMENT
+    if origin == "auto":
+        origin = FieldOrigin(header="segment")
+    return _find(origin, record, fields) or NO_SEGMENT
+
+
+def id_of(
+    record: Record, fields: Mapping[str, Any], own: str | None, settings: DecodeSettings
+) -> str | None:
+    """`own` is the id that the format itself gives, as an inference request does."""
+    if settings.id != "auto":
+        return _find(settings.id, record, fields) or _sent_id(record)
+    file = record.position.file
+    given = (as_name(record.headers.get(name)) for name in ("id", "ce_id", "x-request-id"))
+    found = next(filter(None, given), None) or _sent_id(record) or as_name(own)
+    return found or (as_name(file.path) if file else None)
+
+
+def field_name(origin: FieldOrigin | str) -> str | None:
+    return origin.field if isinstance(origin, FieldOrigin) else None
+
+
+def check_sendable(segment: str | None, id: str | None, settings: DecodeSettings) -> None:
+    """Refuse a segment or an id that the stream would not read back."""
+    for key, given, origin in (("segment", segment, settings.segment), ("id", id, settings.id)):
+        if given and (origin == "none" or field_name(origin)):
+            where = f"the field {field_name(origin)}" if origin != "none" else "nowhere"
+            raise UsageError(f"records.{key} takes the {key} from {where}, so none can be sent")
+
+
+def as_name(value: object) -> str | None:
+    """Bounded text without control characters. Long names that differ stay different."""
+    if value is None:
+        return None
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    text = text.strip("\0 \t\r\n")
+    name = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text[: MAX_LENGTH + 1])
+    if len(name) > MAX_LENGTH:
+        digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
+        name = f"{name[: MAX_LENGTH - 13]}…{digest}"
+    return name or None
+
+
+def as_path_part(name: str) -> str:
+    """Escape what a file system would take amiss."""
+    return re.sub(r'[\x00-\x1f%/\\:*?"<>|~]|^\.', lambda match: f"%{ord(match[0]):02X}", name)
+
+
+def _find(origin: FieldOrigin | str, record: Record, fields: Mapping[str, Any]) -> str | None:
+    if not isinstance(origin, FieldOrigin):
+        return as_name(record.key) if origin == "key" else None
+    if origin.header:
+        return as_name(record.headers.get(origin.header.lower()))
+    value: Any = fields.get(str(origin.field))
+    if value is None:
+        value = fields
+        for step in str(origin.field).split("."):
+            value = value.get(step) if isinstance(value, Mapping) else None
+    if isinstance(value, list | dict):
+        raise BadRecord(Cause.MALFORMED, f"{origin.field} should be text, not {brief(value)}")
+    return as_name(value)
+
+
+def _sent_id(record: Record) -> str | None:
+    file = record.position.file
+    _, mark, escaped = PurePosixPath(file.path if file else "").stem.rpartition(ID_MARK)
+    return as_name(unquote(escaped)) if mark else None

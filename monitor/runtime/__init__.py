@@ -1,0 +1,1 @@
+"""What the worker and the controller share: a stream's adapters, leases, clock and retries."""

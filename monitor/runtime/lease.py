@@ -1,0 +1,101 @@
+"""Holding a lease, and writing under it."""
+
+import math
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import psutil
+import structlog
+
+from monitor.store import leases
+from monitor.store.database import Database, Transaction
+from monitor.store.leases import Holder
+
+CONTROLLER = "controller"
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Leadership:
+    """One unbroken holding of a lease. What was read in one term cannot be written in the next."""
+
+    database: Database
+    name: str
+    epoch: int
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """Raises `Fenced` if the lease has changed hands."""
+        with self.database.write() as tx:
+            leases.fence(tx, self.name, self.epoch)
+            yield tx
+
+    def confirm(self) -> None:
+        """Check the epoch just before acting on the outside world."""
+        with self.write():
+            pass
+
+
+class Lease:
+    def __init__(
+        self, database: Database, name: str, length: timedelta, holder: Holder | None = None
+    ) -> None:
+        self.name = name
+        self.length = length
+        self._database = database
+        self._me = holder or this_process()
+        self._epoch: int | None = None
+        self._good_until = 0.0
+        self._resting_until = 0.0
+        self._turn = threading.Lock()
+
+    def leadership(self) -> Leadership | None:
+        if (epoch := self._epoch) is None or time.monotonic() > self._good_until:
+            return None
+        return Leadership(self._database, self.name, epoch)
+
+    def renew(self) -> None:
+        """Extend the lease if it is ours, or take it if it is free."""
+        with self._turn:
+            if time.monotonic() < self._resting_until:
+                return
+            started, epoch = time.monotonic(), self._epoch
+            with self._database.write() as tx:
+                if epoch is None or not leases.extend(tx, self.name, epoch, self.length):
+                    epoch = leases.acquire(tx, self.name, self._me, self.length, self._is_gone)
+            if epoch != self._epoch:
+                log.info("lease taken" if epoch else "lease lost", lease=self.name, epoch=epoch)
+            self._epoch, self._good_until = epoch, started + self.length.total_seconds()
+
+    def release(self, rest: float = math.inf) -> None:
+        """Let another have it at once, and do not try for it again for `rest` seconds."""
+        with self._turn:
+            epoch, self._epoch = self._epoch, None
+            self._resting_until = max(self._resting_until, time.monotonic() + rest)
+            if epoch is not None:
+                with self._database.write() as tx:
+                    leases.extend(tx, self.name, epoch, timedelta(0))
+
+    def _is_gone(self, holder: Holder) -> bool:
+        """A dead process on this host need not be waited for. A wrong guess is fenced anyway."""
+        if holder.host != self._me.host:
+            return False
+        if holder == self._me:  # we took it, but never heard that the commit went through
+            return True
+        try:
+            process = psutil.Process(holder.pid)
+            is_another = abs(process.create_time() - holder.started) > 1
+            return is_another or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return not psutil.pid_exists(holder.pid)
+
+
+def this_process() -> Holder:
+    process = psutil.Process()
+    return Holder(socket.gethostname(), process.pid, process.create_time())

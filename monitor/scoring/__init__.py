@@ -1,0 +1,1 @@
+"""A model with its baseline and estimator: from samples to scores."""

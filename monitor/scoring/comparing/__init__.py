@@ -1,0 +1,1 @@
+"""Estimating and comparing models' accuracy on the same unlabelled inputs."""

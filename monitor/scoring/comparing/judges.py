@@ -1,0 +1,149 @@
+"""Soft labels for unlabelled inputs, from models that see them with the shift undone.
+
+A shift and a change of class mix both move a layer's moments, and only the first must be undone.
+So the window is read twice:
+
+1. As if the mix were the usual one: every layer is realigned to the reference. If that is true,
+   the predictions now follow the usual mix, and nothing more is needed.
+2. If they do not: only the early layers are realigned, which feel the shift but know little of
+   classes. The mix is estimated from the predictions, and the pass is repeated for that mix.
+"""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import structlog
+
+from monitor.baseline.baseline import Baseline
+from monitor.baseline.familiarity import Familiarity
+from monitor.domain.errors import BadRecord, ModelError
+from monitor.domain.moments import Floats, Moments
+from monitor.domain.records import Batch
+from monitor.scoring.ports import Model
+from monitor.selection.accuracy import SoftLabels
+from monitor.selection.soft_labels import (
+    belief_in_change,
+    concur,
+    credibility,
+    pooled,
+    probabilities,
+    rescaled,
+    under_own_mix,
+)
+
+log = structlog.get_logger()
+
+_EARLY_LAYERS = 0.6
+_UNSEEN_CLASSES = 0.01  # the share left to classes that a reference happened to lack
+_LOSS_PER_DEVIATION = 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """A classifier whose opinion is asked."""
+
+    model: Model
+    familiarity: Familiarity
+    baseline: Baseline | None
+    lender: Baseline  # a labelled one: its own, or else another model's of the same classes
+
+    @property
+    def distance(self) -> float:
+        return self.familiarity.distance
+
+    @cached_property
+    def prior(self) -> Floats:
+        """The class mix that its probabilities presume."""
+        mix = self.baseline.mix if self.baseline else self.lender.mix
+        assert mix is not None
+        return (1 - _UNSEEN_CLASSES) * mix + _UNSEEN_CLASSES / len(mix)
+
+    def opinion(self, batches: Sequence[Batch], mix: Floats, layers: float = 1.0) -> Floats:
+        """Its probabilities with the first share of its layers realigned for this class mix."""
+        expected = self.baseline.expected(mix) if self.baseline else self._running_statistics()
+        depth = len(expected.count)
+        count = expected.count * (np.arange(depth) < max(round(layers * depth), 1))
+        log_probs = self.model.realign(batches, replace(expected, count=count))
+        if not np.isfinite(log_probs.max(axis=1)).all():
+            raise ModelError(f"model {self.model.name} gives NaN once its layers are realigned")
+        offsets = self.baseline.class_offsets if self.baseline else 0.0
+        return probabilities(log_probs / self.lender.temperature + offsets)
+
+    def assurance(self, opinion: Floats, mix: Floats) -> float:
+        """Its confidence, as a share of its accuracy on known-good data of this class mix."""
+        usual = usual_accuracy(self.lender, mix)
+        assert usual is not None
+        return float(opinion.max(axis=1).mean() / max(usual, 1 / len(mix)))
+
+    def _running_statistics(self) -> Moments:
+        layout = self.familiarity.layout
+        ones = np.ones(layout.widths.sum())
+        return Moments(layout, np.ones(len(layout.layers)), 0 * ones, ones)
+
+
+def usual_accuracy(baseline: Baseline | None, mix: Floats) -> float | None:
+    """What the model scores on known-good data of this class mix."""
+    by_class = baseline.class_accuracy if baseline else None
+    return None if by_class is None else float(by_class @ mix)
+
+
+def soft_labels(judges: Sequence[Judge], batches: Sequence[Batch]) -> SoftLabels | None:
+    """Take one pass per judge, or three. The first judge's reference gives the usual mix."""
+    opinions = _ask(dict.fromkeys(judges), batches)
+    if not opinions:
+        return None
+    nearest = min(opinions, key=lambda judge: judge.distance)
+    judges = [judge for judge in opinions if concur(opinions[nearest], opinions[judge])]
+    mix = judges[0].prior
+    opinions = {j: probabilities(np.log(opinions[j] * mix / j.prior)) for j in judges}
+    usual = _verdict(opinions, mix)
+
+    # A window of one class looks balanced once realigned, but its moments give it away.
+    fitted, trust = nearest.familiarity.mix, nearest.familiarity.trust
+    distance = statistics.fmean(judge.distance for judge in judges)
+    asked = max(belief_in_change(list(opinions.values()), mix, distance), trust)
+    start = mix if fitted is None else mix + trust * (fitted - mix)
+    if not asked or not (opinions := _read_changed(judges, batches, start)):
+        return SoftLabels(usual, usual, belief=0.0)
+    adjusted = {judge: under_own_mix(probs, judge.prior) for judge, probs in opinions.items()}
+    found = _mean_mix(adjusted.values())
+    nearest = min(opinions, key=lambda judge: judge.distance)
+    assurance = nearest.assurance(opinions[nearest], found)
+    belief = min(asked, max(credibility(found, mix, nearest.distance, assurance), trust))
+    return SoftLabels(usual, _verdict(adjusted, found), belief, withheld=asked - belief)
+
+
+def _read_changed(
+    judges: list[Judge], batches: Sequence[Batch], mix: Floats
+) -> dict[Judge, Floats]:
+    """The opinions with the early layers realigned, for the mix that a first such pass finds."""
+    first = _ask(dict.fromkeys(judges, mix), batches, _EARLY_LAYERS)
+    if not first:
+        return {}
+    mix = _mean_mix(under_own_mix(probs, judge.prior) for judge, probs in first.items())
+    return _ask(dict.fromkeys(judges, mix), batches, _EARLY_LAYERS)
+
+
+def _mean_mix(opinions: Iterable[Floats]) -> Floats:
+    mix: Floats = np.mean(list(opinions), axis=(0, 1))
+    return mix
+
+
+def _ask(
+    mixes: dict[Judge, Floats | None], batches: Sequence[Batch], layers: float = 1.0
+) -> dict[Judge, Floats]:
+    opinions = {}
+    for judge, mix in mixes.items():
+        try:
+            opinions[judge] = judge.opinion(batches, judge.prior if mix is None else mix, layers)
+        except (ModelError, BadRecord) as error:
+            log.warning("model_not_realigned", model=judge.model.name, error=str(error))
+    return opinions
+
+
+def _verdict(opinions: dict[Judge, Floats], mix: Floats) -> Floats:
+    handicaps = [_LOSS_PER_DEVIATION * judge.distance for judge in opinions]
+    return rescaled(pooled([rescaled(probs, mix) for probs in opinions.values()], handicaps), mix)

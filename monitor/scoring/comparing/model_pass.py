@@ -1,0 +1,151 @@
+"""One model's pass over the inputs of a selection, reduced to what outlives the model."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+import structlog
+
+from monitor.baseline.baseline import Baseline
+from monitor.baseline.familiarity import Familiarity, familiarity
+from monitor.domain.decisions import Candidate
+from monitor.domain.errors import BadRecord, Cause, ModelError
+from monitor.domain.moments import Integers, Tally
+from monitor.domain.records import NO_SEGMENT, Batch
+from monitor.domain.signals import Signal
+from monitor.scoring.scorer import Scorer, Scorers
+from monitor.selection.eligibility import Profile
+
+log = structlog.get_logger()
+
+FEWEST_JUDGED = 16
+"""Fewer samples say too little of a layer's moments to undo a shift."""
+
+MOST_JUDGED = 512
+
+
+class Inputs:
+    """The samples that models are compared on."""
+
+    def __init__(self, batches: Sequence[Batch]) -> None:
+        # A probe's moments describe only the model that was serving.
+        self.batches = [replace(batch, probed=None) for batch in batches if len(batch)]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.batches))
+
+    @property
+    def preprocessed(self) -> bool:
+        """Whether any of them bypass `preprocess`."""
+        return any(batch.inputs[0].dtype != np.uint8 for batch in self.batches)
+
+    @cached_property
+    def segment(self) -> str:
+        """The one that they all belong to, if there is one."""
+        segments = {batch.segment for batch in self.batches}
+        return segments.pop() if len(segments) == 1 else NO_SEGMENT
+
+    @cached_property
+    def judged_rows(self) -> Integers:
+        """A bounded, fair sample, the same every time."""
+        return np.sort(np.random.default_rng(0).permutation(len(self))[:MOST_JUDGED])
+
+    @cached_property
+    def judged(self) -> list[Batch]:
+        sample, start = [], 0
+        for batch in self.batches:
+            rows = self.judged_rows - start
+            sample.append(_take(batch, rows[(rows >= 0) & (rows < len(batch))]))
+            start += len(batch)
+        return [batch for batch in sample if len(batch)]
+
+
+@dataclass(frozen=True, eq=False)
+class ModelPass:
+    candidate: Candidate
+    profile: Profile
+    familiarity: Familiarity | None = None
+    predictions: Integers | None = None  # of the judged rows; None unless it is a classifier
+    labelled: bool = False  # whether its baseline is
+    known_classes: frozenset[int] = frozenset()  # those in a labelled reference
+
+    @property
+    def name(self) -> str:
+        return self.candidate.name
+
+
+def run_model(scorers: Scorers, name: str, inputs: Inputs) -> ModelPass:
+    """Score one model. One that does not load, or refuses the inputs, is excluded for that."""
+    entry = scorers.zoo.entries[name]
+    candidate = Candidate(name, accuracy=entry.accuracy)
+    names = entry.classes if isinstance(entry.classes, tuple) else None
+    profile = Profile(name, entry.accuracy, names, entry.class_count, entry.preprocess)
+    try:
+        scorer = scorers.get(name)
+        candidate = replace(candidate, version=scorer.model.version)
+        tally, predictions, width = measure(scorer, inputs)
+    except (ModelError, BadRecord) as error:
+        return ModelPass(replace(candidate, excluded=failure(name, error)), profile)
+
+    scores, baseline = scorer.assess(tally, inputs.segment), scorer.baseline(inputs.segment)
+    accuracy = baseline.accuracy if baseline and entry.accuracy is None else entry.accuracy
+    return ModelPass(
+        replace(
+            candidate,
+            drift=scores.drift,
+            accuracy=accuracy,
+            adjusted_drift=scores.value(Signal.ADJUSTED_DRIFT),
+            p_value=scores.value(Signal.P_VALUE),
+            excluded="its drift is not finite" if scores.drift is None else None,
+        ),
+        replace(
+            profile,
+            accuracy=accuracy,
+            class_count=width or entry.class_count,
+            frozen=scorer.model.frozen,
+            calibrated=baseline is not None,
+        ),
+        familiarity(tally.moments, baseline),
+        None if predictions is None else predictions[inputs.judged_rows],
+        labelled=baseline is not None and baseline.labelled,
+        known_classes=_known_classes(baseline),
+    )
+
+
+def measure(scorer: Scorer, inputs: Inputs) -> tuple[Tally, Integers | None, int | None]:
+    """The tally and, if the model classifies every sample, its predictions and class count."""
+    tallies: list[Tally] = []
+    predictions, widths = [], set()
+    for measurement in scorer.measure(inputs.batches):
+        tallies = [reduce(operator.add, tallies, scorer.tally(measurement, inputs.segment))]
+        log_probs = measurement.log_probs
+        usable = log_probs is not None and np.isfinite(log_probs.max(axis=1)).all()
+        widths.add(log_probs.shape[1] if log_probs is not None and usable else None)
+        if log_probs is not None:
+            predictions.append(log_probs.argmax(axis=1))
+    if not tallies:
+        raise BadRecord(Cause.EMPTY, "there are no samples")
+    width = widths.pop() if len(widths) == 1 else None
+    return tallies[0], np.concatenate(predictions) if width else None, width
+
+
+def failure(name: str, error: ModelError | BadRecord) -> str:
+    """Log that a model could not be scored, and say why."""
+    log.warning("model_not_scored", model=name, error=str(error))
+    return f"it refuses the inputs: {error}" if isinstance(error, BadRecord) else str(error)
+
+
+def _known_classes(baseline: Baseline | None) -> frozenset[int]:
+    if baseline is None or not baseline.labelled or baseline.mix is None:
+        return frozenset()
+    return frozenset(np.flatnonzero(baseline.mix).tolist())
+
+
+def _take(batch: Batch, rows: Integers) -> Batch:
+    if len(rows) == len(batch):
+        return batch
+    inputs = batch.inputs
+    taken = tuple(inputs[row] for row in rows) if isinstance(inputs, tuple) else inputs[rows]
+    return replace(batch, inputs=taken, labels=None)

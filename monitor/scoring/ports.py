@@ -1,0 +1,68 @@
+"""What scoring asks of models and stored baselines. Adapters fit these by shape."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from monitor.baseline.baseline import Baseline
+from monitor.config.manifest import ModelEntry
+from monitor.domain.moments import Floats, Measurement, Moments
+from monitor.domain.records import Batch
+
+
+class Model(Protocol):
+    """A loaded zoo model, ready to be measured. Safe to use from several threads."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def version(self) -> str:
+        """The SHA-256 of the loaded state dict."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of all that moments depend on: version, preprocess, precision, settings."""
+
+    @property
+    def frozen(self) -> bool:
+        """Whether its running statistics describe pre-training and not its own data."""
+
+    @property
+    def input_shape(self) -> tuple[int, ...] | None:
+        """That of one float sample, if the manifest tells."""
+
+    def batch_size(self, batch: Batch) -> int:
+        """How many such samples to measure at a time, for speed and bounded memory."""
+
+    def measure(self, batches: Sequence[Batch]) -> Measurement:
+        """Measure the samples in order. Raises `BadRecord` if any is refused, or `ModelError`."""
+
+    def adopt(self, probed: Moments) -> Moments:
+        """Fit a serving process's moments to this model's scored layers, or raise `BadRecord`."""
+
+    def realign(self, batches: Sequence[Batch], expected: Moments) -> Floats:
+        """Return log-probabilities with each scored layer's input moved onto `expected`."""
+
+
+class Estimator(Protocol):
+    def estimate(self, batches: Sequence[Batch], measurement: Measurement) -> Mapping[str, Floats]:
+        """Per-sample uncertainty, NaN where a sample was passed over."""
+
+
+class Baselines(Protocol):
+    """A stream's stored baselines."""
+
+    def digests(self, model: str, fingerprint: str) -> Mapping[str, str]:
+        """The digest of each segment's baseline; the stream's own is under `NO_SEGMENT`."""
+
+    def load(self, digest: str) -> Baseline: ...
+
+
+class Catalogue(Protocol):
+    """A stream's registered models, behind a bounded cache. Safe to use from several threads."""
+
+    @property
+    def entries(self) -> Mapping[str, ModelEntry]: ...
+
+    def load(self, name: str) -> Model:
+        """Raises `ModelError`."""

@@ -1,0 +1,210 @@
+"""From decoded samples to scores: a model, its baselines and its estimator, put together."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.baseline.baseline import TABULAR, Baseline
+from monitor.domain.errors import BadRecord, Cause, ModelError
+from monitor.domain.moments import Measurement, Tally, Total
+from monitor.domain.records import NO_SEGMENT, Batch, Probed
+from monitor.domain.signals import (
+    BASELINE_SIGNALS,
+    LABEL_SIGNALS,
+    LABELLED_SAMPLES,
+    Metric,
+    Scores,
+    Signal,
+)
+from monitor.drift.quality import label_values, quality_signals
+from monitor.drift.scores import known, score
+from monitor.scoring.ports import Baselines, Catalogue, Estimator, Model
+
+_TOP = 5
+_MEAN_SIGNALS = [signal for signal in Signal if signal not in LABEL_SIGNALS | BASELINE_SIGNALS]
+
+
+class NoBaselines:
+    def digests(self, model: str, fingerprint: str) -> Mapping[str, str]:
+        return {}
+
+    def load(self, digest: str) -> Baseline:
+        raise LookupError(digest)
+
+
+class Piece(NamedTuple):
+    """Some measured samples of one batch."""
+
+    batch: int  # its index among those given
+    start: int
+    measurement: Measurement
+
+
+@dataclass(frozen=True)
+class Scorers:
+    """What a stream needs to score any model of its zoo."""
+
+    zoo: Catalogue
+    metric: Metric = Metric.WASSERSTEIN
+    baselines: Baselines = field(default_factory=NoBaselines)
+    estimator: Callable[[Model], Estimator | None] = lambda _: None
+    estimator_key: str = ""  # changes when the estimator's settings do
+    feature_names: Sequence[str] = ()
+
+    def get(self, name: str) -> "Scorer":
+        return Scorer(self.zoo.load(name), self)
+
+
+class Scorer:
+    def __init__(self, model: Model, kit: Scorers) -> None:
+        self.model = model
+        self.metric = kit.metric
+        settings = f"{model.fingerprint} {kit.metric} {kit.estimator_key}"
+        self.fingerprint = hashlib.sha256(settings.encode()).hexdigest()[:32]
+        self._kit = kit
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take up baselines stored since this scorer was made."""
+        self._digests = self._kit.baselines.digests(self.model.name, self.fingerprint)
+
+    def baseline(self, segment: str = NO_SEGMENT) -> Baseline | None:
+        """The segment's own baseline, or else the stream's."""
+        digest = self._digest(segment)
+        return self._kit.baselines.load(digest) if digest else None
+
+    def tally_fingerprint(self, segment: str) -> str:
+        """Tallies may be added together only if this is the same."""
+        return f"{self.fingerprint}:{self._digest(segment)}"
+
+    @cached_property
+    def estimator(self) -> Estimator | None:
+        return self._kit.estimator(self.model)
+
+    def measure(self, batches: Sequence[Batch]) -> Iterator[Measurement]:
+        """The samples in order, one plain forward pass at a time."""
+        for cuts in self._passes(batches):
+            yield self._measure([batches[index][rows] for index, rows in cuts])
+
+    def observe(self, batches: Sequence[Batch]) -> Iterator[Piece]:
+        """Like `measure`, with all that a window needs: uncertainty, and quality where labelled."""
+        for cuts in self._passes(batches):
+            parts = [batches[index][rows] for index, rows in cuts]
+            measurement = self._measure(parts)
+            if self.estimator:
+                measurement = measurement.with_values(self.estimator.estimate(parts, measurement))
+            row = 0
+            for (index, rows), part in zip(cuts, parts, strict=True):
+                mine = measurement[row : row + len(part)]
+                yield Piece(index, rows.start, self._with_record_values(mine, part))
+                row += len(part)
+
+    def tally(self, measurement: Measurement, segment: str = NO_SEGMENT) -> Tally:
+        baseline = self.baseline(segment)
+        if TABULAR in measurement.values and not (baseline and baseline.tabular):
+            values = {name: rows for name, rows in measurement.values.items() if name != TABULAR}
+            measurement = replace(measurement, values=values)
+        tally = (baseline.prepare(measurement) if baseline else measurement).tally()
+        return self._anchored(tally)
+
+    def adopt(self, probed: Probed, segment: str = NO_SEGMENT) -> Tally:
+        """The tally of moments that a serving process gathered."""
+        if probed.version != self.model.version:
+            raise BadRecord(
+                Cause.WRONG_VERSION,
+                f"the moments are of model version {probed.version[:12]}, but {self.model.name} "
+                f"is version {self.model.version[:12]}",
+            )
+        moments, baseline = self.model.adopt(probed.tally.moments), self.baseline(segment)
+        moments = baseline.anchor(moments) if baseline else moments
+        return self._anchored(replace(probed.tally, moments=moments))
+
+    def assess(self, tally: Tally, segment: str = NO_SEGMENT) -> Scores:
+        scores = plain_scores(tally, self.metric)
+        if (baseline := self.baseline(segment)) is None:
+            return scores
+        signals = {**scores.signals, **baseline.assess(tally)}
+        if baseline.labelled:
+            signals[Signal.ESTIMATED_ACCURACY] = None  # it takes extra passes, so it comes later
+        shifts = baseline.moved_features(tally)
+        features = (
+            {} if shifts is None else dict(zip(self._features(len(shifts)), shifts, strict=True))
+        )
+        layers = baseline.moved_layers(tally)
+        return Scores(scores.drift, scores.layers, signals, _largest(layers), _largest(features))
+
+    def _digest(self, segment: str) -> str:
+        return self._digests.get(segment) or self._digests.get(NO_SEGMENT, "")
+
+    def _passes(self, batches: Sequence[Batch]) -> Iterator[list[tuple[int, slice]]]:
+        """Cut large batches and join small ones, so that each pass has the model's best size."""
+        cuts: list[tuple[int, slice]] = []
+        load = 0.0
+        for index, batch in enumerate(batches):
+            size = self.model.batch_size(batch) if len(batch) else 1
+            for start in range(0, len(batch), size):
+                rows = slice(start, min(start + size, len(batch)))
+                share = (rows.stop - start) / size
+                if cuts and load + share > 1.001:
+                    yield cuts
+                    cuts, load = [], 0.0
+                cuts.append((index, rows))
+                load += share
+        if cuts:
+            yield cuts
+
+    def _measure(self, parts: Sequence[Batch]) -> Measurement:
+        try:
+            return self.model.measure(parts)
+        except BadRecord:
+            for part in parts:
+                if part.file:  # a pass holds several files, and the message should name the one
+                    with part.named_in_errors():
+                        self.model.measure([part])
+            raise
+
+    def _with_record_values(self, measurement: Measurement, batch: Batch) -> Measurement:
+        values = {}
+        if batch.labels is not None and measurement.log_probs is not None:
+            with batch.named_in_errors():
+                values = label_values(measurement.log_probs, batch.labels, self.model.name)
+        inputs = batch.inputs
+        if isinstance(inputs, np.ndarray) and inputs.ndim == 2 and inputs.dtype.kind == "f":
+            values[TABULAR] = inputs.astype(np.float64)
+        return measurement.with_values(values)
+
+    def _anchored(self, tally: Tally) -> Tally:
+        if not tally.moments.layout.anchored:
+            raise ModelError(
+                f"model {self.model.name} is scored on layers without running statistics, so it "
+                f"needs a baseline: run `drift-monitor calibrate FILE... --model {self.model.name}`"
+                ". If its BatchNorm was folded away at export, load the unfused checkpoint instead"
+            )
+        return tally
+
+    def _features(self, count: int) -> Sequence[str]:
+        names = self._kit.feature_names
+        return names if len(names) == count else [f"feature {index}" for index in range(count)]
+
+
+def plain_scores(tally: Tally, metric: Metric) -> Scores:
+    """What a tally says without a baseline."""
+    scores, totals = score(tally.moments, metric), tally.totals
+    means = {str(name): float(totals[name].mean) for name in _MEAN_SIGNALS if name in totals}
+    signals = {name: known(value) for name, value in (means | label_signals(totals)).items()}
+    return Scores(scores.drift, scores.layers, signals, _largest(scores.layers))
+
+
+def label_signals(totals: Mapping[str, Total]) -> dict[str, float]:
+    if Signal.ACCURACY not in totals:
+        return {}
+    return {**quality_signals(totals), LABELLED_SAMPLES: totals[Signal.ACCURACY].count}
+
+
+def _largest(values: Mapping[str, float | None]) -> dict[str, float]:
+    finite = {name: float(v) for name, v in values.items() if v is not None and np.isfinite(v)}
+    return dict(sorted(finite.items(), key=lambda item: -abs(item[1]))[:_TOP])

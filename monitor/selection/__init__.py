@@ -1,0 +1,1 @@
+"""Which model fits some inputs, once each has been scored. Pure, like `drift`."""

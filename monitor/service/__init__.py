@@ -1,1 +1,0 @@
-"""The work of the daemon, written against the protocols in `ports`."""

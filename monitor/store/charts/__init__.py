@@ -1,0 +1,1 @@
+"""Roll-ups, and the reads behind the dashboard and the metrics."""

@@ -1,0 +1,303 @@
+"""The schema. A change here needs a revision in `migrations/`."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.domain.alerts import Track
+from monitor.domain.swaps import Evidence, Step
+from monitor.store.schema.columns import Array, Id, PackedTally, Spans, Structured, Text, Time
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def key(name: str, kind: Any = Text) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def column(name: str, kind: Any = Text) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False)
+
+
+def optional(name: str, kind: Any = Text) -> sa.Column[Any]:
+    return sa.Column(name, kind)
+
+
+def log_table(name: str, *parts: Any) -> sa.Table:
+    """A table of one stream's events, whose ids are never used twice."""
+    identity = sa.Column("id", Id, primary_key=True)
+    return sa.Table(name, metadata, identity, column("stream"), *parts, sqlite_autoincrement=True)
+
+
+def state_table(name: str, *parts: Any) -> sa.Table:
+    """A table whose key starts with the stream."""
+    return sa.Table(name, metadata, key("stream"), *parts)
+
+
+def _window_columns() -> list[sa.Column[Any]]:
+    return [
+        column("model"),
+        column("model_version"),
+        column("generation", sa.Integer),
+        column("metric"),
+        column("fingerprint"),
+        column("began", Time),
+        column("time", Time),
+        column("spans", Spans),  # the first record's, then the newest records'
+    ]
+
+
+leases = sa.Table(
+    "leases",
+    metadata,
+    key("name"),
+    column("epoch", sa.BigInteger),
+    column("host"),
+    column("pid", sa.Integer),
+    column("started", sa.Double),
+    column("expires", Time),
+    # This makes `epoch` a key, so a takeover waits for FOR KEY SHARE locks and a renewal does not.
+    sa.UniqueConstraint("name", "epoch"),
+)
+
+streams = sa.Table(
+    "streams",
+    metadata,
+    key("name"),
+    column("model"),
+    column("version"),
+    column("generation", sa.Integer),
+    column("activated_at", Time),
+    column("created_at", Time),
+    column("issued", sa.Integer),
+    column("swapped", sa.Boolean),
+    column("pinned", sa.Boolean),
+    column("selection_requested", sa.Boolean),
+    optional("fingerprint"),
+)
+
+# What workers write.
+
+partitions = state_table(
+    "partitions",
+    key("partition", sa.Integer),
+    column("revision", sa.BigInteger),
+    optional("next_offset", sa.BigInteger),
+    column("records", sa.BigInteger),
+    column("samples", sa.BigInteger),
+    column("rejected", sa.BigInteger),
+    column("sampled_out", sa.BigInteger),
+    optional("lag", sa.BigInteger),
+    optional("lag_at", Time),
+    optional("last_read_at", Time),
+)
+
+files = state_table(
+    "files", key("path"), key("size", sa.BigInteger), key("mtime_ns", sa.BigInteger)
+)
+
+segments = state_table("segments", key("segment"), column("last_seen", Time))
+
+open_windows = state_table(
+    "open_windows",
+    key("partition", sa.Integer),
+    key("segment"),
+    *_window_columns(),
+    column("tally", PackedTally),
+)
+
+windows = log_table(
+    "windows",
+    column("partition", sa.Integer),
+    column("segment"),
+    column("key"),
+    column("samples", sa.BigInteger),
+    optional("drift", sa.Double),
+    column("evaluated", sa.Boolean),
+    sa.Column("estimate_due", sa.Boolean, nullable=False, server_default=sa.text("false")),
+    *_window_columns(),
+    column("signals", sa.JSON),
+    column("layers", sa.JSON),
+    column("moved", sa.JSON),
+    optional("tally", PackedTally),
+    sa.Index(None, "stream", "time", "id"),
+    sa.Index(None, "stream", "segment", "time"),
+    sa.Index(None, "stream", "model", "time"),
+    sa.Index(None, "stream", "key"),
+    sa.Index(
+        "ix_windows_unevaluated",
+        "stream",
+        "time",
+        "id",
+        sqlite_where=sa.text("evaluated = 0"),
+        postgresql_where=sa.text("NOT evaluated"),
+    ),
+    sa.Index(
+        "ix_windows_estimate_due",
+        "stream",
+        "time",
+        "id",
+        sqlite_where=sa.text("estimate_due = 1"),
+        postgresql_where=sa.text("estimate_due"),
+    ),
+)
+
+rejections = log_table(
+    "rejections",
+    column("time", Time),
+    column("partition", sa.Integer),
+    column("offset", sa.BigInteger),
+    optional("file"),
+    column("cause"),
+    column("detail"),
+    sa.Index(None, "stream", "time"),
+)
+
+gaps = log_table(
+    "gaps",
+    column("time", Time),
+    column("partition", sa.Integer),
+    column("start", sa.BigInteger),
+    column("stop", sa.BigInteger),
+    column("sampled_out", sa.BigInteger),
+    sa.Index(None, "stream", "time"),
+)
+
+traffic = state_table(
+    "traffic",
+    key("minute", Time),
+    key("partition", sa.Integer),
+    column("records", sa.BigInteger),
+    column("samples", sa.BigInteger),
+    column("rejected", sa.BigInteger),
+)
+
+requests = state_table(
+    "requests", key("digest"), column("time", Time), sa.Index(None, "stream", "time")
+)
+
+predictions = log_table(
+    "predictions",
+    column("time", Time),
+    column("record_id"),
+    column("start", sa.Integer),
+    column("window_key"),
+    column("log_probs", Array),
+    sa.Index(None, "stream", "record_id"),
+    sa.Index(None, "stream", "time"),
+)
+
+# What the controller writes.
+
+label_totals = state_table(
+    "label_totals",
+    key("window_key"),
+    column("time", Time),
+    column("totals", sa.JSON),
+    column("amended", sa.Boolean),  # whether the window shows these totals yet
+    sa.Index(None, "stream", "amended"),
+)
+
+tracks = state_table("tracks", key("rule"), key("segment"), column("track", Structured(Track)))
+
+carries = state_table(
+    "carries",
+    key("segment"),
+    column("generation", sa.Integer),
+    column("fingerprint"),
+    column("began", Time),
+    column("window_ids", sa.JSON),
+    column("tally", PackedTally),
+)
+
+alerts = log_table(
+    "alerts",
+    column("rule"),
+    column("segment"),
+    column("state"),
+    column("severity"),
+    column("time", Time),
+    optional("fired_at", Time),
+    optional("resolved_at", Time),
+    optional("value", sa.Double),
+    column("summary"),
+    column("explanation", sa.JSON),
+    column("notified", sa.Boolean),
+    sa.Index(None, "stream", "time"),
+    sa.Index(None, "stream", "state"),
+)
+
+swaps = log_table(
+    "swaps",
+    column("time", Time),
+    column("trigger"),
+    column("from_model"),
+    column("from_version"),
+    column("to_model"),
+    optional("to_version"),
+    column("state"),
+    column("phase"),
+    column("phase_time", Time),
+    column("reason"),
+    column("evidence", Structured(Evidence)),
+    column("steps", Structured(tuple[Step, ...])),
+    optional("generation", sa.Integer),
+    optional("activated_at", Time),
+    optional("alert_id", sa.BigInteger),
+    optional("undoes", sa.BigInteger),
+    sa.Index(None, "stream", "time"),
+    sa.Index(None, "stream", "phase"),
+)
+
+quarantines = state_table("quarantines", key("model"), column("until", Time))
+
+outbox = log_table(
+    "outbox",
+    column("time", Time),
+    column("destination"),
+    column("subject"),
+    column("payload", sa.JSON),
+    column("attempts", sa.Integer),
+    column("due", Time),
+    optional("error"),
+    sa.Index(None, "destination", "subject", "id"),
+)
+
+# What operators write.
+
+baselines = state_table(
+    "baselines",
+    key("model"),
+    key("fingerprint"),
+    key("segment"),
+    column("time", Time),
+    column("samples", sa.BigInteger),
+    column("labelled", sa.Boolean),
+    column("digest"),
+    column("data", sa.LargeBinary),
+)
+
+labels = state_table(
+    "labels",
+    key("record_id"),
+    column("time", Time),
+    column("labels", Array),
+    sa.Index(None, "stream", "time"),
+)
+
+silences = state_table("silences", key("rule"), column("until", Time))
+
+actions = log_table(
+    "actions",
+    column("time", Time),
+    column("actor"),
+    column("action"),
+    column("arguments", sa.JSON),
+    sa.Index(None, "stream", "time"),
+)

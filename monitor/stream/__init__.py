@@ -1,1 +1,0 @@
-"""Sources, and the formats of their records."""

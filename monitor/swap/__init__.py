@@ -1,1 +1,0 @@
-"""Whether to swap, and to which model. Pure: no clock, torch, network or SQL."""

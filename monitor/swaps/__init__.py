@@ -1,0 +1,1 @@
+"""The swap machine and its policy. Pure: no clock, torch, network or SQL."""

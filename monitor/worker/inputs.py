@@ -1,0 +1,150 @@
+"""A worker turns one stream's records into stored windows, and decides nothing."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import structlog
+
+from monitor.domain.errors import ConfigError, ModelError
+from monitor.domain.records import Record
+from monitor.health.pulses import Pulse
+from monitor.runtime.clock import Clock, utc_now
+from monitor.runtime.ports import Source
+from monitor.runtime.stream import Stream
+from monitor.store import streams
+from monitor.store.database import Database
+from monitor.telemetry.metrics import Metrics
+from monitor.worker.admission import Segments, counted_requests
+from monitor.worker.decoding import Decoded, decode_groups, one_ahead
+from monitor.worker.partitions import OwnedPartitions
+from monitor.worker.windowing import WindowFiller
+
+POLL_SECONDS = 0.25
+SAVE_SECONDS = 0.5  # the most work that a crash makes us repeat, besides the record in hand
+
+log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(
+        self,
+        database: Database,
+        current: Callable[[], Stream],
+        open_source: Callable[[], Source],
+        metrics: Metrics,
+        pulse: Pulse,
+        stopping: Event,
+        clock: Clock = utc_now,
+    ) -> None:
+        self._database, self._current, self._open_source = database, current, open_source
+        self._metrics, self._pulse, self._stopping, self._clock = metrics, pulse, stopping, clock
+        stream = current()
+        self._name = stream.name
+        self._segments = Segments(database, stream.name, stream.settings.max_segments)
+        self._decoding = ThreadPoolExecutor(1, f"decode-{stream.name}")
+        self._owned: OwnedPartitions | None = None
+        self._filler: WindowFiller | None = None
+
+    def step(self, *, until_idle: bool = False) -> bool:
+        """Poll once and store what that brought. Returns whether the source is drained.
+
+        After an exception nothing is lost: the next step goes on from the database.
+        """
+        try:
+            return self._step(until_idle)
+        except (ModelError, ConfigError):
+            self.leave()  # so that replicas which have the model take the partitions
+            raise
+        except BaseException:
+            if self._owned:
+                self._owned.forget_unsaved()
+            raise
+
+    def leave(self) -> None:
+        owned, self._owned, self._filler = self._owned, None, None
+        if owned:
+            owned.source.close()
+
+    def close(self) -> None:
+        self.leave()
+        self._decoding.shutdown(cancel_futures=True)
+
+    def _step(self, until_idle: bool) -> bool:
+        filler = self._filler or self._adopt()
+        if self._owned is None:
+            self._owned = OwnedPartitions(
+                self._database, self._name, self._open_source(), self._metrics
+            )
+        owned = self._owned
+        fetched = owned.poll(POLL_SECONDS, filler.stream.settings.window.policy)
+        self._adopt()
+        if fetched is None or not self._take(owned, fetched.records):
+            owned.save(self._clock())
+            return False
+        filler, now = self._filler or filler, self._clock()
+        owned.note_lag(fetched.lag, now)
+        for number, partition in owned.claimed.items():
+            if until_idle and fetched.drained:
+                filler.close_all(partition)
+            elif not until_idle and fetched.lag.get(number) == 0:
+                filler.close_aged(partition, now)
+        owned.save(now)
+        return fetched.drained
+
+    def _take(self, owned: OwnedPartitions, records: Sequence[Record]) -> bool:
+        """Returns False if a stop was asked for before the last record."""
+        if not records:
+            return True
+        groups = decode_groups(self._current(), records, self._clock())
+
+        def next_group() -> list[Decoded]:
+            with self._metrics.stage.labels(self._name, "decode").time():
+                return next(groups, [])
+
+        saved_at = time.monotonic()
+        for group in one_ahead(next_group, self._decoding):
+            if self._stopping.is_set():
+                return False
+            self._take_group(owned, group)
+            if time.monotonic() - saved_at > SAVE_SECONDS:
+                owned.save(self._clock())
+                self._adopt()
+                saved_at = time.monotonic()
+        return True
+
+    def _take_group(self, owned: OwnedPartitions, group: Sequence[Decoded]) -> None:
+        ready = []
+        for decoded in group:
+            if decoded.error and not decoded.record.settled:
+                owned.source.postpone(decoded.record)
+            else:
+                ready.append(decoded)
+        counted = counted_requests(self._database, self._name, ready) | owned.unsaved_requests()
+        ready = self._segments.bounded(ready, self._clock())
+        partition = owned.claimed[group[0].record.position.partition]
+        with self._metrics.stage.labels(self._name, "score").time():
+            (self._filler or self._adopt()).take(partition, ready, counted)
+        self._pulse.beat()
+
+    def _adopt(self) -> WindowFiller:
+        """Take up the active generation, a reload or a new baseline, between records."""
+        stream, old = self._current(), self._filler
+        with self._database.read() as tx:
+            state = streams.get(tx, self._name)
+        partitions = list(self._owned.claimed.values()) if self._owned else []
+        if old and (old.stream, old.generation) == (stream, state.generation):
+            old.scorer.refresh()
+            filler = old
+        else:
+            filler = WindowFiller(
+                stream, stream.active_scorer(state), state.generation, self._pulse.beat
+            )
+            log.info("scoring", stream=self._name, model=state.model, generation=state.generation)
+        for partition in partitions:
+            if old and old.generation != state.generation:
+                old.close_all(partition)  # while their model's baseline is still at hand
+            filler.close_outdated(partition)
+        self._filler = filler
+        return filler

@@ -1,0 +1,166 @@
+"""Adding decoded records to a partition's windows. A record counts whole or not at all."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import numpy as np
+
+from monitor.domain.errors import BadRecord
+from monitor.domain.moments import Measurement, Tally
+from monitor.domain.progress import Progress
+from monitor.domain.records import Batch, Gap, Record, Rejection, Span
+from monitor.domain.windows import OpenWindow, Origin, Prediction, Window
+from monitor.drift.windows import Windower
+from monitor.runtime.stream import Stream
+from monitor.scoring.scorer import Piece, Scorer, plain_scores
+from monitor.worker.admission import request_digest
+from monitor.worker.decoding import Decoded
+
+_MAX_DETAIL = 500
+
+
+@dataclass
+class Partition:
+    """A worker's copy of a partition, ahead of the database by `progress`."""
+
+    revision: int
+    windower: Windower
+    progress: Progress = field(default_factory=Progress)
+
+
+class WindowFiller:
+    def __init__(
+        self, stream: Stream, scorer: Scorer, generation: int, beat: Callable[[], None]
+    ) -> None:
+        self.stream, self.scorer, self.generation = stream, scorer, generation
+        self._beat = beat
+
+    def take(
+        self, partition: Partition, group: Sequence[Decoded], counted: Collection[str]
+    ) -> None:
+        """Count the records in order. `counted` are the digests of requests to pass over."""
+        scratch = Partition(partition.revision, partition.windower.copy())
+        try:
+            self._attempt(scratch, list(_without_repeats(group, counted)))
+        except BadRecord as error:
+            # A forward pass does not say which record it refused, so they go one by one.
+            culprits = [Decoded(group[0].record, error=error)] if len(group) == 1 else group
+            for decoded in culprits:
+                self.take(partition, [decoded], {*counted, *partition.progress.requests})
+        else:
+            partition.windower = scratch.windower
+            partition.progress.extend(scratch.progress)
+
+    def close_aged(self, partition: Partition, now: datetime) -> None:
+        self._finish(partition, partition.windower.close_aged(now))
+
+    def close_outdated(self, partition: Partition) -> None:
+        self._finish(partition, partition.windower.close_outdated(self._origin))
+
+    def close_all(self, partition: Partition) -> None:
+        self._finish(partition, partition.windower.close())
+
+    def _attempt(self, partition: Partition, group: Sequence[Decoded]) -> None:
+        batches = (decoded.batch for decoded in group)
+        pieces = self.scorer.observe([b for b in batches if b is not None and not b.probed])
+        for decoded in group:
+            record, batch = decoded.record, decoded.batch
+            self.close_aged(partition, record.time)
+            if batch is not None and batch.probed:
+                self._add(
+                    partition, record, batch, 0, self.scorer.adopt(batch.probed, batch.segment)
+                )
+            elif batch is not None:
+                self._add_inputs(partition, record, batch, pieces)
+            note_read(partition.progress, decoded)
+
+    def _add_inputs(
+        self, partition: Partition, record: Record, batch: Batch, pieces: Iterator[Piece]
+    ) -> None:
+        start = 0
+        while start < len(batch):
+            rest = next(pieces).measurement
+            self._beat()
+            while len(rest):
+                room = partition.windower.room(batch.segment)
+                rows, rest = rest[:room], rest[room:]
+                tally = self.scorer.tally(rows, batch.segment)
+                window = self._add(partition, record, batch, start, tally)
+                self._keep_predictions(partition.progress, batch, start, window, rows)
+                start += len(rows)
+
+    def _add(
+        self, partition: Partition, record: Record, batch: Batch, start: int, tally: Tally
+    ) -> OpenWindow:
+        segment, span = batch.segment, Span(record.position, start, start + tally.samples)
+        window, full = partition.windower.add(
+            segment, self._origin(segment), span, record.time, tally
+        )
+        partition.progress.samples += tally.samples
+        partition.progress.touched.add(segment)
+        self._finish(partition, [window] if full else [])
+        return window
+
+    def _keep_predictions(
+        self, progress: Progress, batch: Batch, start: int, window: OpenWindow, rows: Measurement
+    ) -> None:
+        awaits_labels = self.stream.settings.labels and batch.labels is None
+        if awaits_labels and batch.id and rows.log_probs is not None:
+            log_probs = rows.log_probs.astype(np.float32)
+            progress.predictions.append(Prediction(batch.id, start, window.key, log_probs))
+
+    def _origin(self, segment: str) -> Origin:
+        model, fingerprint = self.scorer.model, self.scorer.tally_fingerprint(segment)
+        return Origin(model.name, model.version, self.generation, self.scorer.metric, fingerprint)
+
+    def _finish(self, partition: Partition, closed: Iterable[OpenWindow]) -> None:
+        for window in closed:
+            partition.progress.windows.append(self._scored(window))
+            partition.progress.touched.add(window.segment)
+
+    def _scored(self, window: OpenWindow) -> Window:
+        tally, segment = window.tally, window.segment
+        if window.origin.fingerprint == self.scorer.tally_fingerprint(segment):
+            scores = self.scorer.assess(tally, segment)
+        else:
+            scores = plain_scores(tally, window.origin.metric)
+        undersized = tally.samples < self.stream.settings.window.policy.min_samples
+        return Window(
+            stream=self.stream.name,
+            segment=segment,
+            origin=window.origin,
+            key=window.key,
+            began=window.began,
+            time=window.time,
+            samples=tally.samples,
+            scores=scores,
+            first=window.first.position,
+            spans=window.spans,
+            tally=tally if undersized else None,
+        )
+
+
+def _without_repeats(group: Iterable[Decoded], counted: Collection[str]) -> Iterator[Decoded]:
+    seen = set(counted)
+    for decoded in group:
+        if decoded.batch is not None and decoded.batch.repeat_key:
+            digest = request_digest(decoded.batch.repeat_key)
+            decoded = replace(decoded, batch=None) if digest in seen else decoded
+            seen.add(digest)
+        yield decoded
+
+
+def note_read(progress: Progress, decoded: Decoded) -> None:
+    record, position = decoded.record, decoded.record.position
+    progress.records += 1
+    progress.offset = position.offset + 1
+    if position.file:
+        progress.files.append(position.file)
+    if error := decoded.error:
+        detail = str(error)[:_MAX_DETAIL]
+        progress.rejections.append(Rejection(position, record.time, error.cause, detail))
+    elif decoded.sampled_out:
+        progress.add_gap(Gap(position.partition, position.offset, position.offset + 1, 1))
+    elif decoded.batch is not None and decoded.batch.repeat_key:
+        progress.requests.add(request_digest(decoded.batch.repeat_key))

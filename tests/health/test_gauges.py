@@ -1,0 +1,126 @@
+import threading
+
+import pytest
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from monitor.domain.decisions import Activation
+from monitor.health import gauges
+from monitor.health.gauges import StoredGauges
+from monitor.store import outbox, streams
+from monitor.store.upkeep.migrate import open_database
+from monitor.telemetry.metrics import Metrics
+from tests.support.history import STREAM, at, config_of, store, store_alert, store_swap, window
+
+
+@pytest.fixture
+def database(database_url):
+    database = open_database(database_url)
+    yield database
+    database.close()
+
+
+def scraper(database, config=config_of):
+    registry = CollectorRegistry()
+    registry.register(StoredGauges(database, config))
+
+    def scrape():
+        """Each gauge's values, by its labels other than the stream."""
+        found = {}
+        for family in text_string_to_metric_families(generate_latest(registry).decode()):
+            found[family.name.removeprefix("drift_monitor_")] = {
+                " ".join(v for k, v in sorted(s.labels.items()) if k != "stream"): s.value
+                for s in family.samples
+            }
+        return found
+
+    return scrape
+
+
+def test_before_the_first_run_unknown_values_are_absent(database):
+    found = scraper(database)()
+    assert found["database_up"] == {"": 1}
+    assert found["alerts"]["high-drift warning firing"] == 0
+    assert not {"drift", "consumer_lag", "last_record_timestamp_seconds"} & set(found)
+
+
+def test_gauges_say_what_is_stored(database):
+    odd = 'a "b"\n\\'
+    store(
+        database,
+        [
+            window(-7200, 0.9, segment="gone"),
+            window(0, 0.1),
+            window(1, 0.2, entropy=1.5, accuracy=None),
+            window(2, 0.3, segment=odd),
+            window(3, 8.0, segment=odd, samples=3),
+        ],
+    )
+    store_alert(database, segment="a")
+    store_alert(database, segment="b")
+    store_alert(database, resolved=5)
+    store_swap(database)
+    found = scraper(database)()
+    assert found["drift"] == {"": 0.2, odd: 0.3}
+    assert found["signal"] == {" entropy": 1.5}
+    assert found["layer_drift"] == {"stem.bn": 0.3, "head.bn": 0.5}
+    assert found["active_model_info"] == {"day day-version": 1}
+    assert found["alerts"]["high-drift warning firing"] == 2
+    assert (found["swaps"]["recommended"], found["swaps"]["failed"]) == (1, 0)
+    assert found["swap_awaiting_approval"] == {"": 1}
+    assert found["last_window_timestamp_seconds"] == {"": at(3).timestamp()}
+
+
+def test_only_destinations_in_the_config_have_a_backlog(database):
+    hook = {"type": "webhook", "url": "http://receiver.invalid"}
+    config = config_of(notifiers={"stuck": hook, "idle": hook})
+    payload = Activation(STREAM, 1, "day", "v", None, at(0))
+    with database.write() as tx:
+        outbox.add(tx, ["notify:stuck", "notify:removed"], "subject", payload, at(9))
+    found = scraper(database, lambda: config)()
+    assert found["outbox_messages"] == {"notify:stuck": 1, "notify:idle": 0}
+    assert found["outbox_oldest_timestamp_seconds"] == {"notify:stuck": at(9).timestamp()}
+
+
+def test_the_old_models_drift_is_not_reported_for_the_new_one(database):
+    store(database, [window(0, 0.9)])
+    with database.write() as tx:
+        streams.update(tx, STREAM, generation=1)
+    assert "drift" not in scraper(database)()
+
+
+def test_only_the_segments_of_highest_drift_get_labels(database, monkeypatch):
+    monkeypatch.setattr(gauges, "MAX_SEGMENTS", 2)
+    store(database, [window(0, drift, segment=f"s{drift}") for drift in (3, 1, 4, 2)])
+    assert scraper(database)()["drift"] == {"s3": 3, "s4": 4}
+
+
+def test_an_outage_shows_and_passes(postgres, postgres_url):
+    database = open_database(postgres_url)
+    scrape = scraper(database)
+    postgres.stop()
+    assert scrape() == {"database_up": {"": 0}}
+    postgres.start()
+    assert scrape()["database_up"] == {"": 1}
+    database.close()
+
+
+def test_a_hung_reading_costs_neither_the_scrape_nor_more_threads(monkeypatch):
+    monkeypatch.setattr(gauges, "PATIENCE_SECONDS", 0.05)
+    released, readings = threading.Event(), []
+
+    def hanging_config():
+        readings.append(threading.current_thread())
+        released.wait()
+        return config_of()
+
+    scrape = scraper(open_database("sqlite://"), hanging_config)
+    assert [scrape() for _ in range(3)] == [{"database_up": {"": 0}}] * 3
+    released.set()
+    assert len(readings) <= 1
+
+
+def test_no_name_clashes_with_the_replicas_own_metrics():
+    registry = Metrics().registry
+    registry.register(StoredGauges(open_database("sqlite://"), config_of))
+    assert registry.get_sample_value("drift_monitor_database_up") == 1

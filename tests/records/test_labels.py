@@ -1,0 +1,41 @@
+import pytest
+
+from monitor.domain.errors import BadRecord
+from monitor.records.labels import MAX_BYTES, read_labels
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,label\né,3\né,0\n7,1\n",
+        "\ufeffID;Label\r\né;3\r\n;\r\n\r\né;0,0\r\n7;1\r\n",
+        'Labels of June\n\n,"label","id"\n0,3.0,"é"\n1,0.0,é\n2, 1, 7\n',
+        "id\tlabels\né\t3\né\t0\n7\t1",
+        '{"id": "é", "labels": [3, 0]}\n\n{"id": 7, "label": 1}\n',
+        '[\n  {"id": "\\u00e9", "labels": [3, 0]},\n  {"id": "7", "label": "1"}\n]',
+    ],
+)
+def test_labels_as_people_save_them(text):
+    assert read_labels(text.encode()) == {"é": [3, 0], "7": [1]}
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"id,label\na,shirt\n", "line 2: 'shirt' is not a class index"),
+        (b"id,label\na,1\nb,\n", "line 3 lacks an id or a label"),
+        (b"id;label\na;1,000\n", "not a class index"),
+        (b"a,1\nb,2\n", "no line names the columns"),
+        (b'{"id": "a", "label": true}', "entry 1: True is not a class index"),
+        (b'{"id": "a", "label": -1}', "not a class index"),
+        (b'{"id": "a", "label": 1', "cannot be read"),
+        (b"[" * 100_000, "cannot be read"),
+        (b"id,label\n", "there are no labels"),
+        ("id,label\né,1".encode("cp1252"), "not UTF-8"),
+        (b" " * (MAX_BYTES + 1), "at most 16 MiB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_is_named(data, message):
+    with pytest.raises(BadRecord, match=message):
+        read_labels(data)
