@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from monitor.domain.errors import BadRecord, Cause
@@ -19,6 +20,12 @@ OVERFLOW_SEGMENT = "(overflow)"
 """Where the segments past a stream's bound are counted together."""
 
 TensorLayout = Literal["NCHW", "NHWC"]
+
+Samples = NDArray[Any] | tuple[NDArray[Any], ...]
+"""One input of some samples: an array with a row for each, or an array each if sizes differ."""
+
+UNNAMED = ""
+"""The name of an input that its record does not name."""
 
 
 class FileKey(NamedTuple):
@@ -110,12 +117,12 @@ class Probed:
 class Batch:
     """A decoded record.
 
-    `inputs` is one array whose first axis is the sample or, for images of mixed sizes, one array
-    per sample. Images are `uint8`, grey or RGB, channels first. In a `probed` batch the inputs,
-    if any, are a sample for selection and are already counted in the moments.
+    `inputs` holds the samples or, for a network of several inputs, equally many under each name.
+    Images are `uint8`, grey or RGB, channels first. Text is what `as_text` returns. In a `probed`
+    batch the inputs, if any, are a sample for selection and are already counted in the moments.
     """
 
-    inputs: NDArray[Any] | tuple[NDArray[Any], ...]
+    inputs: Samples | dict[str, Samples]
     labels: Integers | None = None
     layout: TensorLayout | None = None  # None leaves it to the manifest
     segment: str = NO_SEGMENT
@@ -125,12 +132,23 @@ class Batch:
     file: Path | None = None  # where a command read it, for messages
 
     def __len__(self) -> int:
-        return len(self.inputs)
+        return len(next(iter(self.named.values())))
+
+    @property
+    def named(self) -> dict[str, Samples]:
+        """Each input by its name, which may be `UNNAMED`."""
+        return self.inputs if isinstance(self.inputs, dict) else {UNNAMED: self.inputs}
+
+    @property
+    def arrays(self) -> list[NDArray[Any]]:
+        """Every array that it holds."""
+        inputs = self.named.values()
+        return [x for each in inputs for x in (each if isinstance(each, tuple) else (each,))]
 
     @property
     def nbytes(self) -> int:
-        parts = self.inputs if isinstance(self.inputs, tuple) else (self.inputs,)
-        return sum(part.nbytes for part in parts)
+        """A character of text counts as one."""
+        return sum(x.nbytes + (sum(map(len, x.flat)) if is_text(x) else 0) for x in self.arrays)
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -139,9 +157,26 @@ class Batch:
         except BadRecord as error:
             raise BadRecord(error.cause, f"{self.file}: {error}") if self.file else error from None
 
-    def __getitem__(self, rows: slice) -> "Batch":
+    def __getitem__(self, rows: slice | Integers) -> "Batch":
+        named = {name: _take(samples, rows) for name, samples in self.named.items()}
+        inputs = named if isinstance(self.inputs, dict) else named[UNNAMED]
         labels = None if self.labels is None else self.labels[rows]
-        return replace(self, inputs=self.inputs[rows], labels=labels)
+        return replace(self, inputs=inputs, labels=labels)
+
+
+def as_text(strings: Sequence[str]) -> NDArray[np.object_]:
+    """Text samples, a string each. NumPy's own strings would all take the room of the longest."""
+    return np.array(strings, dtype=object)
+
+
+def is_text(samples: Samples) -> bool:
+    return isinstance(samples, np.ndarray) and samples.dtype == object
+
+
+def _take(samples: Samples, rows: slice | Integers) -> Samples:
+    if isinstance(rows, slice):
+        return samples[rows]
+    return tuple(samples[row] for row in rows) if isinstance(samples, tuple) else samples[rows]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from monitor.config.stream.uncertainty import (
 )
 from monitor.domain.errors import BadRecord, ConfigError, ModelError
 from monitor.domain.moments import Floats, Measurement
-from monitor.domain.records import Batch
+from monitor.domain.records import UNNAMED, Batch
 from monitor.domain.signals import Signal
 from monitor.models.backends.eager.model import LoadedModel
 from monitor.models.outputs import (
@@ -104,7 +104,7 @@ class _Pooling(ABC):
 
     def _chunks(self, batches: Sequence[Batch], divisor: int) -> Iterator[tuple[list[int], Batch]]:
         """The sampled rows, in batches that each of the models takes in a single pass."""
-        samples = [(x, batch.layout) for batch in batches for x in batch.inputs]
+        samples = [(x, batch.layout) for batch in batches for x in batch.named[UNNAMED]]
         chosen = [row for row, (x, _) in enumerate(samples) if _is_sampled(x, self._share)]
 
         def kind(row: int) -> tuple[object, ...]:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from monitor.config.manifest import ModelEntry
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.records import Batch
+from monitor.domain.records import UNNAMED, Batch
 from monitor.models.backends.eager.layers import first_layer
 from monitor.models.inputs.preprocess import Preprocessor, check_sample_size
 
@@ -46,7 +46,7 @@ class Feeder:
         """How many samples like the batch's first make one pass. Raises `BadRecord`."""
         if not len(batch):
             return 1
-        first = np.asarray(batch.inputs[0])
+        first = np.asarray(batch.named[UNNAMED][0])
         # Remembered, since finding out costs as much as preprocessing a record of one image.
         resized = first.dtype == np.uint8 and first.ndim == 3 and self._preprocess.fixes_size
         key = (None if resized else first.shape, first.dtype, batch.layout, values)
@@ -82,7 +82,7 @@ class Feeder:
 
     def _pieces(self, batch: Batch) -> Iterator[NDArray[Any]]:
         """Prepare a few samples at a time, since preprocessing may enlarge them greatly."""
-        inputs = batch.inputs
+        inputs = batch.named[UNNAMED]
         for array in (each[None] for each in inputs) if isinstance(inputs, tuple) else [inputs]:
             if array.ndim == 4 and (batch.layout or self._entry.layout) == "NHWC":
                 array = array.transpose(0, 3, 1, 2)

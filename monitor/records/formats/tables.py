@@ -107,7 +107,7 @@ def read_whole(table: Table, settings: DecodeSettings) -> Content:
             raise BadRecord(Cause.MALFORMED, problem)
         parts.append(part)
     labels = [part.batch.labels for part in parts if part.batch.labels is not None]
-    inputs = np.concatenate([part.batch.inputs for part in parts])
+    inputs = np.concatenate([array for part in parts for array in part.batch.arrays])
     labelled = len(labels) == len(parts)
     return Content(Batch(inputs, np.concatenate(labels) if labelled else None), parts[0].fields)
 

@@ -13,7 +13,7 @@ from monitor.baseline.familiarity import Familiarity, familiarity
 from monitor.domain.decisions import Candidate
 from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.moments import Integers, Tally
-from monitor.domain.records import NO_SEGMENT, Batch
+from monitor.domain.records import NO_SEGMENT, Batch, is_text
 from monitor.domain.signals import Signal
 from monitor.scoring.scorer import Scorer, Scorers
 from monitor.selection.eligibility import Profile
@@ -39,7 +39,8 @@ class Inputs:
     @property
     def preprocessed(self) -> bool:
         """Whether any of them bypass `preprocess`."""
-        return any(batch.inputs[0].dtype != np.uint8 for batch in self.batches)
+        arrays = (array for batch in self.batches for array in batch[:1].arrays)
+        return any(array.dtype != np.uint8 and not is_text(array) for array in arrays)
 
     @cached_property
     def segment(self) -> str:
@@ -57,7 +58,8 @@ class Inputs:
         sample, start = [], 0
         for batch in self.batches:
             rows = self.judged_rows - start
-            sample.append(_take(batch, rows[(rows >= 0) & (rows < len(batch))]))
+            rows = rows[(rows >= 0) & (rows < len(batch))]
+            sample.append(batch if len(rows) == len(batch) else batch[rows])
             start += len(batch)
         return [batch for batch in sample if len(batch)]
 
@@ -141,11 +143,3 @@ def _known_classes(baseline: Baseline | None) -> frozenset[int]:
     if baseline is None or not baseline.labelled or baseline.mix is None:
         return frozenset()
     return frozenset(np.flatnonzero(baseline.mix).tolist())
-
-
-def _take(batch: Batch, rows: Integers) -> Batch:
-    if len(rows) == len(batch):
-        return batch
-    inputs = batch.inputs
-    taken = tuple(inputs[row] for row in rows) if isinstance(inputs, tuple) else inputs[rows]
-    return replace(batch, inputs=taken, labels=None)
