@@ -8,7 +8,7 @@ from monitor.alerts.lifecycle import Reading
 from monitor.alerts.rules import SIGNIFICANT, Rule
 from monitor.domain.alerts import Track
 from monitor.domain.records import Position
-from monitor.domain.signals import Scores, Signal
+from monitor.domain.signals import SIGNALS, Scale, Scores, Signal
 from monitor.domain.time import format_duration, format_time
 from monitor.domain.windows import Window
 
@@ -71,7 +71,7 @@ def sentences(explanation: Mapping[str, Any]) -> list[str]:
 
 
 def _number(signal: Signal, value: float) -> str:
-    if signal is Signal.NO_DATA:
+    if SIGNALS[signal].scale is Scale.SECONDS:
         return format_duration(timedelta(seconds=round(value)))
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 

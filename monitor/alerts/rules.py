@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from monitor.alerts.sequential import DEFAULT_MIN_EFFECT, Budget
-from monitor.domain.signals import BASELINE_SIGNALS, HEALTH_SIGNALS, Scores, Signal
+from monitor.domain.signals import SIGNALS, Need, Scores, Signal, Subject
 
 SIGNIFICANT = 0.01
 """A single window with a lower p-value does not look like the reference."""
@@ -28,11 +28,11 @@ class Rule:
 
     @property
     def watches_health(self) -> bool:
-        return self.signal in HEALTH_SIGNALS
+        return SIGNALS[self.signal].subject is Subject.STREAM
 
     @property
     def needs_baseline(self) -> bool:
-        return self.budget is not None or self.signal in BASELINE_SIGNALS
+        return self.budget is not None or Need.BASELINE in SIGNALS[self.signal].needs
 
     @property
     def threshold(self) -> float | None:
@@ -48,7 +48,7 @@ class Rule:
 
     @property
     def tests_inputs(self) -> bool:
-        return self.signal in (Signal.DRIFT, Signal.ADJUSTED_DRIFT, Signal.P_VALUE)
+        return SIGNALS[self.signal].subject is Subject.INPUTS
 
     def breached_by(self, value: float) -> bool:
         return self._beyond(value, self.threshold)

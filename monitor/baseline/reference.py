@@ -6,15 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.domain.moments import Floats, Integers, Layout, Measurement
-from monitor.domain.signals import Signal
+from monitor.domain.signals import Subject, signals_of
 
-SIGNALS = (
-    Signal.CONFIDENCE,
-    Signal.ENTROPY,
-    Signal.EPISTEMIC,
-    Signal.ALEATORIC,
-    Signal.DISAGREEMENT,
-)
+SIGNALS = signals_of(Subject.SAMPLES)
 """The per-sample values that get a p-value of their own."""
 
 EARLY_CHANNELS = 96

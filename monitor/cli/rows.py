@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from monitor.domain.alerts import Alert
-from monitor.domain.signals import HEALTH_SIGNALS, Scores, Signal
+from monitor.domain.signals import SIGNALS, Scores, Subject
 from monitor.domain.swaps import Swap
 from monitor.domain.windows import Window
 from monitor.health.status import StreamStatus
@@ -24,7 +24,7 @@ SCORE_TABLE = {
 WINDOW_TABLE = {"time": "Time (UTC)", "segment": "Segment", "model": "Model", **SCORE_TABLE}
 WINDOW_COLUMNS = (
     *("time", "stream", "segment", "model", "model_version", "generation", "metric", "samples"),
-    *(signal.value for signal in Signal if signal not in HEALTH_SIGNALS),
+    *(signal.value for signal, spec in SIGNALS.items() if spec.subject is not Subject.STREAM),
     "layers",
 )
 

@@ -1,8 +1,11 @@
-"""The numbers that rules watch."""
+"""The numbers that rules watch, and the one table of what is known about each.
+
+To add a signal, give it a member of `Signal` and a row of `SIGNALS`, and compute it under its name.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import StrEnum, auto
 
 
 class Metric(StrEnum):
@@ -11,38 +14,144 @@ class Metric(StrEnum):
 
 
 class Signal(StrEnum):
-    # Of every window.
     DRIFT = "drift"
-    # Of a window whose model has a baseline.
     ADJUSTED_DRIFT = "adjusted_drift"
     P_VALUE = "p_value"
     CLASS_MIX_CHANGE = "class_mix_change"
     ESTIMATED_ACCURACY = "estimated_accuracy"
-    # Of the model's outputs.
     CONFIDENCE = "confidence"
     ENTROPY = "entropy"
     EPISTEMIC = "epistemic"
     ALEATORIC = "aleatoric"
     DISAGREEMENT = "disagreement"
-    # Of a window whose labels have arrived.
     ACCURACY = "accuracy"
     NLL = "nll"
     BRIER = "brier"
     ECE = "ece"
-    # Of the stream as a whole.
     NO_DATA = "no_data"
     CONSUMER_LAG = "consumer_lag"
     REJECTION_RATE = "rejection_rate"
 
 
+class Subject(StrEnum):
+    """What a signal describes, which decides when it is read and whether it has a p-value."""
+
+    INPUTS = auto()  # how far a window's moments have moved; these share one p-value
+    SAMPLES = auto()  # the mean of a value of each sample; each has a p-value of its own
+    WINDOW = auto()  # anything else about a window
+    STREAM = auto()  # the stream as a whole, read by the clock
+
+
+class Need(StrEnum):
+    """What must be there for a signal to have a value."""
+
+    BASELINE = auto()
+    LABELS = auto()
+    OUTPUTS = auto()  # `compute.outputs`
+    ESTIMATE = auto()  # `estimate.enabled`
+    ESTIMATOR = auto()  # `uncertainty`
+    VARIANCE = auto()  # an estimator, or outputs that hold a variance
+
+
+class Direction(StrEnum):
+    HIGHER = auto()
+    LOWER = auto()
+
+
+class Scale(StrEnum):
+    """The range and unit of a signal. None is below 0."""
+
+    FRACTION = auto()  # up to 1
+    NUMBER = auto()
+    SECONDS = auto()
+
+    @property
+    def range(self) -> tuple[float, float | None]:
+        return 0, 1 if self is Scale.FRACTION else None
+
+
+@dataclass(frozen=True)
+class SignalSpec:
+    label: str
+    subject: Subject
+    worse: Direction
+    scale: Scale
+    needs: tuple[Need, ...] = ()
+
+    @property
+    def has_p_value(self) -> bool:
+        return self.subject in (Subject.INPUTS, Subject.SAMPLES)
+
+
+SIGNALS: Mapping[Signal, SignalSpec] = {
+    Signal.DRIFT: SignalSpec("Drift", Subject.INPUTS, Direction.HIGHER, Scale.NUMBER),
+    Signal.ADJUSTED_DRIFT: SignalSpec(
+        "Adjusted drift", Subject.INPUTS, Direction.HIGHER, Scale.NUMBER, (Need.BASELINE,)
+    ),
+    Signal.P_VALUE: SignalSpec(
+        "p-value", Subject.INPUTS, Direction.LOWER, Scale.FRACTION, (Need.BASELINE,)
+    ),
+    # Outputs are needed only to calibrate: the class mix of a window is fitted to its moments.
+    Signal.CLASS_MIX_CHANGE: SignalSpec(
+        "Change of class mix", Subject.WINDOW, Direction.HIGHER, Scale.FRACTION, (Need.BASELINE,)
+    ),
+    Signal.ESTIMATED_ACCURACY: SignalSpec(
+        "Estimated accuracy",
+        Subject.WINDOW,
+        Direction.LOWER,
+        Scale.FRACTION,
+        (Need.BASELINE, Need.OUTPUTS, Need.ESTIMATE),
+    ),
+    Signal.CONFIDENCE: SignalSpec(
+        "Confidence", Subject.SAMPLES, Direction.LOWER, Scale.FRACTION, (Need.OUTPUTS,)
+    ),
+    Signal.ENTROPY: SignalSpec(
+        "Entropy", Subject.SAMPLES, Direction.HIGHER, Scale.NUMBER, (Need.OUTPUTS,)
+    ),
+    Signal.EPISTEMIC: SignalSpec(
+        "Epistemic", Subject.SAMPLES, Direction.HIGHER, Scale.NUMBER, (Need.ESTIMATOR,)
+    ),
+    Signal.ALEATORIC: SignalSpec(
+        "Aleatoric", Subject.SAMPLES, Direction.HIGHER, Scale.NUMBER, (Need.VARIANCE,)
+    ),
+    Signal.DISAGREEMENT: SignalSpec(
+        "Disagreement", Subject.SAMPLES, Direction.HIGHER, Scale.NUMBER, (Need.ESTIMATOR,)
+    ),
+    Signal.ACCURACY: SignalSpec(
+        "Accuracy", Subject.WINDOW, Direction.LOWER, Scale.FRACTION, (Need.LABELS, Need.OUTPUTS)
+    ),
+    Signal.NLL: SignalSpec(
+        "Negative log-likelihood",
+        Subject.WINDOW,
+        Direction.HIGHER,
+        Scale.NUMBER,
+        (Need.LABELS, Need.OUTPUTS),
+    ),
+    Signal.BRIER: SignalSpec(
+        "Brier score", Subject.WINDOW, Direction.HIGHER, Scale.NUMBER, (Need.LABELS, Need.OUTPUTS)
+    ),
+    Signal.ECE: SignalSpec(
+        "Calibration error",
+        Subject.WINDOW,
+        Direction.HIGHER,
+        Scale.NUMBER,
+        (Need.LABELS, Need.OUTPUTS),
+    ),
+    Signal.NO_DATA: SignalSpec(
+        "Time without records", Subject.STREAM, Direction.HIGHER, Scale.SECONDS
+    ),
+    Signal.CONSUMER_LAG: SignalSpec("Lag", Subject.STREAM, Direction.HIGHER, Scale.NUMBER),
+    Signal.REJECTION_RATE: SignalSpec(
+        "Rejection rate", Subject.STREAM, Direction.HIGHER, Scale.FRACTION
+    ),
+}
+
 LABELLED_SAMPLES = "labelled_samples"
 """Stands beside the signals that come from labels: how many there were."""
 
-BASELINE_SIGNALS = frozenset(
-    {Signal.ADJUSTED_DRIFT, Signal.P_VALUE, Signal.CLASS_MIX_CHANGE, Signal.ESTIMATED_ACCURACY}
-)
-LABEL_SIGNALS = frozenset({Signal.ACCURACY, Signal.NLL, Signal.BRIER, Signal.ECE})
-HEALTH_SIGNALS = frozenset({Signal.NO_DATA, Signal.CONSUMER_LAG, Signal.REJECTION_RATE})
+
+def signals_of(*subjects: Subject) -> tuple[Signal, ...]:
+    return tuple(signal for signal, spec in SIGNALS.items() if spec.subject in subjects)
 
 
 @dataclass(frozen=True)

@@ -12,20 +12,13 @@ from monitor.baseline.baseline import TABULAR, Baseline
 from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.moments import Measurement, Tally, Total
 from monitor.domain.records import NO_SEGMENT, Batch, Probed
-from monitor.domain.signals import (
-    BASELINE_SIGNALS,
-    LABEL_SIGNALS,
-    LABELLED_SAMPLES,
-    Metric,
-    Scores,
-    Signal,
-)
+from monitor.domain.signals import LABELLED_SAMPLES, Metric, Scores, Signal, Subject, signals_of
 from monitor.drift.quality import label_values, quality_signals
 from monitor.drift.scores import known, score
 from monitor.scoring.ports import Baselines, Catalogue, Estimator, Model
 
 _TOP = 5
-_MEAN_SIGNALS = [signal for signal in Signal if signal not in LABEL_SIGNALS | BASELINE_SIGNALS]
+_MEAN_SIGNALS = signals_of(Subject.SAMPLES)
 
 
 class NoBaselines:

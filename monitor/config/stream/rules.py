@@ -8,20 +8,10 @@ from monitor.alerts.rules import Rule
 from monitor.alerts.sequential import DEFAULT_MIN_EFFECT, Budget
 from monitor.config.base import Name, Settings
 from monitor.domain.alerts import Builtin
-from monitor.domain.signals import HEALTH_SIGNALS, LABEL_SIGNALS, Signal
+from monitor.domain.signals import SIGNALS, Scale, Signal
 from monitor.domain.time import parse_duration
 
-_WITHOUT_P_VALUE = (
-    HEALTH_SIGNALS | LABEL_SIGNALS | {Signal.CLASS_MIX_CHANGE, Signal.ESTIMATED_ACCURACY}
-)
-_FRACTIONS = {
-    Signal.ACCURACY,
-    Signal.CLASS_MIX_CHANGE,
-    Signal.CONFIDENCE,
-    Signal.ESTIMATED_ACCURACY,
-    Signal.P_VALUE,
-    Signal.REJECTION_RATE,
-}
+_DURATIONS = [signal for signal, spec in SIGNALS.items() if spec.scale is Scale.SECONDS]
 _BOUNDS = ("above", "below", "resolve_at")
 
 Count = Annotated[int, Field(ge=1, le=100_000)]
@@ -48,7 +38,7 @@ class RuleSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _durations_as_seconds(cls, keys: Any) -> Any:
-        if not isinstance(keys, dict) or keys.get("signal") != Signal.NO_DATA:
+        if not isinstance(keys, dict) or keys.get("signal") not in _DURATIONS:
             return keys
         given = (key for key in _BOUNDS if keys.get(key) is not None)
         return keys | {key: parse_duration(str(keys[key])).total_seconds() for key in given}
@@ -61,7 +51,7 @@ class RuleSettings(Settings):
             raise ValueError(".name: that is a built-in alert's name; choose another")
         if self.layer and (self.signal is not Signal.DRIFT or self.false_alarms):
             raise ValueError(".layer: goes with signal: drift and a threshold; remove it")
-        if self.select_model and self.signal in HEALTH_SIGNALS:
+        if self.select_model and self.build().watches_health:
             raise ValueError(f".select_model: another model cannot mend {self.signal}; remove it")
         if self.false_alarms:
             self._check_budget()
@@ -70,7 +60,7 @@ class RuleSettings(Settings):
         return self
 
     def _check_budget(self) -> None:
-        if self.signal in _WITHOUT_P_VALUE:
+        if not SIGNALS[self.signal].has_p_value:
             raise ValueError(f".false_alarms: {self.signal} has no p-value; use above or below")
         if self.resolve_at is not None:
             raise ValueError(".resolve_at: goes with above or below; remove it")
@@ -78,8 +68,9 @@ class RuleSettings(Settings):
     def _check_threshold(self) -> None:
         if "min_effect" in self.model_fields_set:
             raise ValueError(".min_effect: goes with false_alarms; remove it")
+        is_fraction = SIGNALS[self.signal].scale is Scale.FRACTION
         for key in _BOUNDS:
-            if self.signal in _FRACTIONS and not 0 <= (getattr(self, key) or 0) <= 1:
+            if is_fraction and not 0 <= (getattr(self, key) or 0) <= 1:
                 raise ValueError(f".{key}: {self.signal} is a fraction; use 0 to 1")
         if self.resolve_at is not None and self.build().breached_by(self.resolve_at):
             side = f"at least {self.below}" if self.above is None else f"at most {self.above}"

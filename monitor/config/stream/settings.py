@@ -15,13 +15,11 @@ from monitor.config.stream.records import DecodeSettings
 from monitor.config.stream.rules import RuleSettings
 from monitor.config.stream.sources import SourceSettings
 from monitor.config.stream.swap import SwapSettings
-from monitor.config.stream.uncertainty import UncertaintySettings
-from monitor.domain.signals import Signal
+from monitor.config.stream.uncertainty import SngpSettings, UncertaintySettings
+from monitor.domain.signals import SIGNALS, Need
 from monitor.drift.windows import WindowPolicy
 
 MAX_WINDOW = 10_000_000
-_ESTIMATED = {Signal.EPISTEMIC, Signal.DISAGREEMENT}
-_FROM_OUTPUTS = {Signal.CONFIDENCE, Signal.ENTROPY, Signal.ESTIMATED_ACCURACY, Signal.ACCURACY}
 
 
 class WindowSettings(Settings):
@@ -85,10 +83,22 @@ class StreamSettings(Settings):
             at = f".rules[{index}]"
             if names[rule.name] > 1:
                 raise ValueError(f"{at}.name: two rules are called {rule.name}; rename one")
-            if rule.signal in _ESTIMATED and not self.uncertainty:
-                raise ValueError(f"{at}.signal: {rule.signal} needs an estimator; set uncertainty")
-            if rule.signal in _FROM_OUTPUTS and not self.compute.outputs:
-                raise ValueError(f"{at}.signal: {rule.signal} needs compute.outputs: true")
-            if rule.signal is Signal.ESTIMATED_ACCURACY and not self.estimate.enabled:
-                raise ValueError(f"{at}.signal: {rule.signal} needs estimate.enabled: true")
+            for need in SIGNALS[rule.signal].needs:
+                if lacking := self._lacking(need):
+                    raise ValueError(f"{at}.signal: {rule.signal} needs {lacking}")
         return self
+
+    def _lacking(self, need: Need) -> str | None:
+        """What to set to meet the need. Baselines and labels can come without a setting."""
+        match need:
+            case Need.OUTPUTS if not self.compute.outputs:
+                return "compute.outputs: true"
+            case Need.ESTIMATE if not self.estimate.enabled:
+                return "estimate.enabled: true"
+            case Need.ESTIMATOR if not self.uncertainty:
+                return "an estimator; set uncertainty"
+            case Need.ESTIMATOR if isinstance(self.uncertainty, SngpSettings):
+                return self._lacking(Need.OUTPUTS)  # the other estimators make their own passes
+            case Need.VARIANCE:
+                return self._lacking(Need.ESTIMATOR if self.uncertainty else Need.OUTPUTS)
+        return None

@@ -1,0 +1,47 @@
+import pytest
+from pydantic import ValidationError
+
+from monitor.config.stream.settings import StreamSettings
+from monitor.domain.signals import SIGNALS, Signal
+
+NO_OUTPUTS = {"compute": {"outputs": False}}
+SNGP = {"uncertainty": {"type": "sngp"}}
+DROPOUT = {"uncertainty": {"type": "mc_dropout"}}
+
+
+def stream(signal, keys):
+    source = {"type": "directory", "path": "/in"}
+    rules = [{"name": "r", "signal": signal, "above": 0.5}]
+    return StreamSettings.model_validate(
+        {"source": source, "zoo": "/zoo.yaml", "model": "m", "rules": rules, **keys}
+    )
+
+
+def test_every_signal_has_a_row():
+    assert list(SIGNALS) == list(Signal)
+
+
+@pytest.mark.parametrize(
+    ("signal", "keys"),
+    [
+        *((name, NO_OUTPUTS) for name in ("nll", "brier", "ece", "accuracy", "aleatoric")),
+        *((name, NO_OUTPUTS | SNGP) for name in ("epistemic", "aleatoric", "disagreement")),
+    ],
+)
+def test_a_rule_that_lacks_outputs_is_refused(signal, keys):
+    with pytest.raises(ValidationError, match=f"{signal} needs compute.outputs: true"):
+        stream(signal, keys)
+
+
+@pytest.mark.parametrize(
+    ("signal", "keys"),
+    [
+        ("aleatoric", {}),
+        ("nll", {}),
+        ("aleatoric", NO_OUTPUTS | DROPOUT),
+        ("epistemic", NO_OUTPUTS | DROPOUT),
+        ("class_mix_change", NO_OUTPUTS),
+    ],
+)
+def test_a_rule_that_can_fire_loads(signal, keys):
+    assert stream(signal, keys).built_rules[0].signal == signal
