@@ -12,9 +12,10 @@ from torch import nn
 
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ModelError, MonitorError
-from monitor.follower.feeds import Published, later, open_feed
+from monitor.follower.feeds import Published, open_feed
 from monitor.follower.loaders import Loader
 from monitor.models.version import version_of
+from monitor.serving.published import later
 
 log = structlog.get_logger()
 

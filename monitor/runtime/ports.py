@@ -62,6 +62,12 @@ class Publisher(Protocol):
 
     def publish(self, activation: Activation) -> None: ...
 
+    def published(self, stream: str) -> Activation | None:
+        """The swap that a new follower would take, if any. Creates nothing, and ends on time.
+
+        Raises `Refused` if this user may write but not read.
+        """
+
     def close(self) -> None: ...
 
 

@@ -2,36 +2,55 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
+from typing import TypeVar
 
 import structlog
 
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Unavailable
+from monitor.outbound.deadline import DeadlineCaller
 from monitor.serving.published import MAX_BYTES, decode_swap, encode_swap
 
 log = structlog.get_logger()
+
+Result = TypeVar("Result")
+
+TIMEOUT = timedelta(seconds=10)
 
 
 class FilePublisher:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._caller = DeadlineCaller(str(path), TIMEOUT)
 
     def publish(self, activation: Activation) -> None:
+        self._on_disk(lambda: self._write(activation))
+
+    def published(self, stream: str) -> Activation | None:
+        swap = self._on_disk(lambda: read_swap(self._path))
+        return swap if swap is not None and swap.stream == stream else None
+
+    def close(self) -> None:
+        pass
+
+    def _on_disk(self, action: Callable[[], Result]) -> Result:
+        """The file is often on a network mount, which can hang."""
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._locked():
-                if self._may_replace(activation):
-                    self._replace(encode_swap(activation) + b"\n")
+            return self._caller.call(action)
         except BlockingIOError:
             raise Unavailable(f"{self._path}: another replica is writing it") from None
         except OSError as error:
             raise Unavailable(f"{self._path}: {error.strerror}") from None
 
-    def close(self) -> None:
-        pass
+    def _write(self, activation: Activation) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._locked():
+            if self._may_replace(activation):
+                self._replace(encode_swap(activation) + b"\n")
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

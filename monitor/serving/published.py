@@ -28,3 +28,10 @@ def decode_swap(data: bytes) -> Activation | None:
         return _ACTIVATION.validate_json(data) if len(data) <= MAX_BYTES else None
     except ValueError:
         return None
+
+
+def later(known: Activation | None, read: Activation | None) -> Activation | None:
+    """The swap to follow: what was just read, unless its generation is lower."""
+    if read is None or (known is not None and read.generation < known.generation):
+        return known
+    return read

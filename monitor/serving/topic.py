@@ -12,12 +12,15 @@ from monitor.config.stream.targets import KafkaPublish
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Unavailable
 from monitor.kafka_client import connect
+from monitor.outbound.deadline import DeadlineCaller
 from monitor.outbound.kafka import TopicWriter, as_outage
 from monitor.serving.published import encode_swap
+from monitor.serving.topic_feed import TIMEOUT_MS, TopicFeed
 
 log = structlog.get_logger()
 
-TIMEOUT_MS = 10_000
+_READ_TIMEOUT = timedelta(seconds=30)
+"""kafka-python's consumer waits for metadata without a limit of its own."""
 
 
 class TopicPublisher:
@@ -26,6 +29,7 @@ class TopicPublisher:
     def __init__(self, settings: KafkaPublish) -> None:
         self._settings = settings
         self._topic = settings.topic
+        self._reader = DeadlineCaller(f"topic {settings.topic}", _READ_TIMEOUT)
 
     def publish(self, activation: Activation) -> None:
         with as_outage(self._settings, self._topic):
@@ -34,8 +38,15 @@ class TopicPublisher:
         with closing(writer):
             writer.write(activation.stream, encode_swap(activation), {})
 
+    def published(self, stream: str) -> Activation | None:
+        return self._reader.call(lambda: self._read_from_start(stream))
+
     def close(self) -> None:
         pass
+
+    def _read_from_start(self, stream: str) -> Activation | None:
+        with closing(TopicFeed(self._settings)) as feed:
+            return feed.read(stream)
 
     def _ensure_topic(self) -> None:
         """Left to the broker, a new topic would forget its records after a week."""

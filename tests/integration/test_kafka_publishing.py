@@ -9,12 +9,20 @@ from contextlib import closing
 import pytest
 import torch
 from kafka import KafkaConsumer, KafkaProducer
-from kafka.admin import ConfigResource
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ConfigResource,
+    ResourcePattern,
+    ResourceType,
+)
 from structlog.testing import capture_logs
 
-from monitor.domain.errors import Unavailable
+from monitor.domain.errors import Refused, Unavailable
 from monitor.follower import Follower
 from monitor.models.version import version_of
+from tests.support.kafka import USERNAME
 from tests.support.outgoing import activation, message, publisher, receiver
 from tests.support.processes import free_port, wait_until
 
@@ -47,6 +55,7 @@ def test_a_missing_topic_is_created_compacted_and_keyed_by_stream(kafka, setting
     topic = settings["topic"]
     with follow(settings) as follower:  # it is there first, and must not create the topic
         assert follower.error is None
+        assert publisher(**settings).published("cameras") is None
         publisher(**settings | kafka.secure).publish(swap("night", 2))
         wait_until(lambda: follower.current.activation == swap("night", 2), "the switch")
     record = first_record(kafka, topic)
@@ -67,10 +76,24 @@ def test_a_new_follower_takes_its_streams_highest_generation(kafka, settings):
         for value in (b"not JSON", None):
             producer.send(settings["topic"], value, b"cameras").get(60)
 
+    assert swaps.published("cameras") == swap("night", 3)
+    assert swaps.published("gates") is None
     with follow(settings) as follower:
         assert follower.current.module is MODULES["night"]
         swaps.publish(swap("day", 4))
         wait_until(lambda: follower.current.module is MODULES["day"], "the switch")
+
+
+def test_a_user_who_may_only_write_publishes_and_is_refused_a_reading(kafka, settings):
+    topic = ResourcePattern(ResourceType.TOPIC, kafka.create_topic(settings["topic"]))
+    with kafka.admin() as admin:
+        rule = ACL(f"User:{USERNAME}", "*", ACLOperation.WRITE, ACLPermissionType.ALLOW, topic)
+        admin.create_acls([rule])
+    swaps = publisher(**settings | kafka.secure)
+    swaps.publish(swap("night", 2))
+    with pytest.raises(Refused, match="may not read"):
+        swaps.published("cameras")
+    assert publisher(**settings).published("cameras") == swap("night", 2)
 
 
 def test_a_notification_is_a_record(kafka, settings):
@@ -109,6 +132,8 @@ def test_a_broker_that_is_down_is_an_outage():
     settings = {"type": "kafka", "bootstrap_servers": f"127.0.0.1:{free_port()}", "topic": "a"}
     with pytest.raises(Unavailable, match="cannot reach Kafka"):
         publisher(**settings).publish(activation())
+    with pytest.raises(Unavailable, match="cannot reach Kafka"):
+        publisher(**settings).published("cameras")
     with pytest.raises(Unavailable, match="cannot reach Kafka"):
         receiver(**settings).send(message())
     with follow(settings) as follower:

@@ -1,6 +1,9 @@
 import json
+import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 
@@ -49,6 +52,28 @@ def test_a_path_that_cannot_be_written_is_an_outage(path):
     path.mkdir(parents=True)
     with pytest.raises(Unavailable, match="Is a directory"):
         publisher(type="file", path=path).publish(activation())
+
+
+def test_what_is_published_is_read_back_and_reading_creates_nothing(path):
+    swaps = publisher(type="file", path=path)
+    assert swaps.published("cameras") is None
+    assert not path.parent.exists()
+    swaps.publish(activation())
+    assert (swaps.published("cameras"), swaps.published("docks")) == (activation(), None)
+    path.write_text("damaged")
+    assert swaps.published("cameras") is None
+
+
+def test_a_hung_mount_is_an_outage_that_holds_one_thread(tmp_path, monkeypatch):
+    os.mkfifo(path := tmp_path / "swap.json")
+    monkeypatch.setattr("monitor.serving.file.TIMEOUT", timedelta(seconds=0.1))
+    swaps, before = publisher(type="file", path=path), set(threading.enumerate())
+    for call in (lambda: swaps.published("cameras"), lambda: swaps.publish(activation())) * 2:
+        with pytest.raises(Unavailable, match="no answer within"):
+            call()
+    (stuck,) = set(threading.enumerate()) - before
+    path.write_text("")
+    stuck.join()
 
 
 def test_a_reader_of_two_racing_writers_sees_whole_files_in_order(path):
