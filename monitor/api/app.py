@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
@@ -13,6 +14,7 @@ from monitor.api.access import OPENAPI
 from monitor.api.context import ApiContext
 from monitor.api.errors import documented, handle_errors
 from monitor.api.guard import Guard
+from monitor.api.responses.base import with_public_names
 from monitor.api.routes import actions, charts, events, operations, streams, windows
 
 MAX_QUERIES = 4
@@ -21,8 +23,13 @@ MAX_QUERIES = 4
 _STATIC = Path(__file__).parent / "static"
 
 
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        return with_public_names(super().openapi())
+
+
 def create_app(backend: ApiContext) -> FastAPI:
-    app = FastAPI(
+    app = _App(
         title="Drift Monitor",
         version=streams.VERSION,
         openapi_url=OPENAPI,

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from monitor.api.context import ApiContext
 from monitor.api.requests import Paged, cursor_of
-from monitor.api.responses import Page
+from monitor.api.responses.base import Page
 from monitor.domain.errors import NotFound
 from monitor.domain.records import labels_of
 from monitor.store.charts import listings

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monitor.api import responses
+from monitor.api.responses.streams import StreamStatusAnswer
 from monitor.domain.decisions import Activation
 from monitor.domain.records import labels_of
 from monitor.domain.swaps import Phase
@@ -232,7 +232,7 @@ def test_streams_follow_a_reload(sqlite):
 
 
 def test_status_leaves_out_nothing_that_the_command_shows():
-    assert set(responses.StreamStatus.model_fields) == {f.name for f in fields(StreamStatus)}
+    assert set(StreamStatusAnswer.model_fields) == {f.name for f in fields(StreamStatus)}
 
 
 @pytest.fixture(scope="module")

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 
-from monitor.api import requests, responses
+from monitor.api import requests
 from monitor.api.context import TheBackend
 from monitor.api.errors import documented
-from monitor.api.responses import Outcome
+from monitor.api.responses.actions import OutcomeAnswer, ReceivedAnswer
+from monitor.api.responses.swaps import SwapAnswer
 from monitor.controller.swapping.actions import Actions
 from monitor.domain.swaps import Swap
 from monitor.runtime.clock import utc_now
@@ -30,45 +31,45 @@ NoBody = requests.Fields | None
 
 
 @router.post("/actions/select")
-def select_now(actions: TheActions, body: NoBody = None) -> Outcome:
+def select_now(actions: TheActions, body: NoBody = None) -> OutcomeAnswer:
     """Score the zoo on the newest windows, whether or not a rule fires."""
     actions.select_now()
     return _outcome(None)
 
 
 @router.post("/actions/approve")
-def approve(actions: TheActions, body: requests.Approval) -> Outcome:
+def approve(actions: TheActions, body: requests.Approval) -> OutcomeAnswer:
     """Approve a recommendation."""
     return _outcome(actions.approve(body.swap))
 
 
 @router.post("/actions/swap")
-def swap_to(actions: TheActions, body: requests.Choice) -> Outcome:
+def swap_to(actions: TheActions, body: requests.Choice) -> OutcomeAnswer:
     """Activate a model of the zoo."""
     return _outcome(actions.swap(body.model))
 
 
 @router.post("/actions/rollback")
-def roll_back(actions: TheActions, body: NoBody = None) -> Outcome:
+def roll_back(actions: TheActions, body: NoBody = None) -> OutcomeAnswer:
     """Go back to the model before the last swap, and quarantine the active one."""
     return _outcome(actions.roll_back())
 
 
 @router.post("/actions/pin")
-def pin(actions: TheActions, body: requests.Pin | None = None) -> Outcome:
+def pin(actions: TheActions, body: requests.Pin | None = None) -> OutcomeAnswer:
     """Allow no further swaps, after one to `model` if that is not the active model."""
     return _outcome(actions.pin(body.model if body else None))
 
 
 @router.post("/actions/unpin")
-def unpin(actions: TheActions, body: NoBody = None) -> Outcome:
+def unpin(actions: TheActions, body: NoBody = None) -> OutcomeAnswer:
     """Allow swaps again."""
     actions.unpin()
     return _outcome(None)
 
 
 @router.post("/actions/silence")
-def silence(actions: TheActions, body: requests.Silence) -> Outcome:
+def silence(actions: TheActions, body: requests.Silence) -> OutcomeAnswer:
     """Keep recording a rule's alerts, but notify nobody."""
     actions.silence(body.rule, body.until)
     return _outcome(None)
@@ -77,12 +78,12 @@ def silence(actions: TheActions, body: requests.Silence) -> Outcome:
 @router.post("/labels")
 def add_labels(
     backend: TheBackend, asked: Annotated[requests.InStream, Query()], body: requests.Labels
-) -> responses.Received:
+) -> ReceivedAnswer:
     """Give the true classes of records, before or after they are scored."""
     stream, settings = backend.stream(asked.stream)
     labels.submit(backend.database, stream, settings, body.labels, utc_now())
-    return responses.Received(records=len(body.labels))
+    return ReceivedAnswer(records=len(body.labels))
 
 
-def _outcome(swap: Swap | None) -> Outcome:
-    return Outcome(swap=responses.Swap.model_validate(swap) if swap else None)
+def _outcome(swap: Swap | None) -> OutcomeAnswer:
+    return OutcomeAnswer(swap=SwapAnswer.model_validate(swap) if swap else None)

@@ -7,8 +7,18 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Query
 
-from monitor.api import requests, responses
+from monitor.api import requests
 from monitor.api.context import ApiContext, TheBackend
+from monitor.api.responses.charts import (
+    ContentsAnswer,
+    HeatMapAnswer,
+    PointAnswer,
+    SegmentAnswer,
+    SegmentsAnswer,
+    SeriesAnswer,
+    TrafficAnswer,
+    TrafficPointAnswer,
+)
 from monitor.domain.alerts import AlertState
 from monitor.runtime.clock import utc_now
 from monitor.store import alerts
@@ -22,19 +32,17 @@ router = APIRouter(tags=["history"])
 
 
 @router.get("/contents")
-def contents(
-    backend: TheBackend, asked: Annotated[requests.InStream, Query()]
-) -> responses.Contents:
+def contents(backend: TheBackend, asked: Annotated[requests.InStream, Query()]) -> ContentsAnswer:
     """The times, signals, layers and models that the history holds."""
     stream, _ = backend.stream(asked.stream)
     with backend.database.read() as tx:
-        return responses.Contents.model_validate(series.contents(tx, stream))
+        return ContentsAnswer.model_validate(series.contents(tx, stream))
 
 
 @router.get("/series")
 def signal_over_time(
     backend: TheBackend, asked: Annotated[requests.SeriesQuery, Query()]
-) -> responses.Series:
+) -> SeriesAnswer:
     """A signal, or one layer's drift, with the extremes of each bucket. Empty ones are left out."""
     with backend.database.read() as tx:
         scope = _scope(tx, backend, asked, asked.segment, asked.model)
@@ -42,21 +50,21 @@ def signal_over_time(
             found = series.over_time(tx, scope, asked.signal, asked.points)
         else:
             found = layers.over_time(tx, scope, asked.layer, asked.points)
-    points = [responses.Point(time=time, **vars(summary)) for time, summary in found.points]
+    points = [PointAnswer(time=time, **vars(summary)) for time, summary in found.points]
     frame = _frame(scope, found.plan)
-    return responses.Series(**frame, signal=asked.signal, layer=asked.layer, points=points)
+    return SeriesAnswer(**frame, signal=asked.signal, layer=asked.layer, points=points)
 
 
 @router.get("/heatmap")
 def heat_map(
     backend: TheBackend, asked: Annotated[requests.HeatMapQuery, Query()]
-) -> responses.HeatMap:
+) -> HeatMapAnswer:
     """The drift of every layer over time. Times without windows are left out."""
     with backend.database.read() as tx:
         scope = _scope(tx, backend, asked, asked.segment, asked.model)
         found = layers.heat_map(tx, scope, asked.points)
     values = found.values(asked.statistic).T
-    return responses.HeatMap(
+    return HeatMapAnswer(
         **_frame(scope, found.plan),
         statistic=asked.statistic,
         layers=found.layers,
@@ -69,7 +77,7 @@ def heat_map(
 @router.get("/segments")
 def segments(
     backend: TheBackend, asked: Annotated[requests.SegmentsQuery, Query()]
-) -> responses.Segments:
+) -> SegmentsAnswer:
     """Segments ranked by a signal. Those with only undersized windows come last."""
     firing = defaultdict(list)
     with backend.database.read() as tx:
@@ -83,25 +91,23 @@ def segments(
         key=lambda name: (found[name].undersized, sign * getattr(found[name], asked.by), name),
     )
     items = [
-        responses.Segment(segment=name, firing=firing[name], **vars(found[name]))
+        SegmentAnswer(segment=name, firing=firing[name], **vars(found[name]))
         for name in names[: asked.limit]
     ]
     frame = _frame(scope, plan)
-    return responses.Segments(**frame, signal=asked.signal, total=len(names), items=items)
+    return SegmentsAnswer(**frame, signal=asked.signal, total=len(names), items=items)
 
 
 @router.get("/traffic")
-def traffic(
-    backend: TheBackend, asked: Annotated[requests.TrafficQuery, Query()]
-) -> responses.Traffic:
+def traffic(backend: TheBackend, asked: Annotated[requests.TrafficQuery, Query()]) -> TrafficAnswer:
     """Records, samples and rejections, by the time at which they were read."""
     stream, _ = backend.stream(asked.stream)
     until = asked.until or max(utc_now(), asked.since or utc_now())
     since = asked.since or until - DEFAULT_RANGE
     with backend.database.read() as tx:
         plan, found = listings.traffic_over_time(tx, stream, since, until, asked.points)
-    points = list(map(responses.TrafficPoint.model_validate, found))
-    return responses.Traffic(since=since, until=until, step=plan.step, points=points)
+    points = list(map(TrafficPointAnswer.model_validate, found))
+    return TrafficAnswer(since=since, until=until, step=plan.step, points=points)
 
 
 def _scope(

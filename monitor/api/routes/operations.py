@@ -9,26 +9,26 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from monitor.api.access import refusal
 from monitor.api.context import TheBackend
 from monitor.api.errors import documented
-from monitor.api.responses import Probe
+from monitor.api.responses.operations import ProbeAnswer
 
 router = APIRouter(tags=["operations"])
 
 _FAILING: dict[int | str, dict[str, Any]] = {
-    503: {"model": Probe, "description": "The probe fails"}
+    503: {"model": ProbeAnswer, "description": "The probe fails"}
 }
 
 
 # The probes are coroutines, so that they never queue for a thread behind slow queries.
 @router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", responses=_FAILING)
-async def liveness(backend: TheBackend, request: Request, response: Response) -> Probe:
+async def liveness(backend: TheBackend, request: Request, response: Response) -> ProbeAnswer:
     """Whether every loop still turns. An outage of the database or the source does not count."""
     return _probe(dict.fromkeys(backend.health.stalled(), "stalled"), request, response)
 
 
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses=_FAILING)
-async def readiness(backend: TheBackend, request: Request, response: Response) -> Probe:
+async def readiness(backend: TheBackend, request: Request, response: Response) -> ProbeAnswer:
     """Whether every loop can do its work."""
     return _probe(backend.health.problems(), request, response)
 
@@ -43,7 +43,7 @@ def metrics(backend: TheBackend) -> Response:
     return Response(generate_latest(backend.registry), media_type=CONTENT_TYPE_LATEST)
 
 
-def _probe(problems: Mapping[str, str], request: Request, response: Response) -> Probe:
+def _probe(problems: Mapping[str, str], request: Request, response: Response) -> ProbeAnswer:
     response.status_code = 503 if problems else 200
     is_stranger = refusal(request.app.state.http, "GET", "/metrics", request.headers)
-    return Probe(ok=not problems, problems={} if is_stranger else dict(problems))
+    return ProbeAnswer(ok=not problems, problems={} if is_stranger else dict(problems))

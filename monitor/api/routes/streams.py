@@ -5,11 +5,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from monitor.api import responses
 from monitor.api.access import may_act
 from monitor.api.context import TheBackend
 from monitor.api.requests import InStream
-from monitor.api.responses import Items
+from monitor.api.responses.base import Items
+from monitor.api.responses.operations import AboutAnswer, BacklogAnswer
+from monitor.api.responses.streams import (
+    BaselineAnswer,
+    ModelAnswer,
+    RuleAnswer,
+    StreamStatusAnswer,
+)
 from monitor.health.status import baseline_state, stream_status
 from monitor.runtime.clock import utc_now
 from monitor.store import alerts, baselines, streams
@@ -21,10 +27,10 @@ router = APIRouter(tags=["streams"])
 
 
 @router.get("/about")
-def about(backend: TheBackend, request: Request) -> responses.About:
+def about(backend: TheBackend, request: Request) -> AboutAnswer:
     """This replica, and what the caller may do. It answers while the database is down."""
     http = request.app.state.http
-    return responses.About(
+    return AboutAnswer(
         version=VERSION,
         time=utc_now(),
         tokens=http.tokens is not None,
@@ -35,26 +41,24 @@ def about(backend: TheBackend, request: Request) -> responses.About:
 
 
 @router.get("/status")
-def status(
-    backend: TheBackend, asked: Annotated[InStream, Query()]
-) -> Items[responses.StreamStatus]:
+def status(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[StreamStatusAnswer]:
     """The named stream at a glance, or every stream."""
     every = backend.config().streams.items()
     chosen = every if asked.stream is None else [backend.stream(asked.stream)]
     with backend.database.read() as tx:
         found = [stream_status(tx, name, settings, utc_now()) for name, settings in chosen]
-    return Items(items=list(map(responses.StreamStatus.model_validate, found)))
+    return Items(items=list(map(StreamStatusAnswer.model_validate, found)))
 
 
 @router.get("/rules")
-def rules(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[responses.Rule]:
+def rules(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[RuleAnswer]:
     """The rules and their thresholds. Those of `no_data` are in seconds."""
     stream, settings = backend.stream(asked.stream)
     with backend.database.read() as tx:
         silenced = alerts.silenced(tx, stream, utc_now())
     return Items(
         items=[
-            responses.Rule(
+            RuleAnswer(
                 **vars(rule),
                 false_alarms=str(rule.budget) if rule.budget else None,
                 silenced_until=silenced.get(rule.name),
@@ -65,7 +69,7 @@ def rules(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[res
 
 
 @router.get("/zoo")
-def zoo(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[responses.Model]:
+def zoo(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[ModelAnswer]:
     """The models, in the manifest's order."""
     stream, settings = backend.stream(asked.stream)
     models = []
@@ -76,7 +80,7 @@ def zoo(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[respo
             active = name == (state.model if state else settings.model)
             loaded = state if active else None
             newest = {info.segment: info for info in catalogue if info.model == name}
-            model = responses.Model(
+            model = ModelAnswer(
                 name=name,
                 active=active,
                 version=loaded.version if loaded else None,
@@ -91,7 +95,7 @@ def zoo(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[respo
                     if newest
                     else "missing"
                 ),
-                baselines=list(map(responses.Baseline.model_validate, newest.values())),
+                baselines=list(map(BaselineAnswer.model_validate, newest.values())),
                 quarantined_until=quarantined.get(name),
             )
             models.append(model)
@@ -99,7 +103,7 @@ def zoo(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[respo
 
 
 @router.get("/outbox")
-def outbox(backend: TheBackend) -> Items[responses.Backlog]:
+def outbox(backend: TheBackend) -> Items[BacklogAnswer]:
     """The destinations that have messages waiting."""
     with backend.database.read() as tx:
-        return Items(items=list(map(responses.Backlog.model_validate, listings.backlogs(tx))))
+        return Items(items=list(map(BacklogAnswer.model_validate, listings.backlogs(tx))))

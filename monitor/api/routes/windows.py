@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from monitor.api import responses
 from monitor.api.context import TheBackend
 from monitor.api.pages import matching, page_of, row_of
 from monitor.api.requests import PathId, WindowsQuery
-from monitor.api.responses import Page
+from monitor.api.responses.base import Page
+from monitor.api.responses.windows import WindowAnswer, WindowDetailAnswer
 from monitor.config.stream.settings import StreamSettings
 from monitor.domain.records import Position
 from monitor.store.database import Row
@@ -18,11 +18,11 @@ from monitor.store.windows import from_row
 router = APIRouter(tags=["history"])
 
 # Positions are left out of lists: they can be most of a row.
-_LISTED = [each for each in tables.windows.c if each.name in responses.Window.model_fields]
+_LISTED = [each for each in tables.windows.c if each.name in WindowAnswer.model_fields]
 
 
 @router.get("/windows")
-def windows(backend: TheBackend, asked: Annotated[WindowsQuery, Query()]) -> Page[responses.Window]:
+def windows(backend: TheBackend, asked: Annotated[WindowsQuery, Query()]) -> Page[WindowAnswer]:
     """The windows that retention has not yet removed."""
     _, settings = backend.stream(asked.stream)
     query = matching(tables.windows, asked, segment=asked.segment, model=asked.model)
@@ -31,12 +31,12 @@ def windows(backend: TheBackend, asked: Annotated[WindowsQuery, Query()]) -> Pag
         tables.windows,
         query.with_only_columns(*_LISTED),
         asked,
-        lambda row: responses.Window(**_fields(row, settings)),
+        lambda row: WindowAnswer(**_fields(row, settings)),
     )
 
 
 @router.get("/windows/{id}")
-def window(backend: TheBackend, id: PathId) -> responses.WindowDetail:
+def window(backend: TheBackend, id: PathId) -> WindowDetailAnswer:
     """One window, with what moved most and where its records sit in the source."""
     row = row_of(backend, tables.windows, id)
     stored = from_row(row)
@@ -46,7 +46,7 @@ def window(backend: TheBackend, id: PathId) -> responses.WindowDetail:
         "first": _place(stored.first),
         "spans": [{**_place(s.position), "start": s.start, "stop": s.stop} for s in stored.spans],
     }
-    return responses.WindowDetail(**fields)
+    return WindowDetailAnswer(**fields)
 
 
 def _fields(row: Row, settings: StreamSettings) -> dict[str, Any]:

@@ -1,0 +1,27 @@
+"""A replica's own state."""
+
+from pydantic import Field
+
+from monitor.api.responses.base import Answer, Time
+
+
+class ProbeAnswer(Answer):
+    ok: bool
+    problems: dict[str, str] = Field(description="Empty unless the caller may read.")
+
+
+class AboutAnswer(Answer):
+    version: str
+    time: Time
+    tokens: bool = Field(description="Whether requests need a token.")
+    may_act: bool = Field(description="Whether this caller may take actions.")
+    streams: list[str]
+    problems: dict[str, str] = Field(description="What keeps this replica from being ready.")
+
+
+class BacklogAnswer(Answer):
+    destination: str
+    messages: int
+    oldest: Time
+    attempts: int = Field(description="Of the message tried most.")
+    error: str | None

@@ -1,0 +1,67 @@
+"""How a stream stands: its status, rules and zoo."""
+
+from pydantic import Field
+
+from monitor.api.responses.base import Answer, Time
+from monitor.health.status import BaselineState
+
+
+class StreamStatusAnswer(Answer):
+    stream: str
+    active_model: str
+    model_version: str | None = Field(description="Null before the first run.")
+    generation: int
+    mode: str
+    pinned: bool
+    baseline: BaselineState
+    drift: float | None = Field(description="Of the newest window.")
+    last_window_at: Time | None
+    last_read_at: Time | None
+    records: int
+    samples: int
+    rejected_records: int
+    sampled_out_records: int
+    lost_records: int
+    lag: int | None = Field(description="Unread records.")
+    segments: int
+    segments_overflowed: bool
+    firing_alerts: int
+    awaiting_approval: int | None = Field(description="The swap's id.")
+    silenced: dict[str, Time]
+    quarantined: dict[str, Time]
+    controller: str | None = Field(description="The host that holds the lease.")
+
+
+class RuleAnswer(Answer):
+    name: str
+    signal: str
+    layer: str | None
+    above: float | None
+    below: float | None
+    false_alarms: str | None = Field(description="The budget of a rule without a threshold.")
+    for_windows: int
+    resolve_at: float | None
+    resolve_windows: int
+    select_model: bool
+    severity: str
+    silenced_until: Time | None
+
+
+class BaselineAnswer(Answer):
+    segment: str
+    time: Time
+    samples: int
+    labelled: bool
+
+
+class ModelAnswer(Answer):
+    name: str
+    active: bool
+    version: str | None = Field(description="Known for the active model.")
+    factory: str
+    weights: str | None = Field(description="The file's name.")
+    accuracy: float | None
+    classes: int | None
+    baseline: BaselineState
+    baselines: list[BaselineAnswer]
+    quarantined_until: Time | None

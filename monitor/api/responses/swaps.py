@@ -1,0 +1,52 @@
+"""Swaps with their evidence."""
+
+from pydantic import Field
+
+from monitor.api.responses.base import Answer, Time
+from monitor.domain.swaps import Phase, SwapState, Trigger
+
+
+class CandidateAnswer(Answer):
+    name: str
+    version: str | None
+    drift: float | None
+    accuracy: float | None = Field(description="On its own validation data.")
+    adjusted_drift: float | None
+    p_value: float | None
+    estimated_accuracy: float | None = Field(description="On these inputs.")
+    excluded: str | None = Field(description="Why it could not be chosen.")
+
+
+class EvidenceAnswer(Answer):
+    strategy: str | None
+    samples: int
+    windows: list[int]
+    candidates: list[CandidateAnswer]
+    shadow: list[CandidateAnswer]
+    probation: list[CandidateAnswer]
+    probation_windows: list[int]
+
+
+class StepAnswer(Answer):
+    time: Time
+    text: str
+
+
+class SwapAnswer(Answer):
+    id: int
+    stream: str
+    time: Time
+    trigger: Trigger
+    from_model: str
+    from_version: str
+    to_model: str
+    to_version: str | None
+    state: SwapState
+    phase: Phase = Field(description="What it waits for. In `approval` it can be approved.")
+    reason: str
+    generation: int | None
+    activated_at: Time | None
+    alert_id: int | None
+    undoes: int | None
+    evidence: EvidenceAnswer
+    steps: list[StepAnswer]
