@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from pathlib import PurePosixPath
+from pathlib import PurePath, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,17 +16,31 @@ MAX_LENGTH = 200
 ID_MARK = "~id="
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+# A year and a month, in one folder or two: 2030-01-02, 20300102, 2030/01, year=2030/month=1.
+_DATED = re.compile(r"/(\w+=)?20\d\d([-_./](\w+=)?(0?[1-9]|1[0-2])(?!\d)|(0[1-9]|1[0-2])[0-3]\d)")
 
 
 def segment_of(record: Record, fields: Mapping[str, Any], settings: DecodeSettings) -> str:
     origin, file = settings.segment, record.position.file
     if file and origin != "none" and not field_name(origin):
-        *folders, _ = PurePosixPath(file.path).parts
-        if folders:
-            return as_name(unquote(folders[0], errors="backslashreplace")) or NO_SEGMENT
+        if segment := segment_of_path(PurePosixPath(file.path), settings):
+            return segment
     if origin == "auto":
         origin = FieldOrigin(header="segment")
     return _find(origin, record, fields) or NO_SEGMENT
+
+
+def segment_of_path(path: PurePath, settings: DecodeSettings) -> str:
+    """The segment that a file's folders name. `path` starts inside the watched directory.
+
+    Folders from a date on are left out, or a camera would be a new segment every day.
+
+    >>> segment_of_path(PurePath("site/gate/2030-01-02/a.jpg"), DecodeSettings())
+    'site/gate'
+    """
+    folders = path.parent.parts[: 1 if settings.segment == "subfolder" else None]
+    undated = _DATED.split("/".join(folders))[0]
+    return as_name(unquote(undated, errors="backslashreplace")) or NO_SEGMENT
 
 
 def id_of(

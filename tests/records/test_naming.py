@@ -18,13 +18,36 @@ VALUE = npy(np.ones((1, 2)))
         ({"key": b"door", "segment": "key"}, "door", None),
         ({"key": b"7", "id": "key"}, "", "7"),
         ({"path": "a.npy"}, "", "a.npy"),
-        ({"path": "door/2030/a.npy"}, "door", "door/2030/a.npy"),
+        ({"path": "door/2030/01/a.npy"}, "door", "door/2030/01/a.npy"),
         ({"path": "2030/a.npy", "segment": "none", "id": "none"}, "", None),
     ],
 )
 def test_where_segment_and_id_come_from(arguments, segment, id):
     batch = decode(VALUE, **arguments)
     assert (batch.segment, batch.id) == (segment, id)
+
+
+@pytest.mark.parametrize(
+    ("folder", "segment"),
+    [
+        ("site/gate", "site/gate"),
+        ("site/yard/2", "site/yard/2"),
+        ("site%2Fgate", "site/gate"),
+        ("site/2041", "site/2041"),
+        ("site/2041-77", "site/2041-77"),
+        ("site/gate/2030-01-02/14", "site/gate"),
+        ("door/20300102T1400", "door"),
+        ("door/year=2030/month=1/day=2", "door"),
+        ("2030-01-02", "2030-01-02"),
+    ],
+)
+def test_nested_folders_are_segments_down_to_a_date(folder, segment):
+    batch = decode(VALUE, path=f"{folder}/x~id=7.npy")
+    assert (batch.segment, batch.id) == (segment, "7")
+
+
+def test_subfolder_takes_the_first_folder_alone():
+    assert decode(VALUE, path="door/upload-7/a.npy", segment="subfolder").segment == "door"
 
 
 @pytest.mark.parametrize(
