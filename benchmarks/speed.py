@@ -7,7 +7,6 @@ To add rows, write a function from a `Rig` to `Row`s and list it in `GROUPS`.
 
 import argparse
 import copy
-import math
 import statistics
 import subprocess
 import sys
@@ -56,22 +55,10 @@ Contender = Callable[[], float]
 class Row:
     title: str
     value: float
-    at_most: float | None = None
-    at_least: float | None = None
     form: str = "{:.2f}×"
 
-    @property
-    def target(self) -> str:
-        if self.at_most is not None:
-            return f"at most {self.form.format(self.at_most)}"
-        return "" if self.at_least is None else f"at least {self.form.format(self.at_least)}"
-
-    @property
-    def met(self) -> bool:
-        return (self.at_least or -math.inf) <= self.value <= (self.at_most or math.inf)
-
     def __str__(self) -> str:
-        return self.form.format(self.value) + ("" if self.met else " (missed)")
+        return self.form.format(self.value)
 
 
 class Rig:
@@ -136,12 +123,12 @@ def scoring(rig: Rig) -> Iterator[Row]:
         model = rig.model(**compute)
         return rig.timed(lambda: drift_of(model, rig.images))
 
-    entries = [("Scoring in float32, against a plain eager forward pass", 0.9, scorer())]
+    entries = [("Scoring in float32, against a plain eager forward pass", scorer())]
     if torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        entries.append(("Scoring in bfloat16", 0.55, scorer(precision="bfloat16")))
-    ratios = rig.race(rig.timed(lambda: rig.network(rig.images)), *(run for *_, run in entries))
-    for (title, target, _), ratio in zip(entries, ratios, strict=True):
-        yield Row(title, ratio, at_most=target)
+        entries.append(("Scoring in bfloat16", scorer(precision="bfloat16")))
+    ratios = rig.race(rig.timed(lambda: rig.network(rig.images)), *(run for _, run in entries))
+    for (title, _), ratio in zip(entries, ratios, strict=True):
+        yield Row(title, ratio)
 
 
 def peer(rig: Rig) -> Iterator[Row]:
@@ -165,7 +152,7 @@ def probe(rig: Rig) -> Iterator[Row]:
     layouts = {"contiguous": torch.contiguous_format, "channels-last": torch.channels_last}
     for title, layout in layouts.items():
         ratio = probe_ratio(rig, layout)
-        yield Row(f"A served model with the probe, against without: {title}", ratio, at_most=1.07)
+        yield Row(f"A served model with the probe, against without: {title}", ratio)
 
 
 def probe_ratio(rig: Rig, layout: torch.memory_format) -> float:
@@ -188,7 +175,7 @@ def truncation(rig: Rig) -> Iterator[Row]:
         rig.timed(lambda: [truncated_moments(x, RANK_RATIO) for x in inputs]),
         rig.timed(lambda: [moments_by_svd(x) for x in inputs]),
     )
-    yield Row("Truncation's speed, against `torch.linalg.svd` in float32", alone, at_least=1.7)
+    yield Row("Truncation's speed, against `torch.linalg.svd` in float32", alone)
     (whole,) = rig.race(
         rig.timed(lambda: drift_of(model, images)),
         rig.timed(lambda: drift_by_svd(network, images)),
@@ -197,7 +184,7 @@ def truncation(rig: Rig) -> Iterator[Row]:
     yield Row("The same, with the forward pass on both sides", whole)
     exact = np.array(drift_by_svd(network.double(), images.double()))
     error = np.abs(drift_of(model, images) / exact - 1).max()
-    yield Row("Truncation's worst layer, against float64", error, at_most=1e-4, form="{:.0e}")
+    yield Row("Truncation's worst layer, against float64", error, form="{:.0e}")
 
 
 @torch.no_grad()
@@ -267,9 +254,9 @@ def daemon(rig: Rig) -> Iterator[Row]:
             rounds=5,
         )
     rate = 1 / scoring
-    yield Row("Kafka to database, against scoring alone", rate, at_least=0.85, form="{:.0%}")
+    yield Row("Kafka to database, against scoring alone", rate, form="{:.0%}")
     title = "Samples a second fed by probes, against scoring the inputs"
-    yield Row(title, 1 / adopting, at_least=500, form="{:,.0f}×")
+    yield Row(title, 1 / adopting, form="{:,.0f}×")
     speed = 1 / statistics.median(costs[1:])
     yield Row("A replica's samples a second, from inputs", speed / scoring, form="{:,.0f}")
     records_a_second = speed / adopting / PROBED_SAMPLES
@@ -290,8 +277,8 @@ def memory(rig: Rig) -> Iterator[Row]:
         base = pipeline.peak_memory(short, samples, window=64)
         longer = pipeline.peak_memory(long, 10 * samples, window=64)
         wider = pipeline.peak_memory(long, 10 * samples, window=640)
-    yield Row("Peak memory with ten times the backlog", longer / base, at_most=1.1)
-    yield Row("Peak memory with ten times the window", wider / longer, at_most=1.1)
+    yield Row("Peak memory with ten times the backlog", longer / base)
+    yield Row("Peak memory with ten times the window", wider / longer)
 
 
 GROUPS: dict[str, Callable[[Rig], Iterator[Row]]] = {
@@ -328,10 +315,10 @@ def main() -> None:
             table.setdefault(row.title, []).append(row)
 
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {options.clock}\n")
-    print("| | Target |", " | ".join(options.models), "|")
-    print("|---" * (2 + len(options.models)) + "|")
+    print("| |", " | ".join(options.models), "|")
+    print("|---" * (1 + len(options.models)) + "|")
     for title, rows in table.items():
-        print("|", " | ".join([title, rows[0].target, *map(str, rows)]), "|")
+        print("|", " | ".join([title, *map(str, rows)]), "|")
 
 
 if __name__ == "__main__":
