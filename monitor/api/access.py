@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pydantic import SecretStr
 
-from monitor.config.http import HttpSettings, Tokens
+from monitor.config.http import HttpSettings
 
 PROBES = ("/healthz", "/readyz")
 OPENAPI = "/api/v1/openapi.json"
@@ -23,6 +23,11 @@ class Refusal(NamedTuple):
     detail: str
 
 
+class Caller(NamedTuple):
+    name: str | None  # of the token
+    may_act: bool
+
+
 def refusal(http: HttpSettings, method: str, path: str, headers: Headers) -> Refusal | None:
     acts = method not in _READING
     if path in PROBES:
@@ -33,19 +38,23 @@ def refusal(http: HttpSettings, method: str, path: str, headers: Headers) -> Ref
         return _host_refusal(http, acts, headers)
     if not acts and _is_public(path):
         return None
-    if not may_read(http.tokens, headers):
+    caller = identify(http, headers)
+    if caller is None:
         return Refusal(401, "Authorization: send `Bearer` and the read or the admin token")
-    if acts and not _presents(http.tokens.admin, headers):
+    if acts and not caller.may_act:
         return Refusal(403, "Authorization: this needs the admin token")
     return None
 
 
-def may_read(tokens: Tokens, headers: Headers) -> bool:
-    return _presents(tokens.read, headers) | _presents(tokens.admin, headers)
-
-
-def may_act(http: HttpSettings, headers: Headers) -> bool:
-    return http.tokens is None or _presents(http.tokens.admin, headers)
+def identify(http: HttpSettings, headers: Headers) -> Caller | None:
+    """None if a token is needed, and the request has none of the right ones."""
+    if http.tokens is None:
+        return Caller(None, may_act=True)
+    for tokens, may_act in ((http.tokens.admin, True), (http.tokens.read, False)):
+        for name, token in tokens.items():
+            if _presents(token, headers):
+                return Caller(name, may_act)
+    return None
 
 
 def _is_public(path: str) -> bool:
@@ -53,9 +62,9 @@ def _is_public(path: str) -> bool:
     return path == OPENAPI or not path.startswith(("/api", "/metrics"))
 
 
-def _presents(token: SecretStr | None, headers: Headers) -> bool:
+def _presents(token: SecretStr, headers: Headers) -> bool:
     scheme, _, given = headers.get("authorization", "").partition(" ")
-    if token is None or scheme.lower() != "bearer":
+    if scheme.lower() != "bearer":
         return False
     return hmac.compare_digest(given.strip().encode(), token.get_secret_value().encode())
 

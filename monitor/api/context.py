@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from prometheus_client import CollectorRegistry
 
+from monitor.api.access import Caller, identify
 from monitor.config.loading import suggest
 from monitor.config.manifest import ModelEntry
 from monitor.config.root import Config
@@ -42,4 +43,17 @@ async def _backend(request: Request) -> ApiContext:
     return backend
 
 
+async def _caller(request: Request) -> Caller | None:
+    return identify(request.app.state.http, request.headers)
+
+
 TheBackend = Annotated[ApiContext, Depends(_backend)]
+TheCaller = Annotated[Caller, Depends(_caller)]  # never None: `Guard` has refused strangers
+
+
+async def _actor(caller: TheCaller, request: Request) -> str:
+    client = f"API client {request.client.host}" if request.client else "API client"
+    return f"{caller.name} ({client})" if caller.name else client
+
+
+TheActor = Annotated[str, Depends(_actor)]

@@ -2,11 +2,11 @@
 
 import ipaddress
 import re
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
 
-from monitor.config.base import Settings
+from monitor.config.base import Name, Settings
 
 MIN_TOKEN_LENGTH = 16
 
@@ -46,19 +46,30 @@ def _token(secret: SecretStr) -> SecretStr:
     return SecretStr(token)
 
 
+def _by_name(tokens: Any) -> Any:
+    return tokens if isinstance(tokens, dict) else {} if tokens is None else {None: tokens}
+
+
 Token = Annotated[SecretStr, AfterValidator(_token)]
+NamedTokens = Annotated[dict[Name | None, Token], BeforeValidator(_by_name)]
 
 
 class Tokens(Settings):
-    read: Token | None = None
-    admin: Token | None = None  # may also read
+    """Each role has one token without a name, or a token for each name."""
+
+    read: NamedTokens = {}
+    admin: NamedTokens = {}  # may also read
 
     @model_validator(mode="after")
     def _differ(self) -> Self:
-        if self.read == self.admin:
-            raise ValueError(
-                ".read: is the admin token too; use another" if self.read else "give read and admin"
-            )
+        if not (self.read or self.admin):
+            raise ValueError("give read and admin")
+        owners: dict[SecretStr, str] = {}
+        for role, tokens in (("admin", self.admin), ("read", self.read)):
+            for name, token in tokens.items():
+                key = f"{role}.{name}" if name else role
+                if owners.setdefault(token, key) != key:
+                    raise ValueError(f".{key}: is the {owners[token]} token too; use another")
         return self
 
 

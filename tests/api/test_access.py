@@ -46,6 +46,20 @@ def test_a_token_counts_only_as_a_bearer_header(sqlite):
         assert client.get("/api/v1/about", headers=bearer(token)).json()["may_act"] is may_act
 
 
+def test_the_audit_list_names_the_token_that_acted(sqlite):
+    tokens = {"read": {"wall": READ}, "admin": {"ada": ADMIN, "ci": ADMIN[::-1]}}
+    named, unnamed = client_with(sqlite, tokens=tokens), client_with(sqlite, **GUARDED)
+    named.post(PIN, headers=bearer(ADMIN))
+    named.post("/api/v1/actions/unpin", headers=bearer(ADMIN[::-1]))
+    unnamed.post(PIN, headers=bearer(ADMIN))
+    assert named.post(PIN, headers=bearer(READ)).status_code == 403
+
+    audit = named.get("/api/v1/audit?order=oldest", headers=bearer(READ)).json()["items"]
+    client = "API client testclient"
+    assert [each["actor"] for each in audit] == [f"ada ({client})", f"ci ({client})", client]
+    assert named.get("/api/v1/about", headers=bearer(READ)).json()["caller"] == "wall"
+
+
 def test_the_dashboard_loads_without_a_token_under_a_strict_policy(sqlite):
     client = client_with(sqlite, **GUARDED)
     page = client.get("/")
@@ -130,6 +144,9 @@ def test_a_body_past_the_limit_is_refused_declared_or_not(sqlite):
         ({"tokens": {}}, "give read and admin"),
         ({"tokens": {"admin": "hunter2"}}, "16 or more"),
         ({"tokens": {"read": ADMIN, "admin": ADMIN + "\n"}}, "is the admin token too"),
+        ({"tokens": {"admin": {"ada": ADMIN, "bo": ADMIN}}}, "admin.bo: is the admin.ada token"),
+        ({"tokens": {"admin": {"ada": "hunter2"}}}, "16 or more"),
+        ({"tokens": {"admin": {}, "read": None}}, "give read and admin"),
         ({**GUARDED, "allow_anonymous": True}, "contradicts tokens"),
         ({"allowed_hosts": ["https://a.example"]}, "without scheme or port"),
     ],

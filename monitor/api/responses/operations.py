@@ -15,6 +15,7 @@ class AboutAnswer(Answer):
     time: Time
     tokens: bool = Field(description="Whether requests need a token.")
     may_act: bool = Field(description="Whether this caller may take actions.")
+    caller: str | None = Field(description="The name of this caller's token, if it has one.")
     streams: list[str]
     problems: dict[str, str] = Field(description="What keeps this replica from being ready.")
 

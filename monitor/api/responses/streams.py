@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from monitor.api.responses.base import Answer, Time
+from monitor.domain.signals import Direction, Scale
 from monitor.health.status import BaselineState
 
 
@@ -45,6 +46,17 @@ class RuleAnswer(Answer):
     select_model: bool
     severity: str
     silenced_until: Time | None
+
+
+class SignalAnswer(Answer):
+    name: str
+    label: str
+    subject: str = Field(description="Those of `stream` are read by the clock, and not stored.")
+    worse: Direction
+    scale: Scale
+    min: float
+    max: float | None
+    needs: list[str] = Field(description="What must be there for it to have a value.")
 
 
 class BaselineAnswer(Answer):

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query
 
 from monitor.api import requests
-from monitor.api.context import TheBackend
+from monitor.api.context import TheActor, TheBackend
 from monitor.api.errors import documented
 from monitor.api.responses.actions import OutcomeAnswer, ReceivedAnswer
 from monitor.api.responses.swaps import SwapAnswer
@@ -18,10 +18,9 @@ router = APIRouter(tags=["actions"], responses=documented(400, 409, 413))
 
 
 def _actions(
-    backend: TheBackend, request: Request, asked: Annotated[requests.InStream, Query()]
+    backend: TheBackend, actor: TheActor, asked: Annotated[requests.InStream, Query()]
 ) -> Actions:
     stream, settings = backend.stream(asked.stream)
-    actor = f"API client {request.client.host}" if request.client else "API client"
     return Actions(backend.database, stream, settings, backend.entries(stream), actor)
 
 

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from monitor.api.access import may_act
-from monitor.api.context import TheBackend
+from monitor.api.context import TheBackend, TheCaller
 from monitor.api.requests import InStream
 from monitor.api.responses.base import Items
 from monitor.api.responses.operations import AboutAnswer, BacklogAnswer
@@ -14,8 +13,10 @@ from monitor.api.responses.streams import (
     BaselineAnswer,
     ModelAnswer,
     RuleAnswer,
+    SignalAnswer,
     StreamStatusAnswer,
 )
+from monitor.domain.signals import SIGNALS
 from monitor.health.status import baseline_state, stream_status
 from monitor.runtime.clock import utc_now
 from monitor.store import alerts, baselines, streams
@@ -27,14 +28,14 @@ router = APIRouter(tags=["streams"])
 
 
 @router.get("/about")
-def about(backend: TheBackend, request: Request) -> AboutAnswer:
+def about(backend: TheBackend, caller: TheCaller, request: Request) -> AboutAnswer:
     """This replica, and what the caller may do. It answers while the database is down."""
-    http = request.app.state.http
     return AboutAnswer(
         version=VERSION,
         time=utc_now(),
-        tokens=http.tokens is not None,
-        may_act=may_act(http, request.headers),
+        tokens=request.app.state.http.tokens is not None,
+        may_act=caller.may_act,
+        caller=caller.name,
         streams=list(backend.config().streams),
         problems=backend.health.problems(),
     )
@@ -64,6 +65,17 @@ def rules(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[Rul
                 silenced_until=silenced.get(rule.name),
             )
             for rule in settings.built_rules
+        ]
+    )
+
+
+@router.get("/signals")
+def signals() -> Items[SignalAnswer]:
+    """Every signal that a rule can watch."""
+    return Items(
+        items=[
+            SignalAnswer(name=name, min=spec.scale.range[0], max=spec.scale.range[1], **vars(spec))
+            for name, spec in SIGNALS.items()
         ]
     )
 
