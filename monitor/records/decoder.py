@@ -11,6 +11,7 @@ from monitor.domain.records import Batch, Record
 from monitor.records import naming, probe_record
 from monitor.records.formats import arrays, cloudevents, images, requests, tables
 from monitor.records.formats.content import Content, check_size, listing
+from monitor.records.formats.delimited import MAX_LINE
 from monitor.records.formats.documents import parse_json
 from monitor.records.formats.protobuf import read_protobuf
 from monitor.records.formats.recognition import Format, recognise
@@ -99,7 +100,7 @@ class _Reading:
 
     def _read_json(self, data: bytes) -> Content | None:
         settings, limit = self._settings, self._settings.max_decoded_size
-        if settings.features and tables.is_json_lines(data[: tables.MAX_LINE], settings):
+        if settings.features and tables.is_json_lines(data[:MAX_LINE], settings):
             tables.check_rows(tables.count_lines(data))
             return self._read_table(tables.from_json_lines(io.BytesIO(data), settings))
         if parts := requests.split_binary(data, limit):

@@ -1,18 +1,16 @@
 """Delayed labels: JSON, JSON Lines or CSV with a record's `id` and its `label` or `labels`."""
 
-import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from typing import Any
 
 from monitor.domain.errors import BadRecord, Cause
+from monitor.records.formats.delimited import CsvFile
 from monitor.records.naming import as_name
 
 MAX_BYTES = 16 << 20
-_MAX_TITLE_LINES = 30
 _FORM = 'write {"id": "a1", "labels": [3, 0]}, or CSV with the columns id and label'
 
 Entry = tuple[str, Any, Any]  # where it stands, the id and the label or labels
@@ -24,10 +22,10 @@ def read_labels(data: bytes) -> dict[str, list[int]]:
         raise BadRecord(Cause.OVERSIZED, "labels come at most 16 MiB at a time; split them")
     try:
         text = data.decode("utf-8-sig")
-        entries = list(_json(text) if text.lstrip()[:1] in ("{", "[") else _csv(text))
+        entries = list(_json(text) if text.lstrip()[:1] in ("{", "[") else _csv(data))
     except UnicodeDecodeError:
         raise BadRecord(Cause.MALFORMED, "the labels are not UTF-8; save them as that") from None
-    except (ValueError, RecursionError, csv.Error) as error:
+    except (ValueError, RecursionError) as error:
         raise BadRecord(Cause.MALFORMED, f"the labels cannot be read ({error}); {_FORM}") from None
     labels: dict[str, list[int]] = {}
     for place, record_id, given in entries:
@@ -54,26 +52,14 @@ def _json(text: str) -> Iterator[Entry]:
         yield f"entry {number}", fields.get("id"), fields.get("labels", fields.get("label"))
 
 
-def _csv(text: str) -> Iterator[Entry]:
-    lines = io.StringIO(text, newline="")
-    skipped, delimiter, names = _header(lines)
-    columns = names.index("id"), names.index("label")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        if any(cells) and not (len(cells) == 1 and cells[0].startswith("#")):
-            record_id, label = (cells[at] if at < len(cells) else None for at in columns)
-            yield f"line {skipped + reader.line_num}", record_id, label or None
-
-
-def _header(lines: Iterable[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(islice(lines, _MAX_TITLE_LINES), start=1):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = [re.sub("^labels$", "label", cell.strip().casefold()) for cell in cells]
-            if names.count("id") == names.count("label") == 1:
-                return number, delimiter, names
-    raise ValueError("no line names the columns")
+def _csv(data: bytes) -> Iterator[Entry]:
+    table = CsvFile(io.BytesIO(data), [["id"], ["label", "labels"]], _FORM)
+    columns = table.column("id") or 0, table.column("label", "labels") or 0
+    for line, cells, _, fault in table.rows(1 + max(columns)):
+        if fault:
+            raise fault
+        record_id, label = (cells[column].strip() for column in columns)
+        yield f"line {line}", record_id, label or None
 
 
 def _index(value: Any, place: str) -> int:

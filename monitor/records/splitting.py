@@ -13,6 +13,7 @@ from monitor.records.decoder import ARRAY_FORMATS
 from monitor.records.formats import tables
 from monitor.records.formats.arrays import StoredSamples
 from monitor.records.formats.content import check_size, oversized
+from monitor.records.formats.delimited import MAX_LINE, text_lines
 from monitor.records.formats.recognition import HEAD_BYTES, Format, recognise
 
 _CONTAINER_BYTES = 768  # ample for the headers of an .npz of two arrays
@@ -20,7 +21,7 @@ _CONTAINER_BYTES = 768  # ample for the headers of an .npz of two arrays
 
 def split(file: IO[bytes], limit: int, settings: DecodeSettings) -> Iterator[bytes]:
     size = os.fstat(file.fileno()).st_size
-    head = file.read(tables.MAX_LINE)
+    head = file.read(MAX_LINE)
     kind = recognise(head[:HEAD_BYTES])
     file.seek(0)
     if size <= limit:
@@ -32,11 +33,10 @@ def split(file: IO[bytes], limit: int, settings: DecodeSettings) -> Iterator[byt
     if kind in ARRAY_FORMATS:
         yield from _split_samples(ARRAY_FORMATS[kind](file, size, settings), limit, settings)
     elif kind is Format.TEXT and settings.features:
-        lines = tables.text_lines(file)
-        header = tables.find_header(lines, settings)
-        yield from _split_rows(header.text, _csv_rows(lines), limit)
+        table = tables.open_csv(file, settings)
+        yield from _split_rows(table.header.text, (row.text for row in table.rows()), limit)
     elif kind is Format.JSON and tables.is_json_lines(head, settings):
-        yield from _split_rows("", tables.text_lines(file), limit)
+        yield from _split_rows("", text_lines(file), limit)
     else:
         raise oversized("the file", size, limit)
 
@@ -44,7 +44,7 @@ def split(file: IO[bytes], limit: int, settings: DecodeSettings) -> Iterator[byt
 def _outgrows_a_record(data: bytes, kind: Format, settings: DecodeSettings) -> bool:
     """A file may be small, and still hold more than a record may decode to."""
     if kind is not Format.NPZ:
-        is_table = kind is Format.TEXT or tables.is_json_lines(data[: tables.MAX_LINE], settings)
+        is_table = kind is Format.TEXT or tables.is_json_lines(data[:MAX_LINE], settings)
         return bool(settings.features) and is_table and tables.count_lines(data) > tables.MAX_ROWS
     try:
         stored = ARRAY_FORMATS[kind](io.BytesIO(data), len(data), settings)
@@ -69,22 +69,10 @@ def _split_samples(stored: StoredSamples, limit: int, settings: DecodeSettings) 
         yield buffer.getvalue()
 
 
-def _csv_rows(lines: Iterator[str]) -> Iterator[str]:
-    """The text of each row, which a quoted cell may carry over several lines."""
-    row, quotes = "", 0
-    for line in lines:
-        row, quotes = row + line, quotes + line.count('"')
-        if quotes % 2 == 0 or len(row) > tables.MAX_LINE:
-            yield row
-            row, quotes = "", 0
-    if row:
-        yield row
-
-
 def _split_rows(header: str, rows: Iterable[str], limit: int) -> Iterator[bytes]:
-    start = header.encode()
+    start = header.encode(errors="surrogateescape")
     record, count = bytearray(start), 0
-    for row in map(str.encode, rows):
+    for row in (text.encode(errors="surrogateescape") for text in rows):
         check_size("one row", len(start) + len(row), limit)
         if len(record) + len(row) > limit or count >= tables.MAX_ROWS:
             yield bytes(record)

@@ -20,6 +20,7 @@ from monitor.records import probe_record
 from monitor.records.decoder import ARRAY_FORMATS, Decoder
 from monitor.records.formats import tables
 from monitor.records.formats.content import Content, check_size, listing
+from monitor.records.formats.delimited import MAX_LINE
 from monitor.records.formats.documents import parse_json
 from monitor.records.formats.recognition import Format, recognise
 from monitor.records.splitting import split
@@ -138,7 +139,7 @@ def _streamed(
     file: IO[bytes], size: int, settings: DecodeSettings, chunk: int
 ) -> Iterator[Content] | None:
     """Return None for a format that is read whole."""
-    head = file.read(tables.MAX_LINE)
+    head = file.read(MAX_LINE)
     file.seek(0)
     kind = recognise(head)
     if kind in ARRAY_FORMATS and not (kind is Format.SAFETENSORS and probe_record.is_probed(head)):

@@ -59,9 +59,9 @@ def tensors(count):
 
 
 def fields(count):
-    """Five make the request, and the rest repeat the model's name."""
+    """Two make the request, and the rest name outputs."""
     request = b"\x2a\x0c\x0a\x01x\x12\x05UINT8\x18\x01\x3a\x01\x07"
-    return request + b"\x0a\0" * (count - 5)
+    return request + b"\x32\0" * (count - 2)
 
 
 def rows(count):

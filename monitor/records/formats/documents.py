@@ -52,7 +52,9 @@ def numbers(nested: Any) -> Array:
     if not kinds <= {int, float, bool}:
         raise BadRecord(Cause.WRONG_TYPE, "the data holds something other than numbers")
     try:
-        return array.astype(np.float64 if float in kinds else np.int64)
+        if float in kinds:
+            return array.astype(np.float64)
+        return array.astype(np.uint64 if array.max(initial=0) >= 1 << 63 else np.int64)
     except OverflowError:
         raise BadRecord(Cause.WRONG_TYPE, "the data holds an integer that is too large") from None
 

@@ -1,10 +1,7 @@
 """Rows with named features: CSV, JSON Lines and JSON objects."""
 
 import codecs
-import csv
-import io
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -22,8 +19,8 @@ from monitor.records.formats.content import (
     bad_labels,
     brief,
     check_size,
-    listing,
 )
+from monitor.records.formats.delimited import CsvFile, is_total, text_lines
 from monitor.records.formats.features import (
     MAX_NUMBER_LENGTH,
     decimal_mark,
@@ -34,12 +31,9 @@ from monitor.records.formats.features import (
 from monitor.records.naming import field_name
 
 MAX_ROWS = 1_000_000  # of one record
-MAX_LINE = 1 << 20
-MAX_TITLE_LINES = 30
 BLOCK_CELLS = 1 << 16
 
 _NESTED = frozenset({list, dict})
-_TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 
 
 class Row(NamedTuple):
@@ -54,14 +48,6 @@ class Table:
     doubtful_marks: str = ","  # those that may be either a decimal mark or a thousands separator
 
 
-@dataclass(frozen=True)
-class Header:
-    line: int
-    text: str
-    delimiter: str
-    names: list[str]
-
-
 def from_objects(objects: Sequence[Any], settings: DecodeSettings) -> Table:
     return Table(_object_rows(enumerate(objects, start=1), "row", settings), "row")
 
@@ -71,10 +57,14 @@ def from_json_lines(file: IO[bytes], settings: DecodeSettings) -> Table:
 
 
 def from_csv(file: IO[bytes], settings: DecodeSettings) -> Table:
-    lines = text_lines(file)
-    header = find_header(lines, settings)
-    doubtful = ".," if header.delimiter == ";" else ","
-    return Table(_csv_rows(lines, header, settings), doubtful_marks=doubtful)
+    table = open_csv(file, settings)
+    doubtful = ".," if table.delimiter == ";" else ","
+    return Table(_csv_rows(table, settings), doubtful_marks=doubtful)
+
+
+def open_csv(file: IO[bytes], settings: DecodeSettings) -> CsvFile:
+    wanted = [[name] for name in settings.feature_names]
+    return CsvFile(file, wanted, "its header must name all of records.features")
 
 
 def is_json_lines(head: bytes, settings: DecodeSettings) -> bool:
@@ -139,95 +129,29 @@ def check_rows(count: int) -> None:
         raise BadRecord(Cause.OVERSIZED, f"a record may hold {MAX_ROWS:,} rows; split the table")
 
 
-def text_lines(file: IO[bytes]) -> Iterator[str]:
-    text = io.TextIOWrapper(file, "utf-8-sig", errors="backslashreplace", newline="")
-    while line := text.readline(MAX_LINE + 1):
-        if len(line) > MAX_LINE:
-            raise BadRecord(Cause.OVERSIZED, "a line is longer than 1 MiB")
-        yield line
-
-
-def find_header(lines: Iterator[str], settings: DecodeSettings) -> Header:
-    """The first line that names every feature. It also shows which delimiter the file uses."""
-    wanted = {_folded(name): name for name in settings.feature_names}
-    closest = list(wanted)
-    for number, line in enumerate(islice(lines, MAX_TITLE_LINES), start=1):
-        for delimiter in sorted(",;\t|", key=line.count, reverse=True):
-            try:
-                names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            except csv.Error:
-                continue
-            present = set(map(_folded, names))
-            absent = [name for name in wanted if name not in present]
-            if not absent:
-                return Header(number, line, delimiter, names)
-            closest = min(closest, absent, key=len)
-    absent_names = listing(wanted[name] for name in closest)
-    problem = f"the CSV has no column {absent_names}; its header must name all of records.features"
-    raise BadRecord(Cause.MALFORMED, problem)
-
-
 def _names(settings: DecodeSettings) -> list[str | None]:
     others = settings.labels, field_name(settings.segment), field_name(settings.id)
     return [*settings.feature_names, *others]
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
-
-
-def _column(header: Header, name: str | None) -> int | None:
-    if name is None:
-        return None
-    exact = [index for index, each in enumerate(header.names) if each == name]
-    found = exact or [i for i, each in enumerate(header.names) if _folded(each) == _folded(name)]
-    if len(found) > 1:
-        raise BadRecord(Cause.MALFORMED, f"line {header.line}: two columns are named {brief(name)}")
-    return found[0] if found else None
-
-
-def _csv_rows(lines: Iterator[str], header: Header, settings: DecodeSettings) -> Iterator[Row]:
-    columns = [_column(header, name) for name in _names(settings)]
-    needed = 1 + max(column for column in columns if column is not None)
-    width = len(header.names)
-    row_length = 0
-
-    def counted(text: str) -> str:
-        """Quoted line breaks let a row run on past the limit on a line."""
-        nonlocal row_length
-        if (row_length := row_length + len(text)) > MAX_LINE:
-            raise BadRecord(Cause.OVERSIZED, "a row is longer than 1 MiB; check the quotes")
-        return text
-
-    reader = csv.reader(
-        map(counted, lines), delimiter=header.delimiter, skipinitialspace=True, strict=True
-    )
+def _csv_rows(table: CsvFile, settings: DecodeSettings) -> Iterator[Row]:
+    columns = [table.column(name) for name in _names(settings)]
     totals: list[Row] = []  # a spreadsheet's closing sums, unless more rows follow
-    try:
-        for cells in reader:
-            line, row_length = header.line + reader.line_num, 0
-            is_comment = len(cells) != width and cells and cells[0].startswith("#")
-            if not "".join(cells).strip(" \t\x1a") or is_comment or cells == header.names:
-                continue
-            if len(cells) < needed or any(cells[width:]):
-                problem = f"line {line} has {len(cells)} cells, but the header has {width}"
-                raise BadRecord(Cause.MALFORMED, problem)
-            yield from totals
-            row = Row(line, [None if column is None else cells[column] for column in columns])
-            totals = [row] if cells[0].lower() in _TOTALS else []
-            if not totals:
-                yield row
-    except csv.Error as error:
-        reason = str(error).replace("\t", "\\t")
-        problem = f"line {header.line + reader.line_num}: {reason}; check the quotes"
-        raise BadRecord(Cause.MALFORMED, problem) from None
+    for line, cells, _, fault in table.rows(1 + max(c for c in columns if c is not None)):
+        if fault:
+            raise fault
+        yield from totals
+        row = Row(line, [None if column is None else cells[column] for column in columns])
+        totals = [row] if is_total(cells[0]) else []
+        if not totals:
+            yield row
 
 
 def _parse_lines(file: IO[bytes]) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(text_lines(file), start=1):
         try:
             if line.strip():
-                yield number, from_json(line)
+                yield number, from_json(line.encode(errors="surrogateescape"))
         except ValueError as error:
             problem = f"line {number} is not JSON: {str(error).partition(' at line')[0]}"
             raise BadRecord(Cause.MALFORMED, problem) from None

@@ -1,0 +1,153 @@
+"""The one CSV reader, for tables and labels: it finds the header, and the rows under it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import IO, NamedTuple
+
+from monitor.domain.errors import BadRecord, Cause
+from monitor.records.formats.content import brief, listing
+
+MAX_LINE = 1 << 20
+MAX_TITLE_LINES = 30
+NOT_UTF8 = "is not UTF-8; save the file as that"
+
+_MAX_REREAD = 4 * MAX_LINE  # characters after stray quotes, or the work would be quadratic
+_TOTALS = frozenset({"total", "totals", "grand total", "sum"})
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class CsvRow(NamedTuple):
+    line: int
+    cells: list[str]
+    text: str  # as the file has it
+    fault: BadRecord | None = None
+
+
+class CsvFile:
+    """The header is the first line that names every wanted column, which shows the delimiter too.
+
+    Each of `wanted` lists the names that one column may have. `advice` follows a missing column.
+    """
+
+    def __init__(self, file: IO[bytes], wanted: Sequence[Sequence[str]], advice: str) -> None:
+        self._lines = text_lines(file)
+        keys = {names[0]: set(map(folded, names)) for names in wanted}
+        closest, undecoded = list(keys), False
+        for number, line in enumerate(islice(self._lines, MAX_TITLE_LINES), start=1):
+            for delimiter in sorted(",;\t|", key=line.count, reverse=True):
+                names = _header_cells(line, delimiter)
+                present = set(map(folded, names))
+                absent = [name for name in keys if present.isdisjoint(keys[name])]
+                if not absent:
+                    self.header, self.delimiter = CsvRow(number, names, line), delimiter
+                    return
+                closest = min(closest, absent, key=len)
+            undecoded |= is_undecoded(line)
+        if undecoded and not "".join(closest).isascii():
+            raise BadRecord(Cause.MALFORMED, f"the CSV {NOT_UTF8}")
+        raise BadRecord(Cause.MALFORMED, f"the CSV has no column {listing(closest)}; {advice}")
+
+    def column(self, *names: str | None) -> int | None:
+        """Where the first of these names that the header has stands."""
+        found = (find_name(self.header.cells, name) for name in names if name is not None)
+        return next((index for index in found if index is not None), None)
+
+    def rows(self, needed: int = 0) -> Iterator[CsvRow]:
+        """The rows that hold something. One with under `needed` cells has a fault."""
+        names = self.header.cells
+        for row in self._split():
+            line, cells, text, fault = row
+            if len(names) == 1 < len(cells) and any(cells[1:]):
+                cells = [text.strip()]  # nobody quotes the commas of a file's only column
+            is_note = len(cells) != len(names) and text.startswith(("#", "```"))
+            is_blank = not fault and not "".join(cells).strip(" \t\x1a")
+            if is_blank or is_note or cells == names:
+                continue
+            if not fault and (len(cells) < needed or any(cells[len(names) :])):
+                problem = f"line {line} has {len(cells)} cells, but the header has {len(names)}"
+                fault = BadRecord(Cause.MALFORMED, problem)
+            yield row if cells is row.cells and not fault else CsvRow(line, cells, text, fault)
+
+    def _split(self) -> Iterator[CsvRow]:
+        """A stray quote costs its own line, and the lines that it swallowed are read again."""
+        held: list[str] = []
+        again: deque[str] = deque()
+        line, length, reread = self.header.line, 0, 0
+
+        def next_line() -> str:
+            nonlocal length
+            held.append(text := again.popleft() if again else next(self._lines, ""))
+            if (length := length + len(text)) > MAX_LINE:
+                raise BadRecord(Cause.OVERSIZED, "a row is longer than 1 MiB; check the quotes")
+            return text
+
+        while True:
+            lines = iter(next_line, "")
+            try:
+                for cells in csv.reader(
+                    lines, delimiter=self.delimiter, skipinitialspace=True, strict=True
+                ):
+                    yield CsvRow(line + 1, cells, "".join(held))
+                    line, length = line + len(held), 0
+                    held.clear()
+                return
+            except csv.Error as error:
+                reason = str(error).replace("\t", "\\t")
+                fault = BadRecord(Cause.MALFORMED, f"line {line + 1}: {reason}; check the quotes")
+            if (reread := reread + length - len(held[0])) > _MAX_REREAD:
+                raise fault
+            yield CsvRow(line + 1, [], held[0], fault)
+            again.extendleft(filter(None, reversed(held[1:])))
+            line, length = line + 1, 0
+            held.clear()
+
+
+def text_lines(file: IO[bytes]) -> Iterator[str]:
+    """Bytes that are not UTF-8 are kept as surrogates, since most are in columns nobody reads."""
+    text = io.TextIOWrapper(file, "utf-8-sig", errors="surrogateescape", newline="")
+    while line := text.readline(MAX_LINE + 1):
+        if len(line) > MAX_LINE:
+            raise BadRecord(Cause.OVERSIZED, "a line is longer than 1 MiB")
+        yield line
+
+
+def is_undecoded(text: str) -> bool:
+    return not text.isascii() and _UNDECODED.search(text) is not None
+
+
+def is_total(cell: str) -> bool:
+    """Whether a spreadsheet might head its closing sums with this."""
+    return cell.strip(" :").lower() in _TOTALS
+
+
+def folded(name: str) -> str:
+    """A name without the differences that people do not mean.
+
+    >>> folded(" Monthly Amount") == folded("monthly_amount")
+    True
+    """
+    return unicodedata.normalize("NFKC", name).strip().casefold().replace(" ", "_")
+
+
+def find_name(names: Sequence[str], name: str) -> int | None:
+    """Where `name` stands among a table's columns: as it is spelled, or else `folded`."""
+    key = folded(name)
+    exact = [index for index, each in enumerate(names) if each == name]
+    found = exact or [index for index, each in enumerate(names) if folded(each) == key]
+    if len(found) > 1:
+        raise BadRecord(Cause.MALFORMED, f"two columns are named {brief(name)}; keep one")
+    return found[0] if found else None
+
+
+def _header_cells(line: str, delimiter: str) -> list[str]:
+    try:
+        # numpy.savetxt writes its header as a comment.
+        lines = [line.removeprefix("# ")]
+        return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
