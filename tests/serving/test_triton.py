@@ -1,4 +1,4 @@
-"""Against a stand-in written from Triton's model repository extension, not against Triton."""
+"""Several replicas and lost requests, on stand-ins. tests/integration/ has the real server."""
 
 import json
 
@@ -73,6 +73,20 @@ def test_the_load_request_is_the_one_that_nvidias_client_sends():
             client.load_model("net", config=json.dumps(server.config))
     ours, theirs = ((request.method, request.path, request.json()) for request in server.loads)
     assert ours == theirs
+
+
+def test_a_load_that_the_index_does_not_show_yet_must_be_overtaken():
+    with Triton() as server:
+        server.ready, answer = [1], server.answer
+        servers = triton(server.url)
+        server.answer = lambda request: (504,) if "load" in request.path else answer(request)
+        with pytest.raises(Unavailable, match="504"):
+            servers.apply(activation("night"))
+        server.answer = answer
+        assert not servers.confirm(activation("day"))
+        servers.apply(activation("day"))
+        assert servers.confirm(activation("day"))
+    assert len(server.loads) == 2
 
 
 def test_a_bad_version_stops_at_the_first_replica():
