@@ -1,16 +1,14 @@
-"""A KServe InferenceService, whose `storageUri` is patched through the Kubernetes API.
-
-Just after a patch the status still describes the old model, and `status.observedGeneration` cannot
-be compared with `metadata.generation`: KServe copies it from the Deployment or Knative Service
-underneath. So the patch notes the value that it saw, and the status counts once that has moved.
-"""
+"""A KServe InferenceService, whose `storageUri` is patched through the Kubernetes API."""
 
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
+import structlog
 from pydantic import SecretStr
 
 from monitor.config.manifest import ModelEntry
@@ -18,12 +16,12 @@ from monitor.config.stream.targets import KServeSettings
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ConfigError, Refused, Unavailable
 from monitor.outbound.http import Endpoint
-from monitor.outbound.secrets import quote_safely
 from monitor.serving.base import BaseTarget, dig
+from monitor.serving.kserve_rollout import GENERATION, Rollout
+
+log = structlog.get_logger()
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-GENERATION = "drift-monitor/generation"
-STALE_STATUS = "drift-monitor/stale-status"
 
 
 class KServeTarget(BaseTarget):
@@ -34,46 +32,54 @@ class KServeTarget(BaseTarget):
             url, settings = _own_cluster(), _with_own_credentials(settings)
         self._api = Endpoint(url, settings, self._quick)
         self._token_file = settings.token_file
+        namespace = f"namespaces/{settings.namespace}"
         self._path = (
-            f"/apis/serving.kserve.io/v1beta1/namespaces/{settings.namespace}"
-            f"/inferenceservices/{settings.name}"
+            f"/apis/serving.kserve.io/v1beta1/{namespace}/inferenceservices/{settings.name}"
         )
+        self._deployments = f"/apis/apps/v1/{namespace}/deployments"
 
     def apply(self, activation: Activation) -> None:
         uri = self._serving(activation).uri
-        service = self._read()
-        if not dig(service, "spec", "predictor", "model"):
+        rollout = self._read()
+        if not dig(rollout.service, "spec", "predictor", "model"):
             raise Refused("the InferenceService has no spec.predictor.model")
-        if _storage_uri(service) == uri:
+        if rollout.uri == uri:
             return
-        notes = {GENERATION: str(activation.generation), STALE_STATUS: _observed(service)}
-        patch = {
-            # With the version, the patch fails if the status has moved since it was read.
-            "metadata": {
-                "resourceVersion": dig(service, "metadata", "resourceVersion"),
-                "annotations": notes,
-            },
-            "spec": {"predictor": {"model": {"storageUri": uri}}},
-        }
+        if rollout.has_canary:
+            log.warning("KServe splits the traffic, so the swap waits for the canary's promotion")
+        if not (rollout.revision or rollout.deployment):
+            log.warning(
+                "cannot read the predictor's Deployment, so the swap may be confirmed while old "
+                "pods answer; grant `get` on deployments",
+                deployment=rollout.deployment_name,
+            )
         self._api.request(
             "PATCH",
             self._path,
-            body=json.dumps(patch).encode(),
+            body=json.dumps(rollout.patch(uri, activation.generation)).encode(),
             query={"fieldManager": "drift-monitor"},
             headers={"Content-Type": "application/merge-patch+json", **self._authorization()},
         )
 
     def confirm(self, activation: Activation) -> bool:
         uri = self._serving(activation).uri
-        service = self._read()
-        if _storage_uri(service) == uri:
-            return _rolled_out(service)
-        if dig(service, "metadata", "annotations", GENERATION) == str(activation.generation):
+        rollout = self._read()
+        if rollout.uri == uri:
+            return rollout.is_complete()
+        if rollout.note(GENERATION) == str(activation.generation):
             raise Refused("something undid the patch; does a GitOps tool manage storageUri?")
         return False
 
-    def _read(self) -> Any:
-        return self._api.request("GET", self._path, headers=self._authorization()).json()
+    def _read(self) -> Rollout:
+        rollout = Rollout(self._get(self._path))
+        if not rollout.revision:
+            with suppress(Refused):  # a role need not grant it, and ModelMesh has none
+                path = f"{self._deployments}/{quote(rollout.deployment_name, safe='')}"
+                return Rollout(rollout.service, self._get(path))
+        return rollout
+
+    def _get(self, path: str) -> Any:
+        return self._api.request("GET", path, headers=self._authorization()).json()
 
     def _authorization(self) -> dict[str, str]:
         """Read the token anew each time, since Kubernetes rotates it."""
@@ -86,44 +92,6 @@ class KServeTarget(BaseTarget):
         except UnicodeError:
             raise Unavailable(f"token_file {self._token_file}: save it as ASCII") from None
         return {"Authorization": f"Bearer {token}"}
-
-
-def _rolled_out(service: Any) -> bool:
-    if _observed(service) == dig(service, "metadata", "annotations", STALE_STATUS):
-        return False
-    status = dig(service, "status", "modelStatus")
-    transition = dig(status, "transitionStatus")
-    if transition in ("BlockedByFailedLoad", "InvalidSpec"):
-        why = dig(status, "lastFailureInfo", "message") or "it gives no reason"
-        raise Refused(f"KServe reports {transition}: {quote_safely(str(why), ())}")
-    return transition == "UpToDate" and not _is_rolling(dig(service, "status"))
-
-
-def _is_rolling(status: Any) -> bool:
-    """KServe goes on saying UpToDate while old pods answer and new ones start or wait for a node.
-
-    With Knative, the revisions tell that apart from the end. Without, only the condition that it
-    copies from the Deployment does.
-    """
-    predictor = dig(status, "components", "predictor")
-    if dig(predictor, "latestCreatedRevision") != dig(predictor, "latestReadyRevision"):
-        return True
-    return any(
-        dig(condition, "status") != "True" or dig(condition, "reason") == "MinimumReplicasAvailable"
-        for condition in dig(status, "conditions") or ()
-        if dig(condition, "type") == "PredictorReady"
-    )
-
-
-def _storage_uri(service: Any) -> Any:
-    return dig(service, "spec", "predictor", "model", "storageUri")
-
-
-def _observed(service: Any) -> str:
-    """Changes once KServe has acted on a new spec. An invalid one never reaches the Deployment."""
-    generation = dig(service, "status", "observedGeneration") or 0
-    invalid = dig(service, "status", "modelStatus", "transitionStatus") == "InvalidSpec"
-    return f"{generation}-invalid" if invalid else str(generation)
 
 
 def _own_cluster() -> SecretStr:

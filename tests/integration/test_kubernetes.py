@@ -17,6 +17,9 @@ from tests.support.processes import wait_until
 
 MANIFESTS = Path(__file__).parents[2] / "deploy/kubernetes"
 SERVICES = "/apis/serving.kserve.io/v1beta1/namespaces/serving/inferenceservices"
+DEPLOYMENTS = "/apis/apps/v1/namespaces/serving/deployments"
+MERGE = {"Content-Type": "application/merge-patch+json"}
+TRANSFORMER = {"transformer": {"containers": [{"image": "resize"}]}}
 DRY_RUN = ("apply", "--dry-run=server", "--warnings-as-errors", "--namespace=serving", "-f", "-")
 
 SETUP = """
@@ -90,9 +93,8 @@ class InferenceService:
         return self._api.get(f"{SERVICES}/{self.name}").json()
 
     def patch(self, changes, part=""):
-        merge = {"Content-Type": "application/merge-patch+json"}
         path = f"{SERVICES}/{self.name}{part}"
-        self._api.patch(path, json=changes, headers=merge).raise_for_status()
+        self._api.patch(path, json=changes, headers=MERGE).raise_for_status()
 
     def report(self, observed, transition, reason="NewReplicaSetAvailable", **more):
         status = {
@@ -101,6 +103,38 @@ class InferenceService:
             "conditions": [{"type": "PredictorReady", "status": "True", "reason": reason}],
         }
         self.patch({"status": status}, "/status")
+
+    def route(self, created, ready, traffic, transition="UpToDate"):
+        """Report Knative's revisions. `observedGeneration` stays, as a transformer makes it."""
+        routes = [{"revisionName": name, "percent": share} for name, share in traffic.items()]
+        predictor = {"latestCreatedRevision": created, "latestReadyRevision": ready}
+        self.report(40, transition, reason=None)
+        components = {"predictor": predictor | {"traffic": routes}}
+        self.patch({"status": {"components": components}}, "/status")
+
+    def deploy(self, model, replicas=2):
+        """Write the predictor's Deployment, as KServe does without Knative."""
+        name, labels = f"{self.name}-predictor", {"app": self.name}
+        source = {"internal.serving.kserve.io/storage-initializer-sourceuri": f"s3://zoo/{model}"}
+        template = {
+            "metadata": {"labels": labels, "annotations": source},
+            "spec": {"containers": [{"name": "kserve-container", "image": "server"}]},
+        }
+        spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+        resource = {"metadata": {"name": name}, "spec": spec}
+        if self._api.post(DEPLOYMENTS, json=resource).is_error:
+            self._api.put(f"{DEPLOYMENTS}/{name}", json=resource).raise_for_status()
+
+    def run_pods(self, *, old, new, available):
+        path = f"{DEPLOYMENTS}/{self.name}-predictor"
+        status = {
+            "observedGeneration": self._api.get(path).json()["metadata"]["generation"],
+            "replicas": old + new,
+            "updatedReplicas": new,
+            "readyReplicas": available,
+            "availableReplicas": available,
+        }
+        self._api.patch(f"{path}/status", json={"status": status}, headers=MERGE).raise_for_status()
 
 
 @pytest.fixture
@@ -130,7 +164,10 @@ def test_the_patch_changes_the_uri_alone_and_only_once(settings, service):
     target(**settings).apply(activation())
     patched = service.read()
     model = {"storageUri": "s3://zoo/night", "modelFormat": {"name": "pytorch"}}
-    assert patched["spec"] == {"predictor": {"minReplicas": 2, "model": model}}
+    notes = {"drift-monitor/generation": "2", "drift-monitor/stale-status": "40"}
+    assert patched["spec"] == {
+        "predictor": {"minReplicas": 2, "model": model, "annotations": notes}
+    }
     target(**settings).apply(activation())
     assert service.read() == patched
 
@@ -146,6 +183,64 @@ def test_only_the_end_of_the_rollout_confirms_even_after_a_restart(settings, ser
     assert not restarted.confirm(activation())
     service.report(41, "UpToDate")
     assert restarted.confirm(activation())
+
+
+@pytest.mark.parametrize("components", [{}, TRANSFORMER])
+@pytest.mark.parametrize("counted", [{}, {"latestCreatedRevision": "7"}], ids=["0.15", "0.13"])
+def test_a_raw_deployment_confirms_once_the_old_pods_are_gone(
+    settings, service, components, counted
+):
+    service.patch({"spec": components})
+    service.patch({"status": {"components": {"predictor": counted}}}, "/status")
+    service.deploy("day")
+    service.run_pods(old=0, new=2, available=2)
+    serving = target(**settings)
+    serving.apply(activation())
+    assert "annotations" not in service.read()["metadata"]  # they would restart a transformer
+    # These versions say ready and UpToDate throughout. A transformer's generation does not move.
+    service.report(40 if components else 41, "UpToDate", reason=None)
+    assert not serving.confirm(activation())
+    service.deploy("night")
+    assert not serving.confirm(activation())
+    service.run_pods(old=2, new=1, available=2)
+    assert not serving.confirm(activation())
+    service.run_pods(old=0, new=2, available=0)
+    assert not serving.confirm(activation())
+    service.run_pods(old=0, new=2, available=2)
+    assert serving.confirm(activation())
+    service.deploy("night", replicas=0)
+    service.run_pods(old=0, new=0, available=0)
+    service.report(42, "InProgress", reason=None)
+    assert serving.confirm(activation())
+
+
+def test_knative_confirms_beside_a_transformer_and_after_scaling_to_zero(settings, service):
+    service.patch({"spec": {"predictor": {"minReplicas": 0}, **TRANSFORMER}})
+    service.route("r1", "r1", {"r1": 100}, "InProgress")
+    serving = target(**settings)
+    serving.apply(activation())
+    assert "annotations" not in service.read()["metadata"]
+    assert not serving.confirm(activation())
+    service.route("r2", "r1", {"r1": 100}, "InProgress")
+    assert not serving.confirm(activation())
+    service.route("r2", "r2", {"r2": 100}, "InProgress")
+    assert serving.confirm(activation())
+
+
+def test_a_canary_confirms_a_swap_once_promoted_and_a_revert_at_once(settings, service):
+    service.patch({"spec": {"predictor": {"canaryTrafficPercent": 10}}})
+    service.route("r1", "r1", {"r1": 100})
+    serving = target(**settings)
+    serving.apply(activation("night", 2))
+    service.route("r2", "r2", {"r2": 10, "r1": 90})
+    assert not serving.confirm(activation("night", 2))
+    serving.apply(activation("day", 3))
+    assert not serving.confirm(activation("day", 3))
+    service.route("r3", "r3", {"r3": 10, "r1": 90})
+    assert serving.confirm(activation("day", 3))
+    serving.apply(activation("night", 4))
+    service.route("r4", "r4", {"r4": 100, "r1": 0})
+    assert serving.confirm(activation("night", 4))
 
 
 @pytest.mark.parametrize(

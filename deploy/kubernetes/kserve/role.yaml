@@ -7,6 +7,10 @@ rules:
   - apiGroups: [serving.kserve.io]
     resources: [inferenceservices]
     verbs: [get, patch]
+  # Without Knative, only the predictor's Deployment tells when the old pods are gone.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
