@@ -36,6 +36,7 @@ def source_of(url, alias):
 
 def test_the_alias_moves_and_moves_back(url):
     registry = target(type="mlflow", url=url, model=MODEL, alias="champion")
+    assert not registry.confirm(activation("night"))  # there is no such alias yet
     for swap, other in [("night", "day"), ("night", "day"), ("day", "night")]:
         registry.apply(activation(swap))
         assert source_of(url, "champion") == f"s3://zoo/{swap}"

@@ -46,6 +46,12 @@ def test_confirm_is_the_second_programs_status(script):
     assert not deploy.confirm(activation("day"))
 
 
+def test_a_confirmed_swap_runs_nothing_more(script, tmp_path):
+    deploy = script("true", confirm=["sh", "-c", "echo {generation} >> asked"])
+    assert all(deploy.confirm(activation(generation=each)) for each in (2, 2, 2, 3))
+    assert (tmp_path / "asked").read_text().split() == ["2", "3"]
+
+
 @pytest.mark.parametrize(("status", "failure"), [(1, Refused), (75, Unavailable)])
 def test_a_failure_quotes_the_last_line_without_secrets(script, monkeypatch, status, failure):
     monkeypatch.setenv("INHERITED", "a-long-inherited-s3cret")
