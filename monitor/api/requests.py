@@ -18,7 +18,7 @@ from pydantic import (
 
 from monitor.domain.alerts import AlertState
 from monitor.domain.errors import Cause
-from monitor.domain.swaps import SwapState
+from monitor.domain.swaps import Phase, SwapState
 from monitor.domain.time import parse_duration
 from monitor.runtime.clock import utc_now
 from monitor.store.charts.listings import Place
@@ -118,6 +118,7 @@ class AlertsQuery(Paged):
 
 class SwapsQuery(Paged):
     state: list[SwapState] = Field([], max_length=8, description="May be repeated.")
+    phase: list[Phase] = Field([], max_length=8, description="May be repeated.")
 
 
 class RejectionsQuery(Paged):

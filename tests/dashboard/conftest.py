@@ -1,10 +1,15 @@
 """Chromium, and a page that fails its test if the console shows an error."""
 
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from monitor.api.app import create_app
+from monitor.store.upkeep.migrate import open_database
+from tests.dashboard.driving import proxied
+from tests.support import history
 from tests.support.requirements import require
 
 PATIENCE_MS = 60_000
@@ -38,3 +43,23 @@ def page(browser, errors):
         page.on("pageerror", lambda error: errors.append(error.stack))
         yield page
     assert errors == []
+
+
+@pytest.fixture
+def database(tmp_path):
+    database = open_database(f"sqlite:///{tmp_path / 'monitor.db'}")
+    history.register(database)
+    yield database
+    database.close()
+
+
+@pytest.fixture
+def visit(page, database):
+    with ExitStack() as stack:
+
+        def visit(query="", *names, **config):
+            backend = history.backend_of(database, history.config_of(*names, **config))
+            page.goto(stack.enter_context(proxied(create_app(backend))) + query)
+
+        yield visit
+        page.goto("about:blank")

@@ -12,6 +12,7 @@ from monitor.demo.cameras import Cameras
 from monitor.demo.daemon import ChildDaemon, free_port
 from monitor.demo.stage import Stage
 from monitor.demo.training import train_zoo
+from tests.dashboard.driving import panel
 from tests.support.processes import wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -34,10 +35,6 @@ def daemon(tmp_path_factory):
 
 def status(daemon):
     return httpx.get(f"{daemon.url}api/v1/status", trust_env=False).json()["items"][0]
-
-
-def panel(page, name):
-    return page.get_by_role("region", name=name, exact=True)
 
 
 def shown_range(page):

@@ -1,75 +1,11 @@
 """States that are quicker to store than to live through, behind the real API and a path prefix."""
 
-import threading
-from contextlib import ExitStack, contextmanager
-
-import pytest
-import uvicorn
 from playwright.sync_api import expect
 
-from monitor.api.app import create_app
 from monitor.store import streams, swaps
-from monitor.store.upkeep.migrate import open_database
+from tests.dashboard.driving import act, forgive, panel
 from tests.support import history
-from tests.support.processes import free_port, wait_until
-
-PREFIX = "/tools/drift"
-TOKENS = {"read": "read-token-0123456789", "admin": "admin-token-0123456789"}
-
-
-@contextmanager
-def proxied(app):
-    """Serve only below `PREFIX`, and strip it as a reverse proxy does."""
-
-    async def proxy(scope, receive, send):
-        path = scope["path"]
-        inner = path.removeprefix(PREFIX) if path.startswith(PREFIX) else "/outside-the-prefix"
-        await app({**scope, "path": inner}, receive, send)
-
-    config = uvicorn.Config(proxy, port=free_port(), lifespan="off", log_config=None, ws="none")
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run)
-    thread.start()
-    try:
-        wait_until(lambda: server.started, "the server")
-        yield f"http://127.0.0.1:{config.port}{PREFIX}/"
-    finally:
-        server.should_exit = True
-        thread.join()
-
-
-@pytest.fixture
-def database(tmp_path):
-    database = open_database(f"sqlite:///{tmp_path / 'monitor.db'}")
-    history.register(database)
-    yield database
-    database.close()
-
-
-@pytest.fixture
-def visit(page, database):
-    with ExitStack() as stack:
-
-        def visit(query="", *names, **config):
-            backend = history.backend_of(database, history.config_of(*names, **config))
-            page.goto(stack.enter_context(proxied(create_app(backend))) + query)
-
-        yield visit
-        page.goto("about:blank")
-
-
-def panel(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def act(page, button, verb):
-    page.get_by_role("button", name=button, exact=True).click()
-    page.locator("#question").get_by_role("button", name=verb).click()
-
-
-def forgive(errors, status):
-    """Chromium logs every answer that is not a success."""
-    errors[:] = [error for error in errors if f"status of {status}" not in error]
+from tests.support.processes import wait_until
 
 
 def test_an_empty_stream_says_what_to_do_and_then_fills(page, visit, database):
@@ -155,7 +91,7 @@ def test_each_action_reaches_the_daemon(page, visit, database):
     act(page, "Swap to night/v2", "Swap")
 
     actions = panel(page, "Operator actions").locator("b")
-    expect(actions).to_have_text(["swap", "select", "unpin", "pin", "silence", "silence"])
+    expect(actions).to_have_text(["swap", "select", "unpin", "pin", "lift silence", "silence"])
     with database.read() as tx:
         assert [swap.to_model for swap in swaps.unfinished(tx, "cameras")] == ["night/v2"]
 
@@ -173,26 +109,6 @@ def test_a_cancelled_action_does_nothing_and_a_refused_one_says_why(page, visit,
     forgive(errors, 409)
 
 
-def test_tokens_are_asked_for_when_they_are_needed(page, visit, errors):
-    visit(http={"tokens": TOKENS})
-    page.get_by_label("Token").fill("wrong")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("not accepted")
-    page.get_by_label("Token").fill(f" {TOKENS['read']} ")
-    page.keyboard.press("Enter")
-
-    act(page, "Pin", "Pin")
-    page.get_by_label("Admin token").fill("wrong")
-    page.keyboard.press("Enter")
-    expect(page.locator("#question")).to_contain_text("not accepted")
-    page.get_by_label("Admin token").fill(TOKENS["admin"])
-    page.keyboard.press("Enter")
-    expect(panel(page, "Active model")).to_contain_text("pinned")
-    assert "token" not in page.url
-    forgive(errors, 401)
-    forgive(errors, 403)
-
-
 def test_stale_links_explain_themselves(page, visit, errors):
     visit("?stream=gone", "cameras", "lidar")
     expect(page.get_by_role("alert")).to_contain_text("none is called gone")
@@ -203,17 +119,6 @@ def test_stale_links_explain_themselves(page, visit, errors):
     page.goto(f"{page.url}&decision=99&from=soon&range=constructor")
     expect(page.get_by_role("dialog", name="Not found")).to_be_visible()
     forgive(errors, 404)
-
-
-def test_an_outage_is_shown_until_it_ends(page, visit, errors):
-    visit()
-    expect(page.locator(".pulse")).to_have_text("Live")
-    page.context.set_offline(True)
-    expect(page.get_by_role("alert")).to_contain_text("The daemon does not answer")
-    page.context.set_offline(False)
-
-    expect(page.locator(".pulse")).to_have_text("Live")
-    errors[:] = [error for error in errors if "ERR_INTERNET_DISCONNECTED" not in error]
 
 
 def test_the_theme_is_remembered_and_a_phone_needs_no_sideways_scrolling(page, visit, database):

@@ -35,7 +35,7 @@ def alert(backend: TheBackend, id: PathId) -> AlertAnswer:
 @router.get("/swaps")
 def swaps(backend: TheBackend, asked: Annotated[SwapsQuery, Query()]) -> Page[SwapAnswer]:
     """Decisions with their evidence, those that kept the model included."""
-    query = matching(tables.swaps, asked, state=asked.state)
+    query = matching(tables.swaps, asked, state=asked.state, phase=asked.phase)
     return page_of(backend, tables.swaps, query, asked, SwapAnswer.model_validate)
 
 

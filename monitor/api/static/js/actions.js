@@ -1,10 +1,9 @@
 // What an operator can do. Each action asks first.
 
 import { ask } from "./dialogs/question.js";
-import { iso } from "./format.js";
 import { html } from "./lit.js";
 
-const SILENCES = { "1 hour": 1, "4 hours": 4, "1 day": 24, "1 week": 168 }; // in hours
+const SILENCES = { "1 hour": "1h", "4 hours": "4h", "1 day": "1d", "1 week": "1w" };
 
 export const selectNow = ({ stream, mode }) =>
   ask({
@@ -34,10 +33,10 @@ export const swapTo = ({ stream, active_model: active }, model) =>
     done: `Swapping to ${model}.`,
   });
 
-export const rollBack = ({ stream, active_model: active }) =>
+export const rollBack = ({ stream, active_model: active }, { from_model: before }) =>
   ask({
     title: "Roll back the last swap?",
-    text: `${stream} returns to the model that it had before, and ${active} is quarantined.`,
+    text: `${stream} returns to ${before}, and ${active} is quarantined.`,
     verb: "Roll back",
     request: () => ({ stream, action: "rollback" }),
     done: "Rolling back.",
@@ -73,7 +72,7 @@ export const silence = (stream, rule) =>
     request: ({ span }) => ({
       stream,
       action: "silence",
-      body: { rule, until: iso(Date.now() / 1000 + 3600 * SILENCES[span]) },
+      body: { rule, until: SILENCES[span] },
     }),
     done: `${rule} is silenced.`,
   });
@@ -83,6 +82,6 @@ export const unsilence = (stream, rule) =>
     title: `Lift the silence of ${rule}?`,
     text: "Receivers hear of its alerts again, including those that are firing now.",
     verb: "Lift silence",
-    request: () => ({ stream, action: "silence", body: { rule, until: iso(0) } }),
+    request: () => ({ stream, action: "silence", body: { rule, until: "0s" } }),
     done: `${rule} notifies again.`,
   });

@@ -5,12 +5,18 @@ const TIMEOUT_MS = 30_000;
 
 export const keepToken = (token) => sessionStorage.setItem(TOKEN_KEY, token.trim());
 
+export function signOut() {
+  sessionStorage.removeItem(TOKEN_KEY);
+  location.reload(); // which also drops all that the token has loaded
+}
+
 class ApiError extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;
     this.hadToken = sessionStorage.getItem(TOKEN_KEY) !== null;
-    this.needsToken = status === 401 || (status === 403 && detail.startsWith("Authorization"));
+    this.needsToken = status === 401;
+    this.isUnanswered = [0, 502, 504].includes(status); // the last two come from a proxy
     this.isOurRequest = status === 404 || status === 422;
   }
 }
@@ -18,21 +24,11 @@ class ApiError extends Error {
 /** A null in `query` is left out, and a list is repeated. */
 export const get = (path, query, signal) => request(path, query, { signal });
 
-/** A `token` is kept only once it has worked, so that a typo does not lock the reader out. */
-export async function act({ stream, action, body = {} }, token) {
-  await request(
-    `actions/${action}`,
-    { stream },
-    { method: "POST", body: JSON.stringify(body), token },
-  );
-  if (token) keepToken(token);
-}
+export const act = ({ stream, action, body = {} }, signal) =>
+  request(`actions/${action}`, { stream }, { method: "POST", body: JSON.stringify(body), signal });
 
-async function request(
-  path,
-  query = {},
-  { signal, token = sessionStorage.getItem(TOKEN_KEY), ...options },
-) {
+async function request(path, query = {}, { signal, ...options }) {
+  const token = sessionStorage.getItem(TOKEN_KEY);
   const pairs = Object.entries(query).flatMap(([name, value]) =>
     [value ?? []].flat().map((each) => [name, each]),
   );

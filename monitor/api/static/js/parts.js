@@ -17,6 +17,11 @@ export const iconButton = (icon, label, onClick) => html`
     <svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=${ICONS[icon]} /></svg>
   </button>`;
 
+/** `obstacle` says why the action cannot be taken, if it cannot. */
+export const actionButton = (text, onClick, obstacle, { label = text, look = "" } = {}) => html`
+  <button class=${look} aria-label=${label} title=${obstacle || ""} ?disabled=${obstacle}
+    @click=${onClick}>${text}</button>`;
+
 export const badge = (text, tone = "plain") => html`<span class="badge ${tone}">${text}</span>`;
 
 export const card = (title, body, aside) => html`

@@ -10,12 +10,15 @@ import { aligned, cells } from "./series.js";
 const POINTS = 320;
 const LISTED = 200;
 const ACTIVATED = ["active", "rolled_back"];
+const UNFINISHED = ["approval", "applying", "reverting"];
 
 export async function loadScene(view, signal) {
   const about = await get("about", {}, signal);
   const stream = view.stream ?? about.streams[0];
   const ask = (path, query) => get(path, { stream, ...query }, signal);
-  const contents = await ask("contents");
+  const [contents, table] = await Promise.all([ask("contents"), items(get("signals", {}, signal))]);
+  const signals = Object.fromEntries(table.map((each) => [each.name, each]));
+  const stored = table.filter(({ name }) => contents.signals.includes(name));
   const now = seconds(about.time); // the daemon's clock, since the browser's may be wrong
   const [first, last] = [contents.first, contents.last].map((time) => seconds(time) || now);
   const range = rangeOf(view, now, first, last);
@@ -24,10 +27,10 @@ export async function loadScene(view, signal) {
     loadEvents(ask, range, view),
     loadActivations(ask, range),
     loadOpened(view, signal),
-    loadCharts(ask, range, view, contents),
+    loadCharts(ask, range, view, stored),
     loadStanding(ask, signal),
   ]);
-  const scene = Object.assign({ view, now, range, problems: about.problems }, ...parts);
+  const scene = Object.assign({ view, now, range, about, signals, stored }, ...parts);
   const lived = { from: Math.max(range.from, first), to: Math.min(range.to, now) };
   const reigns = reignsOf(scene.activations, lived, scene.status.active_model);
   // With more swaps than one page holds, the first stretch had models that are not known here.
@@ -46,18 +49,13 @@ async function all(promises) {
 
 async function loadStatus(stream, signal) {
   const streams = await items(get("status", {}, signal));
-  const status = streams.find((each) => each.stream === stream);
-  const id = status.awaiting_approval;
-  return { streams, status, awaiting: id && (await get(`swaps/${id}`, {}, signal)) };
+  return { streams, status: streams.find((each) => each.stream === stream) };
 }
 
-function loadCharts(ask, range, view, contents) {
+function loadCharts(ask, range, view, stored) {
   const query = { ...during(range), segment: view.segment, points: POINTS };
-  const answers = signalsToChart(contents.signals, view).map((signal) =>
-    ask("series", { ...query, signal }),
-  );
+  const answers = signalsToChart(stored, view).map((signal) => ask("series", { ...query, signal }));
   return all({
-    stored: contents.signals,
     series: Promise.all(answers).then((each) => aligned(each, range)),
     layers: ask("heatmap", query).then((answer) => cells(answer, range)),
     segments: ask("segments", { ...during(range), by: "mean", limit: LISTED }),
@@ -97,6 +95,8 @@ const loadStanding = (ask, signal) =>
   all({
     rules: items(ask("rules")),
     zoo: items(ask("zoo")),
+    unfinished: items(ask("swaps", { phase: UNFINISHED })),
+    lastSwap: items(ask("swaps", { state: ACTIVATED, limit: 1 })).then(([swap]) => swap),
     rejections: items(ask("rejections", { limit: 20 })),
     audit: items(ask("audit", { limit: 20 })),
     traffic: ask("traffic", { since: "59m", points: 61 }),

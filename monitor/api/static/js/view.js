@@ -5,6 +5,12 @@ const listeners = [];
 /** Any of stream, segment, range, from, to, signal, decision and alert. */
 export const currentView = () => Object.fromEntries(new URLSearchParams(location.search));
 
+/** Whether `view` differs from the address in what it charts. An opened sheet does not count. */
+export const isLeft = (view) =>
+  ["stream", "segment", "range", "from", "to", "signal"].some(
+    (key) => view[key] !== currentView()[key],
+  );
+
 /** The address of this view with some keys changed. Null removes a key. */
 export function href(changes) {
   const entries = Object.entries({ ...currentView(), ...changes });

@@ -18,11 +18,13 @@ export class LineChart extends Figure {
   #spec;
   #series;
 
-  /** `spec` has title, height, scale, hint, and lines of {signal, label, tone}. */
+  /** `spec` has title, height, scale, hint, and lines of {signal, tone} and perhaps a label. */
   update(spec, scene) {
     this.#spec = spec;
     this.#series = scene.series;
-    this.#lines = spec.lines.filter(({ signal }) => scene.series.signals[signal]);
+    this.#lines = spec.lines
+      .filter(({ signal }) => scene.series.signals[signal])
+      .map((line) => ({ label: scene.signals[line.signal].label, ...line }));
     this.#rules = scene.rules.filter(
       (rule) =>
         !rule.layer &&

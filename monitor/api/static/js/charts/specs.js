@@ -1,4 +1,5 @@
-// Which signals share a chart, and how each chart looks.
+// Which signals share a chart, and how each chart looks. The daemon's table of signals says the
+// rest, and a signal that is not named here is offered under More.
 
 import { html } from "../lit.js";
 import { fraction, linear, logarithmic } from "./scales.js";
@@ -10,7 +11,7 @@ export const DRIFT = {
   showsTime: true,
   hint: "No window in this range has a finite score.",
   lines: [
-    { signal: "drift", label: "Drift", tone: "accent" },
+    { signal: "drift", tone: "accent" },
     { signal: "adjusted_drift", label: "Adjusted", tone: "sky" },
   ],
 };
@@ -34,38 +35,32 @@ export const UNCERTAINTY = {
   hint: html`It is read from the model's outputs: see <code>compute.outputs</code> and
     <code>uncertainty</code> in the config.`,
   lines: [
-    { signal: "entropy", label: "Entropy", tone: "accent" },
-    { signal: "aleatoric", label: "Aleatoric", tone: "sky" },
-    { signal: "epistemic", label: "Epistemic", tone: "swap" },
-    { signal: "disagreement", label: "Disagreement", tone: "amber" },
+    { signal: "entropy", tone: "accent" },
+    { signal: "aleatoric", tone: "sky" },
+    { signal: "epistemic", tone: "swap" },
+    { signal: "disagreement", tone: "amber" },
   ],
 };
 
-const OTHERS = [
-  { signal: "p_value", label: "p-value", scale: logarithmic },
-  { signal: "class_mix_change", label: "Change of class mix", scale: fraction },
-  { signal: "confidence", label: "Confidence", scale: fraction },
-  { signal: "ece", label: "Calibration error", scale: linear },
-  { signal: "nll", label: "Negative log-likelihood", scale: linear },
-  { signal: "brier", label: "Brier score", scale: linear },
-];
-
-const INTERVAL = ["estimated_accuracy_low", "estimated_accuracy_high"];
+const LINES = [DRIFT, ACCURACY, UNCERTAINTY].flatMap((chart) => chart.lines);
+const lineOf = (name) => LINES.find((line) => line.signal === name);
 
 /** The last chart shows one signal, of those `stored` that have no chart of their own. */
 export function otherSignals(stored, view) {
-  const choices = OTHERS.filter(({ signal }) => stored.includes(signal));
-  return { choices, chosen: choices.find(({ signal }) => signal === view.signal) ?? choices[0] };
+  const choices = stored.filter(({ name }) => !lineOf(name));
+  return { choices, chosen: choices.find(({ name }) => name === view.signal) ?? choices[0] };
+}
+
+export function scaleOf({ name, max }) {
+  if (name === "p_value") return logarithmic; // all that matters in it happens near zero
+  return max === 1 ? fraction : linear;
 }
 
 export function signalsToChart(stored, view) {
-  const lines = [
-    ...DRIFT.lines,
-    ...ACCURACY.lines,
-    ...UNCERTAINTY.lines,
-    otherSignals(stored, view).chosen,
-  ];
-  const wanted = [...lines.map((line) => line?.signal), ...INTERVAL];
+  const { chosen } = otherSignals(stored, view);
+  const names = stored
+    .filter((each) => each === chosen || lineOf(each.name))
+    .flatMap(({ name }) => (lineOf(name)?.interval ? [name, `${name}_low`, `${name}_high`] : name));
   // Drift is there as soon as a window is stored, before the list of signals has it.
-  return wanted.filter((signal) => signal === "drift" || stored.includes(signal));
+  return [...new Set(["drift", ...names])];
 }

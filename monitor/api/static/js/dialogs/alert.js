@@ -4,7 +4,7 @@ import { silence, unsilence } from "../actions.js";
 import { capital, duration, fullTime, iso, seconds, segmentName } from "../format.js";
 import { alertState, decisionTitle } from "../labels.js";
 import { html } from "../lit.js";
-import { facts, gauge } from "../parts.js";
+import { actionButton, facts, gauge } from "../parts.js";
 import { href } from "../view.js";
 
 const CAUSES = {
@@ -12,7 +12,7 @@ const CAUSES = {
   class_mix: "The class mix changed; the inputs look as the reference does.",
 };
 
-export function alertSheet(alert, { status, swaps, now }) {
+export function alertSheet(alert, { status, swaps, now, obstacles }) {
   const { explanation: why, stream, rule } = alert;
   const state = alertState(alert);
   const at = (text) => fullTime(seconds(text));
@@ -43,8 +43,8 @@ export function alertSheet(alert, { status, swaps, now }) {
       <a class="button" href=${around(began, ended, alert)}>Show on the timeline</a>
       ${
         Object.hasOwn(status.silenced, rule)
-          ? html`<button @click=${() => unsilence(stream, rule)}>Lift silence</button>`
-          : html`<button @click=${() => silence(stream, rule)}>Silence the rule</button>`
+          ? actionButton("Lift silence", () => unsilence(stream, rule), obstacles.silence)
+          : actionButton("Silence the rule", () => silence(stream, rule), obstacles.silence)
       }`,
   };
 }

@@ -2,9 +2,9 @@
 
 import { approve, rollBack } from "../actions.js";
 import { fullTime, percent, plural, score, seconds, shortVersion } from "../format.js";
-import { decisionState, decisionTitle } from "../labels.js";
+import { decisionNews, decisionState, decisionTitle } from "../labels.js";
 import { html } from "../lit.js";
-import { badge, gauge, table, time } from "../parts.js";
+import { actionButton, badge, gauge, table, time } from "../parts.js";
 import { href } from "../view.js";
 
 const TRIGGERS = {
@@ -29,19 +29,20 @@ const COLUMNS = [
   { key: "accuracy", heading: ">Validation", format: percent },
 ];
 
-export function decisionSheet(swap, { status }) {
+export function decisionSheet(swap, { status, obstacles }) {
   const { evidence } = swap;
   const samples = plural(evidence.samples, "sample");
   const state = decisionState(swap);
   const isCurrent = swap.activated_at && swap.generation === status.generation;
-  const canUndo = isCurrent && !["rollback", "weights"].includes(swap.trigger);
+  const news = decisionNews(swap);
   const link = (changes, text) => html`<a class="button" href=${href(changes)}>${text}</a>`;
   return {
     title: decisionTitle(swap),
     state,
     subtitle: `Decision ${swap.id} · ${fullTime(seconds(swap.time))} · ${TRIGGERS[swap.trigger]}`,
     body: html`
-      <p class="lead ${state[1]}">${swap.reason}</p>
+      <p class="lead ${state[1]}">${news}</p>
+      ${news === swap.reason ? "" : html`<p class="muted">Why it was begun: ${swap.reason}</p>`}
       ${comparison(`Candidates, on the same ${samples}`, evidence.candidates, swap)}
       ${comparison("In shadow, on fresh windows", evidence.shadow, swap)}
       ${comparison("On probation, after the swap", evidence.probation, swap)}
@@ -49,10 +50,10 @@ export function decisionSheet(swap, { status }) {
     buttons: html`
       ${swap.alert_id ? link({ decision: null, alert: swap.alert_id }, "See the alert") : ""}
       ${swap.undoes ? link({ decision: swap.undoes }, "See the swap it undoes") : ""}
-      ${canUndo ? html`<button @click=${() => rollBack(status)}>Roll back</button>` : ""}
+      ${isCurrent ? actionButton("Roll back", () => rollBack(status, swap), obstacles.rollback) : ""}
       ${
         swap.phase === "approval"
-          ? html`<button class="primary" @click=${() => approve(swap)}>Approve</button>`
+          ? actionButton("Approve", () => approve(swap), obstacles.approve, { look: "primary" })
           : ""
       }`,
   };
@@ -90,9 +91,10 @@ function logShare(value, all) {
   return value > 0 ? (Math.log10(value) - low) / (high - low) : 0;
 }
 
-function role(name, { from_model: from, to_model: to, activated_at: activated }) {
+function role(name, { from_model: from, to_model: to, activated_at: activated, state }) {
   if (name === from) return badge(activated ? "was active" : "active");
-  return name === to ? badge("chosen", "swap") : "";
+  if (name !== to) return "";
+  return state === "failed" ? badge("failed", "bad") : badge("chosen", "swap");
 }
 
 const steps = (swap) =>

@@ -20,7 +20,7 @@ function sheetOf(scene) {
   const { decision, alert } = currentView();
   // Looking in the lists too opens the sheet before the view has loaded again.
   const [id, known, sheet] = decision
-    ? [decision, [scene.decision, scene.awaiting, ...scene.swaps], decisionSheet]
+    ? [decision, [scene.decision, ...scene.unfinished, ...scene.swaps], decisionSheet]
     : [alert, [scene.alert, ...scene.alerts], alertSheet];
   const found = known.find((each) => each && String(each.id) === id);
   if (found?.isMissing) return { title: "Not found", subtitle: "Retention may have removed it." };

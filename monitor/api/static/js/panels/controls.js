@@ -4,29 +4,24 @@ import { pin, rollBack, selectNow, silence, swapTo, unpin, unsilence } from "../
 import { percent, seconds, shortTime } from "../format.js";
 import { condition } from "../labels.js";
 import { html } from "../lit.js";
-import { badge, card, table } from "../parts.js";
+import { actionButton, badge, card, table } from "../parts.js";
 
 const BASELINE_TONES = { current: "good", stale: "warn", missing: "plain" };
 
 export const baselineBadge = (state) => badge(state, BASELINE_TONES[state]);
 
-/** `obstacle` says why the button cannot be used, if it cannot. */
-const button = (text, onClick, obstacle, label = text) => html`
-  <button class="small" aria-label=${label} title=${obstacle || ""} ?disabled=${obstacle}
-    @click=${onClick}>${text}</button>`;
+const button = (text, onClick, obstacle, label) =>
+  actionButton(text, onClick, obstacle, { label, look: "small" });
 
 const until = (times, name, word) =>
   Object.hasOwn(times, name)
     ? badge(`${word} until ${shortTime(seconds(times[name]))}`, "warn")
     : "";
 
-export function zooPanel({ zoo, status }) {
-  const pinned = status.pinned && "Unpin the model first";
-  const off = status.mode === "off" && "Swaps are off";
-  const unswapped = !status.generation && "There has been no swap";
+export function zooPanel({ zoo, status, lastSwap, obstacles }) {
   const rows = zoo.map(({ name, accuracy, baseline }) => {
     const isActive = name === status.active_model;
-    const swap = button("Swap", () => swapTo(status, name), pinned, `Swap to ${name}`);
+    const swap = button("Swap", () => swapTo(status, name), obstacles.swap, `Swap to ${name}`);
     return html`
       <tr>
         <th scope="row">
@@ -38,29 +33,31 @@ export function zooPanel({ zoo, status }) {
         <td class="number">${isActive ? "" : swap}</td>
       </tr>`;
   });
-  return card(
-    "Zoo",
-    table(["Model", "Validation", "Baseline", ">Action"], rows),
-    html`
+  const buttons = html`
     <div class="buttons">
-      ${button("Select now", () => selectNow(status), pinned || off)}
-      ${button("Roll back", () => rollBack(status), pinned || unswapped)}
-      ${status.pinned ? button("Unpin", () => unpin(status)) : button("Pin", () => pin(status))}
-    </div>`,
-  );
+      ${button("Select now", () => selectNow(status), obstacles.select)}
+      ${button("Roll back", () => rollBack(status, lastSwap), obstacles.rollback)}
+      ${
+        status.pinned
+          ? button("Unpin", () => unpin(status), obstacles.unpin)
+          : button("Pin", () => pin(status), obstacles.pin)
+      }
+    </div>`;
+  const why = obstacles.held ? html`<p class="obstacle"><small>${obstacles.held}.</small></p>` : "";
+  return card("Zoo", [why, table(["Model", "Validation", "Baseline", ">Action"], rows)], buttons);
 }
 
-export function rulePanel({ rules, status: { stream, silenced } }) {
+export function rulePanel({ rules, signals, obstacles, status: { stream, silenced } }) {
   if (!rules.length) return "";
   const toggle = (name) =>
     Object.hasOwn(silenced, name)
-      ? button("Lift silence", () => unsilence(stream, name), false, `Lift the silence of ${name}`)
-      : button("Silence", () => silence(stream, name), false, `Silence ${name}`);
+      ? button("Lift silence", () => unsilence(stream, name), obstacles.silence, `Lift the silence of ${name}`)
+      : button("Silence", () => silence(stream, name), obstacles.silence, `Silence ${name}`);
   const rows = rules.map(
     (rule) => html`
     <tr>
       <th scope="row">${rule.name} ${until(silenced, rule.name, "silenced")}</th>
-      <td>${condition(rule)}${rule.select_model ? "; selects a model" : ""}</td>
+      <td>${condition(rule, signals[rule.signal])}${rule.select_model ? "; selects a model" : ""}</td>
       <td class="number">${toggle(rule.name)}</td>
     </tr>`,
   );

@@ -1,25 +1,27 @@
 // The bar that chooses the stream, the segment and the range.
 
+import { signOut } from "../api.js";
 import { capital, segmentName } from "../format.js";
 import { html } from "../lit.js";
 import { iconButton } from "../parts.js";
 import { PRESETS } from "../range.js";
 import { isDark, toggleTheme } from "../theme.js";
-import { go, href } from "../view.js";
+import { currentView, go, href, isLeft } from "../view.js";
 
-export const header = (scene, problem) => html`
+export const header = (scene) => html`
   <header class="top">
     <h1><img src="icon.svg" alt="" width="24" height="24" />Drift Monitor</h1>
     ${scene && [streamPicker(scene), segmentPicker(scene)]}
     <span class="spacer"></span>
-    ${scene && [rangePicker(scene.range), pulse(scene.range, problem)]}
+    ${scene && [rangePicker(scene.range), pulse(scene), session(scene.about)]}
     ${iconButton("theme", isDark() ? "Use the light theme" : "Use the dark theme", toggleTheme)}
   </header>`;
 
-function streamPicker({ streams, status }) {
+function streamPicker({ streams }) {
+  const shown = currentView().stream ?? streams[0].stream;
   const choose = (event) => go({ stream: event.target.value, segment: null });
   const option = ({ stream, firing_alerts: firing }) => html`
-    <option value=${stream} .selected=${stream === status.stream}>
+    <option value=${stream} .selected=${stream === shown}>
       ${stream}${firing && streams.length > 1 ? ` (${firing} firing)` : ""}
     </option>`;
   return html`<select aria-label="Stream" @change=${choose}>${streams.map(option)}</select>`;
@@ -49,11 +51,24 @@ function rangePicker(range) {
   return html`<nav class="choices" aria-label="Time range">${names.map(choice)}</nav>`;
 }
 
-function pulse(range, problem) {
-  const [text, tone] = problem
-    ? ["Offline", "bad"]
-    : range.name
-      ? ["Live", "good"]
-      : ["Zoomed", "plain"];
+function pulse(scene) {
+  const [text, tone] = connection(scene);
   return html`<span class="pulse ${tone}"><span class="dot"></span>${text}</span>`;
+}
+
+// Not green: that the page is live says nothing of the stream's health.
+function connection({ isOutdated, view, range }) {
+  if (isOutdated) return ["Offline", "bad"];
+  if (isLeft(view)) return ["Loading…", "plain"];
+  return range.name ? ["Live", "accent"] : ["Zoomed", "plain"];
+}
+
+function session({ tokens, caller, may_act: mayAct }) {
+  if (!tokens) return "";
+  const who = [caller, mayAct ? "admin" : "read-only"].filter(Boolean).join(" · ");
+  return html`
+    <div class="session buttons">
+      <span class="badge clipped ${mayAct ? "plain" : "warn"}">${who}</span>
+      <button class="small" @click=${signOut}>Sign out</button>
+    </div>`;
 }

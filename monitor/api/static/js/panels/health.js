@@ -70,20 +70,3 @@ export function rejectionPanel({ rejections }) {
   const note = html`<small>newest ${rejections.length}</small>`;
   return card("Rejected records", table(["Time", "Cause", "Position", "Detail"], rows), note);
 }
-
-export function auditPanel({ audit }) {
-  if (!audit.length) return "";
-  const given = (values) => Object.entries(values).filter(([, value]) => value != null);
-  const rows = audit.map(
-    (each) => html`
-    <tr>
-      <td>${time(each.time)}</td>
-      <td><b>${each.action}</b> ${given(each.arguments)
-        .map((pair) => pair.join(" "))
-        .join(", ")}</td>
-      <td>${each.actor}</td>
-    </tr>`,
-  );
-  const note = html`<small>newest ${audit.length}</small>`;
-  return card("Operator actions", table(["Time", "Action", "By"], rows), note);
-}

@@ -1,7 +1,7 @@
 // Alerts, decisions and segments: the lists beside the timeline.
 
 import { count, plural, score, segmentName } from "../format.js";
-import { alertState, decisionState, decisionTitle } from "../labels.js";
+import { alertState, decisionNews, decisionState, decisionTitle } from "../labels.js";
 import { html } from "../lit.js";
 import { badge, bar, card, empty, time } from "../parts.js";
 import { href } from "../view.js";
@@ -41,7 +41,7 @@ export function decisionList({ swaps, more }) {
       decisionTitle(swap),
       decisionState(swap),
       swap.time,
-      swap.reason,
+      decisionNews(swap),
     ),
   );
   const otherwise = html`None in this range. The zoo is scored when a rule with

@@ -3,6 +3,7 @@
 import { approve } from "../actions.js";
 import { ago, compact, count, percent, plural, score, seconds } from "../format.js";
 import { html } from "../lit.js";
+import { actionButton } from "../parts.js";
 import { href } from "../view.js";
 
 const SILENT_AFTER = 900; // seconds without a window, after which "no alerts" says little
@@ -15,19 +16,20 @@ const MODES = {
 export const banner = (tone, text, buttons) =>
   html`<div class="banner ${tone}"><p>${text}</p><div class="buttons">${buttons}</div></div>`;
 
-export const unready = ({ problems }) =>
-  Object.entries(problems).map(([part, problem]) =>
+export const unready = ({ about }) =>
+  Object.entries(about.problems).map(([part, problem]) =>
     banner("bad", html`<b>Not ready (${part}):</b> ${problem}`),
   );
 
-export function recommendation({ awaiting: swap }) {
+export function recommendation({ status, unfinished, obstacles }) {
+  const swap = unfinished.find(({ id }) => id === status.awaiting_approval);
   if (!swap) return "";
   return banner(
     "warn",
     html`<b>A swap to ${swap.to_model} is recommended:</b> ${swap.reason}.`,
     html`
     <a class="button" href=${href({ decision: swap.id })}>Review</a>
-    <button class="primary" @click=${() => approve(swap)}>Approve</button>`,
+    ${actionButton("Approve", () => approve(swap), obstacles.approve, { look: "primary" })}`,
   );
 }
 
@@ -42,7 +44,8 @@ export function tiles(scene) {
   return html`<div class="tiles">${contents.map(tile)}</div>`;
 }
 
-function state({ status, rules, alerts, now }) {
+function state({ status, rules, alerts, now, isOutdated }) {
+  if (isOutdated) return ["Status", "Unknown", "no word from the daemon", "bad"];
   const last = `last window ${ago(status.last_window_at, now)}`;
   if (status.firing_alerts)
     return ["Status", `${plural(status.firing_alerts, "alert")} firing`, last, "bad"];

@@ -3,7 +3,7 @@
 import { Heatmap } from "../charts/heatmap.js";
 import { lanes } from "../charts/lanes.js";
 import { LineChart } from "../charts/lines.js";
-import { ACCURACY, DRIFT, otherSignals, UNCERTAINTY } from "../charts/specs.js";
+import { ACCURACY, DRIFT, otherSignals, scaleOf, UNCERTAINTY } from "../charts/specs.js";
 import { fullTime, period, segmentName } from "../format.js";
 import { html } from "../lit.js";
 import { card, iconButton } from "../parts.js";
@@ -49,13 +49,13 @@ function otherSpec({ stored, view }) {
   const { choices, chosen } = otherSignals(stored, view);
   if (!chosen) return null;
   const option = (each) =>
-    html`<option value=${each.signal} .selected=${each === chosen}>${each.label}</option>`;
+    html`<option value=${each.name} .selected=${each === chosen}>${each.label}</option>`;
   const title = html`
     <label>More<select @change=${(event) => go({ signal: event.target.value })}>
       ${choices.map(option)}
-    </select></label>`;
-  const lines = [{ ...chosen, tone: "accent" }];
-  return { title, height: 112, scale: chosen.scale, lines, hint: "None in this range." };
+    </select><small>${chosen.worse} is worse</small></label>`;
+  const lines = [{ signal: chosen.name, tone: "accent" }];
+  return { title, height: 112, scale: scaleOf(chosen), lines, hint: "None in this range." };
 }
 
 function nothingToShow({ status, view }) {
