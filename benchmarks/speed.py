@@ -29,8 +29,8 @@ from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.records import Batch
 from monitor.domain.signals import Metric
 from monitor.drift.scores import score
-from monitor.models.backends.eager.model import LoadedModel
-from monitor.models.backends.eager.truncation import truncated_moments
+from monitor.models.model import LoadedModel
+from monitor.models.moments.truncation import truncated_moments
 from monitor.models.threads import set_threads
 from monitor.models.zoo import Zoo
 from monitor.probe import attach

@@ -10,6 +10,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     PrivateAttr,
@@ -23,6 +24,7 @@ from monitor.config.loading import load_settings
 from monitor.domain.records import TensorLayout
 
 MAX_MODELS = 1000
+_TEXT_KEYS = ("tokenizer", "max_tokens", "pad_id")
 
 
 def _callable_name(name: str) -> str:
@@ -45,7 +47,10 @@ Size = Annotated[tuple[Side, Side], BeforeValidator(_square)]  # height, width
 
 
 class Preprocess(Settings):
-    """How images become model inputs: by these steps, or by one of the three processors."""
+    """How images become model inputs: by these steps, or by one of the three processors.
+
+    Text goes through `tokenizer`.
+    """
 
     resize: Side | tuple[Side, Side] | None = None  # the shorter side, or height and width
     crop: Size | None = None
@@ -62,12 +67,18 @@ class Preprocess(Settings):
     huggingface: str | None = None
     callable: CallableName | None = None
 
+    tokenizer: str | None = None
+    max_tokens: PositiveInt | None = None
+    pad_id: NonNegativeInt | None = None
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = sorted(key for key, value in self if value != Preprocess.model_fields[key].default)
         for processor in {"timm", "huggingface", "callable"}.intersection(given):
-            if others := [key for key in given if key != processor]:
+            if others := [key for key in given if key not in (processor, *_TEXT_KEYS)]:
                 raise ValueError(f"{processor} does all the steps; remove {', '.join(others)}")
+        if self.max_tokens and not self.tokenizer:
+            raise ValueError(".max_tokens: applies to text; name a tokenizer too")
         if self.letterbox and (self.resize or self.crop):
             raise ValueError(".letterbox: sets the size itself; remove resize and crop")
         if max(self.mean) > 2:

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 import structlog
 import torch
+from torch import nn
 
 from monitor.config.stream.uncertainty import (
     EnsembleSettings,
@@ -19,9 +20,10 @@ from monitor.config.stream.uncertainty import (
 )
 from monitor.domain.errors import BadRecord, ConfigError, ModelError
 from monitor.domain.moments import Floats, Measurement
-from monitor.domain.records import UNNAMED, Batch
+from monitor.domain.records import Batch, Samples, as_text, is_text
 from monitor.domain.signals import Signal
-from monitor.models.backends.eager.model import LoadedModel
+from monitor.models.inputs.feed import Feed
+from monitor.models.model import LoadedModel
 from monitor.models.outputs import (
     Classes,
     Regression,
@@ -64,7 +66,7 @@ def open_estimator(
 class _Sngp:
     def __init__(self, model: LoadedModel) -> None:
         self._name = model.name
-        heads = [each for each in model.module.modules() if isinstance(each, GaussianProcessHead)]
+        heads = [each for each in _module(model).modules() if isinstance(each, GaussianProcessHead)]
         if not heads:
             fix = "end it in monitor.uncertainty.GaussianProcessHead, or choose another type"
             raise ConfigError(f"uncertainty: model {model.name} is not an SNGP model; {fix}")
@@ -95,43 +97,54 @@ class _Pooling(ABC):
         divisor = self._predictions if measurement.log_probs is None else 1
         values = {name: np.full(len(measurement), np.nan) for name in _SIGNALS}
         for rows, chunk in self._chunks(batches, divisor):
-            for name, value in _pool(self._predict(chunk)).items():
-                values[name][rows] = value
+            self._fill(values, rows, chunk)
         return values
 
     @abstractmethod
-    def _predict(self, chunk: Batch) -> list[Prediction]: ...
+    def _predict(self, feeds: Sequence[Feed]) -> list[Prediction]:
+        """`feeds` holds the same samples as each of the models takes them."""
+
+    def _fill(self, values: dict[str, Floats], rows: list[int], chunk: Batch) -> None:
+        try:
+            feeds = [model.feeds([chunk]) for model in self._models]
+            # Long texts, or images cut to their masks, may turn out to need several passes.
+            whole = all(len(each) == 1 for each in feeds)
+            predictions = self._predict([each[0] for each in feeds]) if whole else []
+        except BadRecord as refusal:
+            # The active model took these samples, so their drift must still count.
+            _warn_of_refusal(str(refusal))
+            return
+        if whole:
+            for name, value in _pool(predictions).items():
+                values[name][rows] = value
+            return
+        for half in (slice(len(rows) // 2), slice(len(rows) // 2, None)):
+            self._fill(values, rows[half], chunk[half])
 
     def _chunks(self, batches: Sequence[Batch], divisor: int) -> Iterator[tuple[list[int], Batch]]:
-        """The sampled rows, in batches that each of the models takes in a single pass."""
-        samples = [(x, batch.layout) for batch in batches for x in batch.named[UNNAMED]]
-        chosen = [row for row, (x, _) in enumerate(samples) if _is_sampled(x, self._share)]
-
-        def kind(row: int) -> tuple[object, ...]:
-            x, layout = samples[row]
-            return x.shape, x.dtype, layout
-
-        def stacked(rows: list[int]) -> Batch:
-            return Batch(np.stack([samples[row][0] for row in rows]), layout=samples[rows[0]][1])
-
-        for alike in (list(group) for _, group in groupby(chosen, kind)):
-            first = stacked(alike[:1])
-            size = max(1, min(model.batch_size(first) for model in self._models) // divisor)
+        """The sampled rows, in batches of a size that suits each of the models."""
+        samples = [batch[row : row + 1] for batch in batches for row in range(len(batch))]
+        chosen = [row for row, sample in enumerate(samples) if _is_sampled(sample, self._share)]
+        for _, group in groupby(chosen, lambda row: _kind(samples[row])):
+            alike = list(group)
+            size = min(model.batch_size(samples[alike[0]]) for model in self._models)
+            size = max(1, size // divisor)
             for start in range(0, len(alike), size):
                 rows = alike[start : start + size]
-                yield rows, stacked(rows)
+                yield rows, _stacked([samples[row] for row in rows])
 
 
 class _McDropout(_Pooling):
     def __init__(self, settings: McDropoutSettings, model: LoadedModel) -> None:
         super().__init__([model], settings.passes, settings.share)
-        if not has_dropout(model.module):
+        if not has_dropout(_module(model)):
             raise _no_dropout(model)
         self._model = model
         self._seeds = range(settings.passes)
         self._may_fork: bool | None = None  # unknown until both ways have been compared
 
-    def _predict(self, chunk: Batch) -> list[Prediction]:
+    def _predict(self, feeds: Sequence[Feed]) -> list[Prediction]:
+        (chunk,) = feeds
         if self._may_fork:
             if forked := self._forked(chunk):
                 return forked
@@ -139,7 +152,7 @@ class _McDropout(_Pooling):
         predictions = []
         for seed in self._seeds:
             with DropoutOn(seed) as dropout:
-                raw = _forward(self._model, chunk)
+                raw = self._model.forward(chunk)
             if not dropout.widths:
                 raise _no_dropout(self._model)
             predictions.append(_read(self._model, raw, len(chunk)))
@@ -148,11 +161,11 @@ class _McDropout(_Pooling):
             self._may_fork = in_head and _agree(self._forked(chunk), predictions)
         return predictions
 
-    def _forked(self, chunk: Batch) -> list[Prediction]:
+    def _forked(self, chunk: Feed) -> list[Prediction]:
         """All passes in one, sharing the layers before the dropout. Empty if that fails."""
         try:
             with DropoutOn(*self._seeds):
-                raw = _forward(self._model, chunk)
+                raw = self._model.forward(chunk)
             whole = _read(self._model, raw, len(chunk) * len(self._seeds))
         except (BadRecord, ModelError):
             return []
@@ -171,15 +184,10 @@ class _Ensemble(_Pooling):
             raise ConfigError(f"uncertainty.members: {problem}; name separately trained models")
         super().__init__(members, len(members), settings.share)
 
-    def _predict(self, chunk: Batch) -> list[Prediction]:
+    def _predict(self, feeds: Sequence[Feed]) -> list[Prediction]:
         predictions = []
-        for member in self._models:
-            try:
-                predictions.append(_read(member, _forward(member, chunk), len(chunk)))
-            except BadRecord as refusal:
-                # The active model took these samples, so their drift must still count.
-                _warn_of_refusal(str(refusal))
-                return []
+        for member, feed in zip(self._models, feeds, strict=True):
+            predictions.append(_read(member, member.forward(feed), len(feed)))
             first, last = _describe(predictions[0]), _describe(predictions[-1])
             if first != last:
                 problem = f"{self._models[0].name} predicts {first}, but {member.name} {last}"
@@ -187,14 +195,30 @@ class _Ensemble(_Pooling):
         return predictions
 
 
-def _is_sampled(sample: np.ndarray, share: float) -> bool:
+def _is_sampled(sample: Batch, share: float) -> bool:
     """Decided by content, so neither chunking nor a restart changes which samples are used."""
-    return share == 1 or zlib.crc32(sample.tobytes()) < share * 2**32
+    parts = (x[0].encode(errors="replace") if is_text(x) else x.tobytes() for x in sample.arrays)
+    return share == 1 or zlib.crc32(b"".join(parts)) < share * 2**32
 
 
-def _forward(model: LoadedModel, chunk: Batch) -> object:
-    ((_, raw),) = model.forward([chunk])
-    return raw
+def _kind(sample: Batch) -> tuple[object, ...]:
+    forms = [is_text(x) or (x[0].shape, x[0].dtype) for x in sample.named.values()]
+    return list(sample.named), forms, sample.layout
+
+
+def _stacked(samples: Sequence[Batch]) -> Batch:
+    inputs: dict[str, Samples] = {}
+    for name, first in samples[0].named.items():
+        rows = [sample.named[name][0] for sample in samples]
+        inputs[name] = as_text(list(map(str, rows))) if is_text(first) else np.stack(rows)
+    return Batch(inputs, layout=samples[0].layout)
+
+
+def _module(model: LoadedModel) -> nn.Module:
+    if model.module is None:
+        fix = "build it from a factory, or use an ensemble"
+        raise ConfigError(f"uncertainty: model {model.name} is not a torch module; {fix}")
+    return model.module
 
 
 def _read(model: LoadedModel, raw: object, samples: int) -> Prediction:
@@ -206,8 +230,6 @@ def _read(model: LoadedModel, raw: object, samples: int) -> Prediction:
 
 
 def _pool(predictions: Sequence[Prediction]) -> dict[str, Floats]:
-    if not predictions:
-        return {}
     means = torch.stack([each.mean for each in predictions])
     if isinstance(predictions[0], Classes):
         return uncertainty_values(decompose_classes(means))
@@ -252,4 +274,4 @@ def _no_dropout(model: LoadedModel) -> ConfigError:
 
 @lru_cache(maxsize=64)
 def _warn_of_refusal(detail: str) -> None:
-    log.warning("uncertainty is unknown for samples that an ensemble member refuses", cause=detail)
+    log.warning("uncertainty is unknown for samples that a model refuses", cause=detail)

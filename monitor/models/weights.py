@@ -70,7 +70,7 @@ def load_weights(module: nn.Module, path: Path, key: str | None = None) -> None:
         loaded = {own[name].data_ptr() for name in state if _has_shape(own.get(name))}
         untied = [n for n in missing if not _has_shape(own[n]) or own[n].data_ptr() not in loaded]
         problems = {"missing": untied, "unexpected": unexpected}
-    if found := [f"{what}: {_some(names)}" for what, names in problems.items() if names]:
+    if found := [f"{what}: {listed(names)}" for what, names in problems.items() if names]:
         raise ModelError(f"{path} does not fit the factory's network ({'; '.join(found)})")
 
 
@@ -91,7 +91,7 @@ def check_finite(module: nn.Module) -> None:
         if (~value.isfinite() if statistic else value.isnan()).any():
             broken.append(name)
     if broken:
-        raise ModelError(f"its weights hold NaN or infinity ({_some(broken)}); use other weights")
+        raise ModelError(f"its weights hold NaN or infinity ({listed(broken)}); use other weights")
 
 
 def _read(path: Path) -> Any:
@@ -133,7 +133,7 @@ def _find_state(saved: Any, key: str | None, path: Path) -> State:
         usual = [name for name in _USUAL_KEYS if isinstance(saved.get(name), Mapping)]
         usual = [name for name in usual if _flatten(saved[name])]
         if not usual and len(nested) > 1:
-            raise ModelError(f"{path} holds several models; set weights_key to {_some(nested)}")
+            raise ModelError(f"{path} holds several models; set weights_key to {listed(nested)}")
         key = next(iter(usual or nested), None)
     prefix = f"{key}." if key else ""
     state = {
@@ -142,7 +142,7 @@ def _find_state(saved: Any, key: str | None, path: Path) -> State:
         if name.startswith(prefix)
     }
     if not state:
-        where = f" under {key}; it has {_some(map(str, saved))}" if key else f"; {_RESAVE}"
+        where = f" under {key}; it has {listed(map(str, saved))}" if key else f"; {_RESAVE}"
         raise ModelError(f"{path} holds no weights{where}")
     return state
 
@@ -179,7 +179,7 @@ def _has_shape(value: object) -> bool:
     return isinstance(value, Tensor) and not nn.parameter.is_lazy(value)
 
 
-def _some(names: Iterable[str], most: int = 6) -> str:
+def listed(names: Iterable[str], most: int = 6) -> str:
     names = list(names)
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

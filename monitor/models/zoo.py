@@ -8,10 +8,8 @@ from weakref import WeakValueDictionary
 from monitor.config.manifest import Manifest, ModelEntry
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.errors import ModelError
-from monitor.models.backends.eager.model import LoadedModel
-from monitor.models.factories import build, explained
-from monitor.models.version import unwrap
-from monitor.models.weights import check_finite, load_weights
+from monitor.models.factories import explained
+from monitor.models.model import LoadedModel
 
 
 class Zoo:
@@ -46,12 +44,7 @@ class Zoo:
     def _build(self, name: str) -> LoadedModel:
         entry, folder = self.entries[name], self._manifest.folder
         try:
-            module = unwrap(build(entry.factory, entry.args, folder))
-            with explained("its weights cannot be loaded"):
-                if entry.weights:
-                    load_weights(module, entry.weights, entry.weights_key)
-                check_finite(module)
             with explained("it cannot be monitored"):
-                return LoadedModel(name, entry, module, folder, self._drift, self._compute)
+                return LoadedModel(name, entry, folder, self._drift, self._compute)
         except ModelError as error:
             raise ModelError(f"model {name}: {error}") from error.__cause__

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from monitor.models.backends.eager.layers import first_tensor
+from monitor.models.backends.eager.taps import first_tensor
 from monitor.probe.served import ServedNetwork
 from monitor.probe.watcher import BEGIN, END, Watcher
 

@@ -18,7 +18,7 @@ from torch import Tensor
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.moments import Moments, Tally
 from monitor.domain.records import Probed
-from monitor.models.backends.eager.readings import LayerReading
+from monitor.models.moments.readings import LayerReading
 from monitor.probe.counts import Counts, Loss
 from monitor.probe.served import Weights
 from monitor.probe.sinks import Sink

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from monitor.domain.errors import ModelError
-from monitor.models.backends.eager.layers import find_taps
-from monitor.models.backends.eager.readings import Standardiser
+from monitor.models.backends.eager.taps import find_taps
+from monitor.models.moments.readings import Standardiser
 from monitor.models.version import unwrap, version_of
 
 _OPAQUE = "attach the probe to the eager torch.nn.Module, or send this model's inputs instead"

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from monitor.domain.records import NO_SEGMENT
-from monitor.models.backends.eager.kernels import group_moments, merge_groups
-from monitor.models.backends.eager.readings import LayerReading
+from monitor.models.moments.kernels import group_moments, merge_groups
+from monitor.models.moments.readings import LayerReading
 from monitor.probe.counts import Loss
 from monitor.probe.reporter import Call, Reporter
 from monitor.probe.served import ServedNetwork

@@ -8,7 +8,8 @@ from structlog.testing import capture_logs
 
 from monitor.config.manifest import ModelEntry
 from monitor.domain.errors import BadRecord, Cause, ModelError
-from monitor.domain.records import Batch
+from monitor.domain.records import UNNAMED, Batch
+from monitor.models.backends.eager.signature import signature_of
 from monitor.models.inputs.feeder import Feeder
 from tests.models import nets
 from tests.models.rig import layer_scores, load, noise, picture
@@ -20,8 +21,8 @@ PIXELS = np.stack([picture(10, 14, seed) for seed in range(3)])
 def fed(batch, channels=3, layout="NCHW", **preprocess):
     batch = batch if isinstance(batch, Batch) else Batch(batch)
     entry = ModelEntry(preprocess=preprocess, layout=layout)
-    feeder = Feeder("net", entry, nets.cnn(channels), Path())
-    return torch.cat(list(feeder.passes([batch]))).numpy()
+    feeder = Feeder("net", entry, signature_of(nets.cnn(channels)), Path())
+    return torch.cat([feed.inputs[UNNAMED] for feed in feeder.passes([batch])]).numpy()
 
 
 def read_only(array):
@@ -173,7 +174,7 @@ def test_unnormalised_pixels_get_one_warning(raw):
 
 @pytest.mark.parametrize("preprocess", [{}, {"resize": 64}, {"resize": 256, "crop": 224}])
 def test_a_batch_of_batch_size_is_exactly_one_pass(preprocess):
-    feeder = Feeder("net", ModelEntry(preprocess=preprocess), nets.cnn(), Path())
+    feeder = Feeder("net", ModelEntry(preprocess=preprocess), signature_of(nets.cnn()), Path())
     for sample in (picture(100, 100), picture(100, 300), noise(3, 100, 100)):
         size = feeder.batch_size(Batch(sample[None]))
         passes = feeder.passes([Batch(np.stack([sample] * (size + 1)))])

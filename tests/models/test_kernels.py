@@ -3,8 +3,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.models.backends.eager.kernels import group_moments, sample_moments
-from monitor.models.backends.eager.truncation import truncated_moments
+from monitor.models.moments.kernels import group_moments, sample_moments
+from monitor.models.moments.truncation import truncated_moments
 
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
 

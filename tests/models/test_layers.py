@@ -48,7 +48,7 @@ def test_token_ids_pass_as_they_are_and_tokens_are_channels_last():
     ids = np.random.default_rng(0).integers(0, 50, (4, 8), dtype=np.int32)
     model = load("Text")
     assert_moments(model, ids, {"block.norm1": -1, "block.norm2": -1})
-    with pytest.raises(BadRecord, match="index out of range"):
+    with pytest.raises(BadRecord, match=r"id \d+ is out of range.* 0 to 49"):
         model.measure([Batch(ids + 50)])
 
 

@@ -25,8 +25,8 @@ def test_measuring_changes_no_output_buffer_or_input():
     model, inputs = odd("in place"), IMAGES.copy()
     before = copy.deepcopy(model.module.state_dict())
     measured = model.measure([Batch(inputs)])
-    ((samples, raw),) = model.forward([Batch(inputs)])
-    assert samples == 6
+    (feed,) = model.feeds([Batch(inputs)])
+    raw = model.forward(feed)
     np.testing.assert_array_equal(measured.log_probs, raw.double().log_softmax(1))
     np.testing.assert_array_equal(inputs, IMAGES)
     torch.testing.assert_close(model.module.state_dict(), before, rtol=0, atol=0)
@@ -160,7 +160,7 @@ def test_running_out_of_memory_is_not_the_records_fault():
 
 
 def test_a_bug_in_measuring_is_not_the_records_fault(monkeypatch):
-    monkeypatch.setattr(recorder, "truncated_moments", lambda x, *_: x.view(7))
+    monkeypatch.setattr(recorder, "read_layer", lambda tap, x, *_: x.view(7))
     with pytest.raises(RuntimeError, match="invalid for input"):
         load().measure([Batch(IMAGES)])
 

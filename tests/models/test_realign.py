@@ -3,7 +3,7 @@ import pytest
 
 from monitor.domain.errors import ModelError
 from monitor.domain.records import Batch
-from monitor.models.backends.eager import realign
+from monitor.models import realign
 from tests.models.rig import load, noise, odd, tally_of
 
 ROWS = noise(256, 5)

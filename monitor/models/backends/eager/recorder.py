@@ -1,43 +1,32 @@
 """The observer that takes the moments of one forward pass."""
 
-import math
-
 from torch import Tensor
 
-from monitor.models.backends.eager.layers import Tap
-from monitor.models.backends.eager.readings import LayerReading
+from monitor.models.backends.base import SamplesMixed
 from monitor.models.backends.eager.runner import Interrupt
-from monitor.models.backends.eager.truncation import truncated_moments
+from monitor.models.backends.eager.taps import Tap
+from monitor.models.inputs.feed import Feed
+from monitor.models.moments.readings import LayerReading, read_layer
 
 
 class Done(Interrupt):
     """The last scored layer has been read, and the output is not wanted."""
 
 
-class SamplesMixed(Interrupt):
-    """A layer's first axis is not the sample, so its moments cannot be told apart."""
-
-
 class Recorder:
-    def __init__(
-        self, samples: int | None, rank_ratio: float = 1.0, stop_after: int | None = None
-    ) -> None:
-        """`samples` is what each layer's first axis must be, if anything.
-
-        With `stop_after`, the pass ends once that many layers have been read.
-        """
-        self._samples = samples
+    def __init__(self, feed: Feed, rank_ratio: float, stop_after: int | None) -> None:
+        """With `stop_after`, the pass ends once that many layers have been read."""
+        self._samples = len(feed)
         self._rank_ratio = rank_ratio
         self._stop_after = stop_after
-        self.widths: dict[str, int] = {}
+        self.layers: set[str] = set()
         self.readings: list[LayerReading] = []
 
-    def __call__(self, tap: Tap, x: Tensor) -> None:
-        if self._samples not in (None, len(x)):
+    def __call__(self, tap: Tap, x: Tensor, real: Tensor | None) -> None:
+        if self._samples not in (1, len(x)):
             raise SamplesMixed
         if x.numel():
-            moments = truncated_moments(x, self._rank_ratio, tap.centred)
-            self.readings.append(LayerReading(tap.name, math.prod(x.shape[2:]), *moments))
-            self.widths[tap.name] = x.shape[1]
-        if len(self.widths) == self._stop_after:
+            self.readings.append(read_layer(tap, x, real, self._rank_ratio))
+            self.layers.add(tap.name)
+        if len(self.layers) == self._stop_after:
             raise Done

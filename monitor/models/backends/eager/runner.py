@@ -1,22 +1,27 @@
 """Forward passes with an observer on the scored layers, and whose fault it is when one fails."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from monitor.config.stream.drift import ComputeSettings
 from monitor.domain.errors import BadRecord, Cause, ModelError, MonitorError
-from monitor.models.backends.eager.layers import Tap, first_tensor
+from monitor.domain.records import UNNAMED
+from monitor.models.backends.eager.ids import CheckedIds
+from monitor.models.backends.eager.signature import first_embedding
+from monitor.models.backends.eager.taps import Tap, first_tensor
 from monitor.models.factories import explained
+from monitor.models.inputs.feed import Feed
 
-Observer = Callable[[Tap, Tensor], Tensor | None]
-"""Sees a layer's input, channels on axis 1, and may return a replacement for it."""
+Observer = Callable[[Tap, Tensor, Tensor | None], Tensor | None]
+"""Sees a layer's input, channels on axis 1, and which of it is real. May return a replacement."""
 
-Adapter = Callable[[nn.Module, Tensor], object]
+Adapter = Callable[..., object]
 T = TypeVar("T")
 
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
@@ -25,8 +30,15 @@ _DEVICE_FAULTS = ("CUDA", "cuDNN", "CUBLAS", "same device")
 _UNSUPPORTED_INPUT = ("D input", "Only 2D", "Only 3D", "not implemented for")
 _NEEDS_CONTIGUOUS = ("view size is not compatible", "contiguous")
 
+
+class _Watch(NamedTuple):
+    taps: dict[str, Tap]
+    observer: Observer
+    real: Tensor | None
+
+
 # Hooks stay on the shared network; each thread's pass brings its own observer.
-_watching: ContextVar[tuple[dict[str, Tap], Observer] | None] = ContextVar("watch", default=None)
+_watching: ContextVar[_Watch | None] = ContextVar("watch", default=None)
 
 
 class Interrupt(BaseException):
@@ -63,35 +75,53 @@ class Runner:
             self._device = torch.device(compute.device)
             network.to(self._device)
         network.float().requires_grad_(False).eval()
+        _keep_float32_exact()
+        self._looks_up_ids = first_embedding(network) is not None
+        for module in network.modules():
+            if isinstance(module, nn.TransformerEncoder):
+                module.use_nested_tensor = False  # a nested tensor has no axes to measure along
         self._use_layout(torch.channels_last)
         self._taps = {tap.name: tap for tap in taps}
         for tap in taps:
             tap.module.register_forward_pre_hook(partial(_hook, tap.name), with_kwargs=True)
 
-    def run(self, inputs: Tensor, observer: Observer | None = None) -> object:
+    def run(self, feed: Feed, observer: Observer | None = None) -> object:
         """Return the network's output. Raises `BadRecord`, another `MonitorError` or `Restart`."""
         try:
-            with torch.no_grad(), torch.autocast(self._device.type, torch.bfloat16, self._bfloat16):
-                return self._call(inputs, observer)
+            with (
+                torch.no_grad(),
+                torch.autocast(self._device.type, torch.bfloat16, self._bfloat16),
+                CheckedIds() if self._looks_up_ids else nullcontext(),
+            ):
+                return self._call(feed, observer)
         except _Fault as fault:
             raise (self._lack_of_means(fault.error) or fault.error) from fault.error.__cause__
         except MonitorError:
             raise
         except Exception as error:
-            raise (self._lack_of_means(error) or self._blame(error, inputs)) from error
+            raise (self._lack_of_means(error) or self._blame(error, feed)) from error
 
     def differentiate(self, inputs: Tensor) -> object:
         """Run in float32, recording gradients if the caller does."""
-        return restarting(lambda x: self._call(x, None), inputs)
+        return restarting(lambda feed: self._call(feed, None), Feed({UNNAMED: inputs}))
 
-    def _call(self, inputs: Tensor, observer: Observer | None) -> object:
+    def _call(self, feed: Feed, observer: Observer | None) -> object:
         layout = self._layout
-        form = layout if inputs.ndim == 4 else torch.contiguous_format
-        # A copy, so that a network that works in place leaves the inputs fit for another pass.
-        x = inputs.to(self._device, memory_format=form, copy=True)
-        token = _watching.set((self._taps, observer) if observer else None)
+        # Copies, so that a network that works in place leaves the inputs fit for another pass.
+        named = {
+            name: x.to(
+                self._device,
+                memory_format=layout if x.ndim == 4 else torch.contiguous_format,
+                copy=True,
+            )
+            for name, x in feed.inputs.items()
+        }
+        first = [named.pop(UNNAMED)] if UNNAMED in named else []
+        real = None if feed.real is None else feed.real.to(self._device)
+        token = _watching.set(_Watch(self._taps, observer, real) if observer else None)
+        call = partial(self._adapter, self._network) if self._adapter else self._network
         try:
-            return self._adapter(self._network, x) if self._adapter else self._network(x)
+            return call(*first, **named)
         except RuntimeError as error:
             if layout is torch.channels_last and _mentions(error, _NEEDS_CONTIGUOUS):
                 self._use_layout(torch.contiguous_format)
@@ -111,35 +141,45 @@ class Runner:
             return MonitorError(f"{self._name} could not run on {self._device}: {_brief(error)}")
         return None
 
-    def _blame(self, error: Exception, inputs: Tensor) -> MonitorError:
+    def _blame(self, error: Exception, feed: Feed) -> MonitorError:
         refusals = RuntimeError | ValueError | IndexError | AssertionError
         unwritten = type(error) is NotImplementedError and not _mentions(error, _UNSUPPORTED_INPUT)
         if isinstance(error, refusals) and not unwritten:
-            detail = f"{self._name} refuses samples of shape {list(inputs.shape[1:])}"
-            return BadRecord(Cause.WRONG_SHAPE, f"{detail}: {_brief(error)}")
+            return BadRecord(Cause.WRONG_SHAPE, f"{self._name} refuses {feed}: {_brief(error)}")
         needs_adapter = isinstance(error, TypeError | AttributeError) and not self._adapter
-        hint = "; if it takes more than one tensor, give it an adapter" if needs_adapter else ""
-        return ModelError(f"model {self._name} failed: {_brief(error)}{hint}")
+        hint = "; if it takes several inputs, name them in the records or give it an adapter"
+        return ModelError(
+            f"model {self._name} failed: {_brief(error)}{hint if needs_adapter else ''}"
+        )
 
 
-def restarting(run: Callable[[Tensor], T], inputs: Tensor) -> T:
+def restarting(run: Callable[[Feed], T], feed: Feed) -> T:
     """Make a pass again if it has to be. The layout changes at most once."""
     try:
-        return run(inputs)
+        return run(feed)
     except Restart:
-        return run(inputs)
+        return run(feed)
+
+
+def _keep_float32_exact() -> None:
+    """Turn off TF32, which cuDNN uses by default and an imported training script may turn on.
+
+    It keeps 10 bits of each product, which a baseline from another device would take for a shift.
+    """
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
 
 
 def _hook(
     name: str, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-    taps, observer = _watching.get() or ({}, None)
-    tap = taps.get(name)
-    x = first_tensor(args, kwargs)
-    if observer is None or tap is None or tap.module is not module or x is None:
+    watch, x = _watching.get(), first_tensor(args, kwargs)
+    tap = watch.taps.get(name) if watch else None
+    if watch is None or tap is None or tap.module is not module or x is None:
         return None
     try:
-        replacement = observer(tap, tap.arrange(x))
+        arranged = tap.arrange(x)
+        replacement = watch.observer(tap, arranged, tap.real_in(arranged, watch.real))
     except Exception as error:
         raise _Fault(error) from None
     if replacement is None:

@@ -43,6 +43,16 @@ def sample_moments(x: Tensor, centred: bool = False) -> tuple[Tensor, Tensor]:
     return offset.add_(pivots[:, :, 0]), var
 
 
+def masked_moments(x: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+    """Like `sample_moments`, of the `real` values of `(samples, channels, positions)` alone."""
+    count = real.sum(dim=2, keepdim=True).clamp_(min=1)
+    # `where` and not a product, since a network may leave NaN at padding.
+    x = x.to(torch.promote_types(x.dtype, torch.float32)).where(real, 0)
+    mean = x.sum(dim=2, keepdim=True) / count
+    var = x.sub_(mean).mul_(real).square_().sum(dim=2, keepdim=True) / count
+    return mean[:, :, 0].double(), var[:, :, 0].double()
+
+
 def group_moments(x: Tensor, centred: bool) -> tuple[Tensor, Tensor]:
     """Return `(groups, channels)` moments of equal groups of values, which may span samples.
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from monitor.domain.moments import Floats
-from monitor.models.backends.eager.kernels import sample_moments
+from monitor.models.moments.kernels import sample_moments
 
 
 def truncated_moments(x: Tensor, rank_ratio: float, centred: bool = False) -> tuple[Tensor, Tensor]:

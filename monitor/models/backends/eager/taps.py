@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,40 +12,21 @@ from torch.nn.modules.instancenorm import _InstanceNorm
 
 from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.moments import Floats
+from monitor.models.inputs.padding import at_layer
+from monitor.models.layers import DEFAULT_EPS, LayerKind, ScoredLayer, choose_layers
 from monitor.models.version import plain_name
 
-DEFAULT_EPS = 1e-5
-_CENTRED = 16  # the mean square of a layer's channel means, in deviations
 
-NOTHING_TO_SCORE = (
-    "BatchNorm was probably folded away at export. Have the factory return the network as it was "
-    "trained (for ultralytics, YOLO(path).model), or name other modules in drift.layers and "
-    "calibrate"
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Tap:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tap(ScoredLayer):
     """A module whose input is measured."""
 
-    name: str
     module: nn.Module
-    channels: int | None  # None where only its input can tell
     axis: int | None  # of the channels; None leaves it to the input's rank
-    eps: float = DEFAULT_EPS
-    running: tuple[Floats, Floats] | None = None  # mean and variance
 
-    @property
-    def frozen(self) -> bool:
-        return self.running is not None and "frozen" in type(self.module).__name__.lower()
-
-    @cached_property
-    def centred(self) -> bool:
-        """Whether its channels' means are known to lie within a few deviations of zero."""
-        if self.running is None:
-            return False
-        mean, var = self.running
-        return bool(np.mean(mean**2 / (var + self.eps)) < _CENTRED)
+    def real_in(self, x: Tensor, real: Tensor | None) -> Tensor | None:
+        """Which values of its arranged input come from the `real` positions of the samples."""
+        return None if real is None else at_layer(real.to(x.device), x, convolved=self.axis == 1)
 
     def arrange(self, x: Tensor) -> Tensor:
         """View this module's input with the channels on axis 1."""
@@ -69,28 +48,14 @@ class Tap:
 def find_taps(network: nn.Module, patterns: Sequence[str] = ("*",)) -> list[Tap]:
     """The modules that the patterns choose, in the network's order. Raises `ModelError`."""
     modules = {plain_name(name): module for name, module in network.named_modules()}
-    chosen = {name for pattern in patterns for name in _choose(modules, pattern)}
-    if not chosen and "*" in patterns:
-        raise ModelError(f"it has no normalisation layer to score: {NOTHING_TO_SCORE}")
-    if not chosen:
-        examples = ", ".join((_choose(modules, "*") or list(modules)[1:])[:5])
-        raise ModelError(f"drift.layers matches none of its modules, which include {examples}")
-    return [_tap(name, module) for name, module in modules.items() if name in chosen]
+    kinds = {name: _kind(module) for name, module in modules.items()}
+    return [_tap(name, modules[name]) for name in choose_layers(kinds, patterns)]
 
 
-def matches(name: str, pattern: str) -> bool:
-    return name == pattern or fnmatchcase(name, pattern)
-
-
-def _choose(modules: Mapping[str, nn.Module], pattern: str) -> list[str]:
-    """BatchNorm layers if the pattern matches any, else other norms, else whatever it names."""
-    named = [name for name in modules if matches(name, pattern)]
-    for kind in (_has_running_statistics, _is_norm):
-        if found := [name for name in named if kind(modules[name])]:
-            return found
-    if pattern == "*":
-        return []
-    return [name for name in named if not any(name.startswith(f"{outer}.") for outer in named)]
+def _kind(module: nn.Module) -> LayerKind:
+    if _has_running_statistics(module):
+        return LayerKind.BATCH_NORM
+    return LayerKind.NORM if _is_norm(module) else LayerKind.OTHER
 
 
 def _has_running_statistics(module: nn.Module) -> bool:
@@ -110,12 +75,20 @@ def _is_norm(module: nn.Module) -> bool:
 
 def _tap(name: str, module: nn.Module) -> Tap:
     if not _has_running_statistics(module):
-        return Tap(name, module, *_channels_and_axis(module))
+        channels, axis = _channels_and_axis(module)
+        return Tap(name=name, module=module, channels=channels, axis=axis)
     mean, var = (_floats(getattr(module, key)) for key in ("running_mean", "running_var"))
     if (var < 0).any():
         raise ModelError(f"{name}.running_var is negative; these weights are damaged")
-    eps = float(getattr(module, "eps", None) or DEFAULT_EPS)
-    return Tap(name, module, len(mean), 1, eps, (mean, var))
+    return Tap(
+        name=name,
+        module=module,
+        channels=len(mean),
+        axis=1,
+        eps=float(getattr(module, "eps", None) or DEFAULT_EPS),
+        running=(mean, var),
+        frozen="frozen" in type(module).__name__.lower(),
+    )
 
 
 def _channels_and_axis(module: nn.Module) -> tuple[int | None, int | None]:

@@ -1,42 +1,26 @@
-"""How much each layer counts in the drift score."""
+"""How much each layer counts in the drift score, by how sensitive the output is to it."""
 
 from collections.abc import Mapping, Sequence
 
-import structlog
 import torch
 from torch import Tensor
 
 from monitor.domain.errors import ModelError
-from monitor.models.backends.eager.layers import Tap, matches
 from monitor.models.backends.eager.runner import Runner
+from monitor.models.backends.eager.taps import Tap
 from monitor.models.factories import explained
 
 NOISE_SAMPLES = 8
 
-log = structlog.get_logger()
-
-
-def given_weights(model: str, taps: Sequence[Tap], given: Mapping[str, float]) -> dict[str, float]:
-    """A layer takes the weight of its own name, or else of the longest pattern that matches."""
-    weights: dict[str, float] = {}
-    for pattern in sorted(given, key=len):
-        names = [tap.name for tap in taps if matches(tap.name, pattern)]
-        if not names:  # not an error: the pattern may be meant for another model of the zoo
-            log.warning("drift.weights matches no scored layer", model=model, pattern=pattern)
-        weights |= dict.fromkeys(names, given[pattern])
-    return weights | {tap.name: given[tap.name] for tap in taps if tap.name in given}
-
 
 def gradient_weights(
-    runner: Runner, taps: Sequence[Tap], shape: tuple[int, ...] | None, relative: bool
+    runner: Runner, taps: Sequence[Tap], shape: tuple[int, ...], relative: bool
 ) -> dict[str, float]:
     """Weigh layers by the gradient of the output with respect to their own scale and bias.
 
     The inputs are seeded noise, so the weights belong to the model and never to live data. The
     largest is 1, which a layer without parameters also keeps.
     """
-    if shape is None:
-        raise ModelError("drift.weights from gradients needs input_shape in its manifest entry")
     generator = torch.Generator().manual_seed(0)
     noise = torch.randn(NOISE_SAMPLES, *shape, generator=generator)
     owned = {tap.name: tensors for tap in taps if (tensors := _affine(tap))}

@@ -1,0 +1,70 @@
+"""A torch module from a factory, run eagerly with hooks on its scored layers."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from monitor.config.manifest import ModelEntry
+from monitor.config.stream.drift import ComputeSettings, DriftSettings
+from monitor.domain.moments import Floats
+from monitor.models.backends.base import MeasuredPass
+from monitor.models.backends.eager.aligner import HookAligner
+from monitor.models.backends.eager.gradients import gradient_weights
+from monitor.models.backends.eager.recorder import Done, Recorder
+from monitor.models.backends.eager.runner import Runner, restarting
+from monitor.models.backends.eager.signature import signature_of
+from monitor.models.backends.eager.taps import find_taps
+from monitor.models.factories import build, explained, resolve
+from monitor.models.inputs.feed import Feed
+from monitor.models.version import unwrap, version_of
+from monitor.models.weights import check_finite, load_weights
+
+_KNOWN_SHAPES = 256
+
+
+class EagerBackend:
+    def __init__(
+        self,
+        name: str,
+        entry: ModelEntry,
+        folder: Path,
+        drift: DriftSettings,
+        compute: ComputeSettings,
+    ) -> None:
+        self.module = module = unwrap(build(entry.factory, entry.args, folder))
+        with explained("its weights cannot be loaded"):
+            if entry.weights:
+                load_weights(module, entry.weights, entry.weights_key)
+            check_finite(module)
+        self.version = version_of(module)
+        self.layers = find_taps(module, drift.layers)
+        adapter = resolve(entry.adapter, folder) if entry.adapter else None
+        self.signature = signature_of(module, adapter)
+        self._runner = Runner(name, module, self.layers, adapter, compute)
+        self._rank_ratio = drift.rank_ratio
+        self._stoppable_shapes: set[tuple[tuple[int, ...], ...]] = set()
+
+    def measure(self, feed: Feed, wants_output: bool) -> MeasuredPass:
+        return restarting(partial(self._measure, wants_output=wants_output), feed)
+
+    def run(self, feed: Feed) -> object:
+        return restarting(self._runner.run, feed)
+
+    def aligner(self, wanted: Mapping[str, tuple[Floats, Floats]]) -> HookAligner:
+        return HookAligner(self._runner, wanted, self._rank_ratio)
+
+    def gradient_weights(self, shape: tuple[int, ...], relative: bool) -> dict[str, float]:
+        return gradient_weights(self._runner, self.layers, shape, relative)
+
+    def _measure(self, feed: Feed, wants_output: bool) -> MeasuredPass:
+        stops = not wants_output and feed.shapes in self._stoppable_shapes
+        recorder = Recorder(feed, self._rank_ratio, len(self.layers) if stops else None)
+        try:
+            output = self._runner.run(feed, recorder)
+        except Done:
+            output = None
+        # Later passes may stop early only if this shape is accepted and the route looks fixed.
+        each_ran_once = len(recorder.readings) == len(recorder.layers) == len(self.layers)
+        if each_ran_once and len(self._stoppable_shapes) < _KNOWN_SHAPES:
+            self._stoppable_shapes.add(feed.shapes)
+        return MeasuredPass(recorder.readings, output)

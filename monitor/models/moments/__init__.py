@@ -1,0 +1,1 @@
+"""From the inputs of layers to standardised moments, whichever backend ran them."""
