@@ -1,16 +1,22 @@
 """Serving the app from a thread of the daemon."""
 
+import asyncio
 import os
 import socket
 import threading
+from functools import partial
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
 
+from monitor.api.connections import BoundedProtocol, OpenConnections
 from monitor.config.http import HttpSettings
 from monitor.domain.errors import MonitorError
 
 _GRACE_SECONDS = 1
+# asyncio accepts a whole backlog of connections before any of them can be counted and closed.
+_ACCEPTED_AT_ONCE = 16
 
 
 class Server:
@@ -19,6 +25,9 @@ class Server:
         self._host, self._port = settings.address
         config = uvicorn.Config(
             app,
+            http=cast("type[asyncio.Protocol]", partial(BoundedProtocol, OpenConnections())),
+            loop="asyncio",
+            backlog=_ACCEPTED_AT_ONCE,
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -50,6 +59,7 @@ class Server:
             if not self._thread.is_alive():
                 listener.close()
                 raise MonitorError("the HTTP server did not start; the log says why")
+        listener.listen(socket.SOMAXCONN)  # the kernel's own queue costs this process no files
 
     def stop(self) -> None:
         self._server.should_exit = True
