@@ -87,7 +87,7 @@ class Rollout:
         if not (settled and self._is_fresh()):
             return False
         if not self.revision:
-            return dig(self._readiness(), "reason") != "MinimumReplicasAvailable"
+            return bool(dig(self._readiness(), "reason") != "MinimumReplicasAvailable")
         whole, _, whole_uri = str(self.note(LAST_WHOLE)).partition(" ")
         right = {self.revision, whole} if whole_uri == self.uri else {self.revision}
         is_up = dig(self._status, "latestReadyRevision") == self.revision

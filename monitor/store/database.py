@@ -3,8 +3,8 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from datetime import UTC, datetime
+from contextlib import contextmanager, nullcontext
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from monitor.domain.errors import ConfigError, Unavailable
+from monitor.domain.time import format_duration
 
 Transaction = sa.Connection
 Query = sa.Select[*tuple[Any, ...]]
@@ -19,8 +20,13 @@ Row = sa.Row[*tuple[Any, ...]]
 
 # A deferred transaction that reads first fails at once if another writer has committed.
 _BEGIN_SQLITE = "BEGIN IMMEDIATE"
+# Set for each transaction, since PgBouncer shares sessions and refuses start-up options.
+_LIMIT_LOCK_WAITS = "SET LOCAL lock_timeout = {milliseconds}"
 # A frozen replica's locks would otherwise keep the others from taking over.
-_BEGIN_POSTGRES = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
+_LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
+
+PATIENCE = timedelta(seconds=30)
+"""How long a transaction waits for a lock. A server may be silent for twice as long."""
 
 
 class Database:
@@ -31,9 +37,7 @@ class Database:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
         # SQLite's waiting writers poll, and a busy worker would starve the others.
-        self._turn: AbstractContextManager[Any] = (
-            threading.RLock() if self.is_sqlite else nullcontext()
-        )
+        self._writer = threading.RLock()
 
     def __str__(self) -> str:
         return self.url.set(query={}).render_as_string(hide_password=True)
@@ -47,18 +51,36 @@ class Database:
         with self._connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
+            else:
+                _limit_waits(connection, PATIENCE)
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Transaction]:
-        """Commit when the block ends, or roll back if it raises."""
-        with self._turn, self._connect() as connection:
-            connection.exec_driver_sql(_BEGIN_SQLITE if self.is_sqlite else _BEGIN_POSTGRES)
+    def write(self, patience: timedelta | None = None) -> Iterator[Transaction]:
+        """Commit when the block ends, or roll back if it raises.
+
+        `patience` is for work that keeps PostgreSQL busy for longer than `PATIENCE` allows.
+        """
+        turn = self._turn() if self.is_sqlite else nullcontext()
+        with turn, self._connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql(_BEGIN_SQLITE)
+            else:
+                _limit_waits(connection, patience or PATIENCE, _LIMIT_IDLING)
             yield connection
             connection.commit()
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self._writer.acquire(timeout=PATIENCE.total_seconds()):
+            raise Unavailable(f"database {self}: locked for {format_duration(PATIENCE)}")
+        try:
+            yield
+        finally:
+            self._writer.release()
 
     @contextmanager
     def _connect(self) -> Iterator[Transaction]:
@@ -100,9 +122,20 @@ def save_row(tx: Transaction, table: sa.Table, row: dict[str, Any]) -> int:
     return row_id
 
 
+def _limit_waits(tx: Transaction, patience: timedelta, *more: str) -> None:
+    locks = _LIMIT_LOCK_WAITS.format(milliseconds=patience // timedelta(milliseconds=1))
+    tx.exec_driver_sql("; ".join([locks, *more]))
+    connection: Any = tx.connection.dbapi_connection
+    connection.patience = patience
+
+
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
     pool = {} if url.database else {"poolclass": sa.StaticPool}
-    arguments = {"timeout": 30, "isolation_level": None, "check_same_thread": False}
+    arguments = {
+        "timeout": PATIENCE.total_seconds(),
+        "isolation_level": None,
+        "check_same_thread": False,
+    }
     engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True, **pool)
 
     @sa.event.listens_for(engine, "connect")
@@ -121,6 +154,22 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
     }
     url = url.set(query={**defaults, **url.query})
     try:
-        return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+        from monitor.store.postgres import ImpatientConnection
+
+        engine = sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
     except ImportError:
         raise ConfigError("PostgreSQL needs its driver: install the `postgres` extra") from None
+
+    @sa.event.listens_for(engine, "do_connect")
+    def connect(_dialect: object, _record: object, arguments: Any, options: Any) -> Any:
+        # Behind PgBouncer the next transaction may get a session that lacks a prepared statement.
+        connection = ImpatientConnection.connect(*arguments, prepare_threshold=None, **options)
+        connection.patience = PATIENCE
+        return connection
+
+    @sa.event.listens_for(engine, "checkin")
+    def forget_patience(connection: Any, _record: object) -> None:
+        if connection is not None:
+            connection.patience = PATIENCE
+
+    return engine

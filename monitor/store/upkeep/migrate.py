@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from contextlib import suppress
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from monitor.store.database import Database, Transaction
 
 VERSION_TABLE = "drift_monitor_version"  # not Alembic's default, which a neighbour may be using
 _ADVISORY_LOCK = 0x6472696674  # "drift"
+_PATIENCE = timedelta(hours=1)  # rewriting a large table, or waiting for a replica that does
 
 
 def open_database(url: str, *, create: bool = True) -> Database:
@@ -38,7 +40,7 @@ def migrate(database: Database) -> None:
             return
     if database.file:
         _use_write_ahead_log(database)
-    with database.write() as tx:
+    with database.write(_PATIENCE) as tx:
         if not database.is_sqlite:
             tx.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
         if not _is_current(tx, database):
