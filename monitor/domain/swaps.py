@@ -84,6 +84,7 @@ class Swap:
     activated_at: datetime | None = None
     alert_id: int | None = None
     undoes: int | None = None  # the swap that this one rolls back
+    problem: str | None = None  # what holds it up, such as the serving target's latest error
     id: int = 0  # given by the database
 
 

@@ -9,6 +9,7 @@ from monitor.api.context import TheActor, TheBackend
 from monitor.api.errors import documented
 from monitor.api.responses.actions import OutcomeAnswer, ReceivedAnswer
 from monitor.api.responses.swaps import SwapAnswer
+from monitor.controller.alerting import silences
 from monitor.controller.swapping.actions import Actions
 from monitor.domain.swaps import Swap
 from monitor.runtime.clock import utc_now
@@ -21,7 +22,7 @@ def _actions(
     backend: TheBackend, actor: TheActor, asked: Annotated[requests.InStream, Query()]
 ) -> Actions:
     stream, settings = backend.stream(asked.stream)
-    return Actions(backend.database, stream, settings, backend.entries(stream), actor)
+    return Actions(backend.database, stream, settings, actor, models=backend.entries(stream))
 
 
 TheActions = Annotated[Actions, Depends(_actions)]
@@ -70,7 +71,7 @@ def unpin(actions: TheActions, body: NoBody = None) -> OutcomeAnswer:
 @router.post("/actions/silence")
 def silence(actions: TheActions, body: requests.Silence) -> OutcomeAnswer:
     """Keep recording a rule's alerts, but notify nobody."""
-    actions.silence(body.rule, body.until)
+    silences.silence(actions, body.rule, body.until)
     return _outcome(None)
 
 

@@ -75,10 +75,12 @@ def silence(
     config: ConfigFile = CONFIG,
 ) -> None:
     """Stop a rule's notifications for a while. Its alerts are still recorded, and still select."""
+    from monitor.controller.alerting import silences
+
     with _actions(config, stream) as actions:
         now = actions.clock()
         end = parse_time("--until", until, now, ahead=True)
-        actions.silence(rule, end)
+        silences.silence(actions, rule, end)
         print(
             f"{rule} is " + (f"silenced until {end:%F %R} UTC." if end > now else "not silenced.")
         )
@@ -97,7 +99,8 @@ def _actions(path: Path, stream: str | None, swap_id: int = 0) -> "Iterator[Acti
             named, controller = swaps.find(tx, swap_id), leases.holder(tx, CONTROLLER)
         name = config.one_stream(stream or (named.stream if named else None))
         settings = config.streams[name]
-        yield Actions(database, name, settings, load_zoo_manifest(name, settings).models, _actor())
+        models = load_zoo_manifest(name, settings).models
+        yield Actions(database, name, settings, _actor(), models=models)
     if controller is None:
         print("No daemon is running, so this takes effect at the next `drift-monitor run`.")
 

@@ -3,31 +3,22 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from monitor.config.loading import suggest
-from monitor.config.stream.settings import StreamSettings
+from monitor.controller.operator import Operator
 from monitor.controller.swapping import journal
-from monitor.domain.alerts import Builtin
 from monitor.domain.errors import Conflict, NotFound
 from monitor.domain.swaps import Phase, StreamState, Swap, SwapState, Trigger
-from monitor.domain.time import format_time
-from monitor.runtime.clock import Clock, utc_now
-from monitor.store import alerts, audit, streams, swaps
-from monitor.store.database import Database, Transaction
+from monitor.store import streams, swaps
+from monitor.store.database import Transaction
 
 
-@dataclass(frozen=True)
-class Actions:
+@dataclass(frozen=True, kw_only=True)
+class Actions(Operator):
     """Methods raise `NotFound` or `Conflict`, and then change nothing."""
 
-    database: Database
-    stream: str
-    settings: StreamSettings
     models: Collection[str]
-    actor: str
-    clock: Clock = utc_now
 
     def select_now(self) -> None:
         """Score the zoo on the newest windows, whether or not a rule fires."""
@@ -84,19 +75,10 @@ class Actions:
         with self._audited("unpin") as (tx, _):
             streams.update(tx, self.stream, pinned=False)
 
-    def silence(self, rule: str, until: datetime) -> None:
-        """Keep recording the rule's alerts, but notify nobody. A time in the past lifts that."""
-        names = [*(each.name for each in self.settings.rules), *Builtin]
-        if rule not in names:
-            raise NotFound(f"{self.stream} has no rule {rule}; {suggest(rule, names)}")
-        with self._audited("silence", rule=rule, until=format_time(until)) as (tx, _):
-            alerts.silence(tx, self.stream, rule, until)
-
     @contextmanager
     def _audited(self, action: str, **arguments: Any) -> Iterator[tuple[Transaction, StreamState]]:
-        with self.database.write() as tx:
-            yield tx, streams.lock(tx, self.stream)
-            audit.record(tx, self.stream, self.actor, action, self.clock(), **arguments)
+        with self.audited(action, **arguments) as tx:
+            yield tx, streams.get(tx, self.stream)
 
     def _begin_swap(self, tx: Transaction, state: StreamState, model: str) -> Swap:
         self._require_model(model)

@@ -251,6 +251,7 @@ swaps = log_table(
     optional("activated_at", Time),
     optional("alert_id", sa.BigInteger),
     optional("undoes", sa.BigInteger),
+    optional("problem"),
     sa.Index(None, "stream", "time"),
     sa.Index(None, "stream", "phase"),
 )
