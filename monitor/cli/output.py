@@ -24,6 +24,7 @@ _TABLE_ROWS = 500  # a long table is printed in parts, so that memory stays boun
 _STYLES = {
     "firing": "bold red",
     "failed": "bold red",
+    "failing": "bold red",
     "pending": "yellow",
     "recommended": "yellow",
     "rolled_back": "yellow",
@@ -134,7 +135,8 @@ def _table_cell(key: str, value: Any) -> Text:
         return Text(f"{value:%Y-%m-%d %H:%M:%S}")
     if isinstance(value, float):
         return Text(f"{value:.1%}" if key.endswith("accuracy") else f"{value:.3g}")
-    return Text(_printable(str(value)), style=_STYLES.get(str(value), "") if key == "state" else "")
+    style = _STYLES.get(str(value), "") if key in ("state", "health") else ""
+    return Text(_printable(str(value)), style=style)
 
 
 def _printable(text: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from monitor.domain.alerts import Alert
+from monitor.domain.health import Obstacle
 from monitor.domain.signals import SIGNALS, Scores, Subject
 from monitor.domain.swaps import Swap
 from monitor.domain.windows import Window
@@ -106,13 +107,13 @@ def swap_row(swap: Swap) -> dict[str, Any]:
 
 def status_remarks(status: StreamStatus) -> Iterator[str]:
     """What a table of numbers would not tell."""
-    if status.controller is None:
-        yield "no daemon is running"
+    yield from (problem.text for problem in status.problems)
     if status.awaiting_approval:
         yield f"a swap awaits `drift-monitor approve {status.awaiting_approval}`"
     if status.pinned:
         yield f"pinned to {status.active_model}"
-    if status.baseline == "stale":
+    is_told = any(problem.cause is Obstacle.NO_BASELINE for problem in status.problems)
+    if status.baseline == "stale" and not is_told:
         yield f"the baseline of {status.active_model} is stale; run `drift-monitor calibrate`"
     if status.segments_overflowed:
         yield f"segments past the first {status.segments:,} share one; raise max_segments"

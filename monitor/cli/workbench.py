@@ -15,7 +15,7 @@ from monitor.controller.swapping.reconcile import wanted_model
 from monitor.daemon.assembly import open_stream
 from monitor.domain.errors import NotFound
 from monitor.domain.records import Batch
-from monitor.health.status import baseline_state
+from monitor.health.facts import baseline_state
 from monitor.runtime.stream import Stream
 from monitor.scoring.scorer import Scorer
 from monitor.sources.files import expand, read_files

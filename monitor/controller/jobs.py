@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from threading import Event
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from monitor.config.root import Config
 from monitor.controller.alerting.estimates import Estimates
 from monitor.controller.alerting.evaluator import evaluate_health, evaluate_windows
+from monitor.controller.alerting.health import HealthWatch
 from monitor.controller.alerting.labels import join_labels
 from monitor.controller.choosing.selector import Selector, retire_answers
 from monitor.controller.notifying.dispatcher import Dispatcher, remind
@@ -24,8 +26,10 @@ from monitor.runtime.lease import Leadership
 from monitor.runtime.ports import Publisher, Receiver
 from monitor.runtime.stream import Stream
 from monitor.telemetry.metrics import Metrics
+from monitor.telemetry.pulse import waiting_for
 
 _TARGET_POLL_SECONDS = 0.2
+_IDLE = 10  # seconds; in a quiet stream only the clock brings work, as when a cooldown ends
 
 Step = Callable[[Leadership], bool | None]
 """Some of a job's work. It returns True to be called again at once."""
@@ -40,6 +44,11 @@ class Setup:
     receivers: Mapping[str, Receiver]
     publishers: Mapping[str, Publisher]  # by stream
 
+    @property
+    def destinations(self) -> list[str]:
+        notifiers = map(notifier_destination, self.receivers)
+        return [*notifiers, *map(publish_destination, self.publishers)]
+
     def close(self) -> None:
         targets = [stream.target for stream in self.streams.values() if stream.target]
         for adapters in (self.receivers.values(), self.publishers.values(), targets):
@@ -52,6 +61,8 @@ class Job(NamedTuple):
     seconds: float
     run: Step
     delay: float = 0
+    stream: str | None = None  # whose health depends on it; None for every stream's
+    idle_seconds: float | None = None  # its slower pace while nothing happens in that stream
 
 
 class StreamController:
@@ -64,11 +75,15 @@ class StreamController:
 
     def jobs(self) -> Iterator[Job]:
         name = self._stream.name
-        yield Job(f"evaluate {name}", 0.25, self.evaluate)
-        yield Job(f"decide {name}", 0.5, self.decide)
-        yield Job(f"estimate {name}", 1, self.estimate)
+        job = partial(Job, stream=name, idle_seconds=_IDLE)
+        yield job(f"evaluate {name}", 0.25, self.evaluate)
+        yield job(f"decide {name}", 0.5, self.decide)
+        yield job(f"estimate {name}", 1, self.estimate)
+        # Rules on the stream as a whole count their readings, so those keep their pace.
+        counted = any(rule.watches_health for rule in self._stream.settings.built_rules)
+        seconds = 5 if counted else _IDLE
         # Workers get time to read first, or a restart would look like a stream without data.
-        yield Job(f"health {name}", 5, self.watch_health, delay=10)
+        yield Job(f"health {name}", seconds, self.watch_health, delay=10, stream=name)
 
     def evaluate(self, leadership: Leadership) -> bool:
         if self._timed(
@@ -104,7 +119,9 @@ class StreamController:
         )
 
     def apply(self, leadership: Leadership) -> bool:
-        applying = self._swapper.run(leadership, self._stream)
+        target = self._stream.settings.swap.target
+        with waiting_for("a swap", target.timeout if target else timedelta(0)):
+            applying = self._swapper.run(leadership, self._stream)
         if applying and self._stream.target:
             time.sleep(_TARGET_POLL_SECONDS)
         return applying
@@ -126,6 +143,7 @@ class Controller:
     def __init__(self, setup: Setup, metrics: Metrics, clock: Clock = utc_now) -> None:
         self._setup, self._clock = setup, clock
         self.streams = {n: StreamController(s, metrics, clock) for n, s in setup.streams.items()}
+        self.health = HealthWatch(setup.streams, clock)
         self._dispatchers = [
             *(
                 Dispatcher(publish_destination(stream), publisher.publish, metrics, clock)
@@ -141,7 +159,8 @@ class Controller:
         for stream in self.streams.values():
             yield from stream.jobs()
         for dispatcher in self._dispatchers:
-            yield Job(dispatcher.destination, 0.5, dispatcher.run)
+            yield Job(dispatcher.destination, 0.5, dispatcher.run, idle_seconds=_IDLE)
+        yield Job("judge health", 2, self.health.run)
         for name in self._setup.receivers:
             yield Job(f"remind {name}", 60, partial(self._remind, name))
         yield Job("retention", 300, self._retain, delay=5)

@@ -16,7 +16,6 @@ from monitor.controller.swapping.reconcile import register_stream
 from monitor.daemon.checks import made_up_inputs
 from monitor.domain.errors import BadRecord, UsageError
 from monitor.domain.records import Batch, Cursor, Fetched, Position, Record
-from monitor.health.pulses import Pulse
 from monitor.runtime.clock import utc_now
 from monitor.runtime.ports import RecordDecoder
 from monitor.runtime.stream import Stream
@@ -25,6 +24,7 @@ from monitor.sources.files import expand, split_records
 from monitor.store import intake
 from monitor.store.upkeep.migrate import open_database
 from monitor.telemetry.metrics import PREFIX, Metrics
+from monitor.telemetry.pulse import Pulse
 from monitor.worker.inputs import SAVE_SECONDS, Worker
 
 STAGES = ("decode", "score", "store")

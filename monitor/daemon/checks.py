@@ -16,7 +16,7 @@ from monitor.daemon.assembly import assemble
 from monitor.domain.errors import BadRecord, ConfigError, MonitorError
 from monitor.domain.moments import Measurement
 from monitor.domain.records import Batch
-from monitor.health.status import baseline_state
+from monitor.health.facts import baseline_state
 from monitor.runtime.stream import Stream
 from monitor.scoring.scorer import Scorer
 from monitor.sources.files import read_files

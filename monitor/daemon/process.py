@@ -1,8 +1,10 @@
 """`run`: the daemon, until it is told to stop."""
 
 import os
+import sys
 import time
-from contextlib import closing
+import traceback
+from functools import partial
 from pathlib import Path
 from threading import Thread
 
@@ -13,20 +15,23 @@ from monitor.api.context import ApiContext
 from monitor.api.server import Server
 from monitor.config.root import Config
 from monitor.controller.jobs import Controller, Setup
+from monitor.daemon.heartbeat import Heartbeat
+from monitor.daemon.reading import keep_reading
 from monitor.daemon.reloading import reload
-from monitor.daemon.replica import Reader, Replica
+from monitor.daemon.replica import Replica
 from monitor.daemon.resources import release_free_memory
+from monitor.daemon.scheduler import RENEWALS_PER_LEASE
 from monitor.daemon.signals import Signals
-from monitor.domain.errors import ModelError, MonitorError
+from monitor.domain.errors import MonitorError
 from monitor.health.gauges import StoredGauges
-from monitor.health.pulses import Pulse
-from monitor.runtime.retries import Retries
 from monitor.telemetry import systemd
+from monitor.telemetry.pulse import Pulse
 
 _TICK_SECONDS = 0.2
 _TRIM_SECONDS = 10
 _WORKER_PATIENCE = 25  # seconds; Kubernetes waits 30
 _JOB_PATIENCE = 3
+_HEARTBEAT = "heartbeat"
 
 log = structlog.get_logger()
 
@@ -34,7 +39,12 @@ log = structlog.get_logger()
 class Daemon:
     def __init__(self, path: Path, config: Config, signals: Signals) -> None:
         self._path, self._signals = path, signals
-        self._replica = Replica(config, signals.stop)
+        self._replica = replica = Replica(config, signals.stop)
+        self._heartbeat = Heartbeat(
+            replica.database, replica.health, config.lease, lambda: replica.setup.destinations
+        )
+        self._pulse = replica.health.watch("main")
+        self._pulse.starting = True
         self._workers: list[Thread] = []
         self._reloader: Thread | None = None
         self._retired: list[Setup] = []
@@ -77,47 +87,42 @@ class Daemon:
         return Server(create_app(backend), config().http)
 
     def _start(self) -> None:
-        replica = self._replica
-        replica.scheduler.keep_renewed(replica.lease)
-        replica.scheduler.repeat(release_free_memory, _TRIM_SECONDS)
+        replica, scheduler = self._replica, self._replica.scheduler
+        scheduler.keep_renewed(replica.lease)
+        scheduler.repeat("release memory", release_free_memory, _TRIM_SECONDS)
+        readers = replica.readers()
+        self._heartbeat.send()
+        seconds = replica.lease.length.total_seconds() / RENEWALS_PER_LEASE
+        scheduler.repeat(_HEARTBEAT, self._heartbeat.send, seconds)
         self._schedule()
-        for name, (reader, pulse) in replica.readers().items():
-            thread = Thread(target=self._work, args=(name, reader, pulse), name=name, daemon=True)
+        for name, (reader, pulse) in readers.items():
+            work = partial(keep_reading, replica, reader, pulse)
+            self._workers.append(thread := Thread(target=work, name=name, daemon=True))
             thread.start()
-            self._workers.append(thread)
 
     def _schedule(self) -> None:
         replica = self._replica
-        replica.scheduler.schedule(replica.lease, Controller(replica.setup, replica.metrics).jobs())
-
-    def _work(self, name: str, reader: Reader, pulse: Pulse) -> None:
-        retries = Retries(f"worker {name}", self._replica.metrics)
-        lease_seconds = self._replica.lease.length.total_seconds()
-        patience, able_at = 2 * lease_seconds, time.monotonic()
-        with closing(reader):
-            while not self._signals.stop.wait(min(retries.wait, _TICK_SECONDS)):
-                pulse.beat()
-                if not retries.wait:
-                    retries.attempt(reader.step)
-                    pulse.problem = retries.problem
-                if not isinstance(retries.error, ModelError):
-                    patience, able_at = 2 * lease_seconds, time.monotonic()
-                elif time.monotonic() - able_at > patience:
-                    # By now the controller would have taken up new weights. The others may lack
-                    # the model too, so each further try comes later.
-                    self._replica.step_aside(name)
-                    patience, able_at = 2 * patience, time.monotonic()
+        controller = Controller(replica.setup, replica.metrics)
+        replica.scheduler.schedule(replica.lease, controller.jobs())
+        # A standby stays ready while streams fail, so it can show why, and replace the controller.
+        watch = controller.health
+        replica.health.streams = lambda: watch.verdicts if replica.lease.leadership() else {}
 
     def _watch(self) -> None:
-        """Feed systemd's watchdog for as long as every worker's loop turns."""
-        interval, fed_at, stalled = systemd.watchdog_seconds(), 0.0, list[str]()
+        """Pass news of the loops on, and feed systemd's watchdog for as long as they all turn."""
+        health, interval = self._replica.health, systemd.watchdog_seconds()
+        fed_at, silent = 0.0, list[Pulse]()
+        self._pulse.note(None)
         while not self._signals.stop.wait(_TICK_SECONDS):
-            before, stalled = stalled, self._replica.health.stalled()
-            if stalled and stalled != before:
-                log.error("workers have stalled", workers=stalled)
-            if interval and not stalled and time.monotonic() - fed_at > interval / 4:
+            self._pulse.beat()
+            before, silent = silent, health.silent()
+            for pulse in set(silent).difference(before):
+                log.error("stalled", loop=pulse.name, at=_stack_of(pulse))
+            if interval and time.monotonic() - fed_at > interval / 4 and not health.stalled():
                 systemd.notify("WATCHDOG=1")
                 fed_at = time.monotonic()
+            if self._heartbeat.has_news:
+                self._replica.scheduler.hasten(_HEARTBEAT)
             self._tend_reloads()
 
     def _tend_reloads(self) -> None:
@@ -125,12 +130,21 @@ class Daemon:
             return
         if self._retired and not self._replica.scheduler.has_outdated_runs():
             self._retired.pop().close()
-        if self._signals.reload.is_set():
+        asked, (answered, _) = self._heartbeat.reloads_asked, self._heartbeat.reload_answer
+        if self._signals.reload.is_set() or asked != answered:
             self._signals.reload.clear()
-            self._reloader = Thread(target=self._reload, name="reload", daemon=True)
+            self._reloader = Thread(target=self._answer, args=(asked,), name="reload", daemon=True)
             self._reloader.start()
 
-    def _reload(self) -> None:
+    def _answer(self, asked: int) -> None:
+        health = self._replica.health
+        # A restart would hang on the same config, with no old settings to go on with.
+        with health.watch("reload", vital=False).turn():
+            self._heartbeat.reload_answer = (asked, self._reload())
+        health.forget("reload")
+
+    def _reload(self) -> str | None:
+        """Returns why the new config was refused, if it was."""
         replica, metrics = self._replica, self._replica.metrics
         try:
             setup = reload(self._path, replica.setup.config, replica.database)
@@ -141,19 +155,27 @@ class Daemon:
             )
             metrics.reloads.labels("refused").inc()
             metrics.reload_ok.set(0)
-            return
+            return str(error)
         self._retired.append(replica.setup)
         replica.setup = setup
         self._schedule()
         metrics.reloads.labels("applied").inc()
         metrics.reload_ok.set(1)
         log.info("reloaded")
+        return None
 
     def _stop(self) -> bool:
         self._signals.stop.set()
         deadline = time.monotonic() + _WORKER_PATIENCE
         for thread in self._workers:
             thread.join(max(deadline - time.monotonic(), 0))
+        self._heartbeat.end()
         jobs_ended = self._replica.close(_JOB_PATIENCE)
         threads = [*self._workers, *filter(None, [self._reloader])]
         return jobs_ended and not any(thread.is_alive() for thread in threads)
+
+
+def _stack_of(pulse: Pulse) -> str | None:
+    """Where a stalled loop's thread stands."""
+    frame = sys._current_frames().get(pulse.thread or 0)
+    return "".join(traceback.format_stack(frame)) if frame else None

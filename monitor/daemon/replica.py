@@ -16,8 +16,9 @@ from monitor.daemon.assembly import assemble
 from monitor.daemon.resources import release_compute_threads
 from monitor.daemon.scheduler import Scheduler
 from monitor.domain.errors import ModelError, Unavailable
+from monitor.domain.health import LoopKind
 from monitor.domain.records import labels_of
-from monitor.health.pulses import Health, Pulse
+from monitor.health.pulses import Health
 from monitor.records.labels import read_labels
 from monitor.runtime.clock import utc_now
 from monitor.runtime.lease import CONTROLLER, Lease
@@ -27,6 +28,7 @@ from monitor.sources.opening import open_source
 from monitor.store import intake
 from monitor.store.upkeep.migrate import open_database
 from monitor.telemetry.metrics import Metrics
+from monitor.telemetry.pulse import Pulse
 from monitor.worker.inputs import Worker
 from monitor.worker.labels import LabelWorker
 
@@ -48,7 +50,7 @@ class Replica:
         for stream in self.setup.streams.values():
             self._prepare(stream)
         release_compute_threads()
-        self.scheduler = Scheduler(self.metrics, stopping)
+        self.scheduler = Scheduler(self.metrics, self.health, stopping)
         self.lease = Lease(self.database, CONTROLLER, config.lease)
         self.directories: dict[str, Lease] = {}
 
@@ -56,16 +58,18 @@ class Replica:
         """A worker for each stream, and one for each source of labels."""
         readers: dict[str, tuple[Reader, Pulse]] = {}
         for name, settings in self.setup.config.streams.items():
-            opening, pulse = self._opener(name, settings.source, name), self.health.watch(name)
+            opening = self._opener(name, settings.source, name)
+            pulse = self.health.watch(name, LoopKind.INPUTS, name)
             current = partial(self._stream, name)
             worker = Worker(self.database, current, opening, self.metrics, pulse, self.stopping)
             readers[name] = (worker, pulse)
             if settings.labels and settings.labels.source:
                 source = self._opener(labels_of(name), settings.labels.source, name)()
+                pulse = self.health.watch(labels_of(name), LoopKind.LABELS, name)
                 labeller = LabelWorker(
-                    self.database, name, settings, source, read_labels, self.metrics
+                    self.database, name, settings, source, read_labels, self.metrics, pulse
                 )
-                readers[labels_of(name)] = (labeller, self.health.watch(labels_of(name)))
+                readers[labels_of(name)] = (labeller, pulse)
         return readers
 
     def step_aside(self, stream: str) -> None:

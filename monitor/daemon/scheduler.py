@@ -1,28 +1,35 @@
-"""Running the controller's jobs, and the renewal of leases, on APScheduler."""
+"""Running the controller's jobs, and every replica's chores, on APScheduler. Each has a pulse."""
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, timedelta
 from functools import partial
-from threading import Event
+from threading import Event, Lock
 
 from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.controller.jobs import Job
 from monitor.daemon.resources import release_compute_threads
+from monitor.daemon.wakefulness import Wakefulness
+from monitor.health.pulses import Health
 from monitor.runtime.clock import utc_now
 from monitor.runtime.lease import Lease
 from monitor.runtime.retries import Retries
 from monitor.telemetry.metrics import Metrics
+from monitor.telemetry.pulse import Pulse
 
-_THREADS = 256  # started only as needed; each job takes at most one, so none waits for another
-_RENEWALS_PER_LENGTH = 5
+RENEWALS_PER_LEASE = 5
+
+_THREADS = 4096  # started only as needed; each job takes at most one, so none waits for another
+_LOOK_SECONDS = 0.2
 
 
 class Scheduler:
-    def __init__(self, metrics: Metrics, stopping: Event) -> None:
-        self._metrics, self._stopping = metrics, stopping
+    def __init__(self, metrics: Metrics, health: Health, stopping: Event) -> None:
+        self._metrics, self._health, self._stopping = metrics, health, stopping
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
             executors={"default": ThreadPoolExecutor(_THREADS)},
@@ -30,41 +37,45 @@ class Scheduler:
         )
         self._jobs: dict[str, Job] = {}
         self._running: dict[str, Job] = {}
+        self._wakefulness = Wakefulness()
+        self._dozing: set[str] = set()
+        self._rescheduling = Lock()
         self._scheduler.start()
 
     def keep_renewed(self, lease: Lease) -> None:
         """Try for the lease now, and from then on keep it or keep trying."""
         lease.renew()
-        retries = Retries(f"lease {lease.name}", self._metrics)
-        seconds = lease.length.total_seconds() / _RENEWALS_PER_LENGTH
-        self._scheduler.add_job(
-            retries.attempt,
-            "interval",
-            [lease.renew],
-            id=f"lease {lease.name}",
-            seconds=seconds,
-            replace_existing=True,
-        )
+        seconds = lease.length.total_seconds() / RENEWALS_PER_LEASE
+        self.repeat(f"lease {lease.name}", lease.renew, seconds)
 
-    def repeat(self, chore: Callable[[], None], seconds: float) -> None:
+    def repeat(self, name: str, chore: Callable[[], None], seconds: float) -> None:
         """For what every replica does, with or without the lease."""
-        self._scheduler.add_job(chore, "interval", seconds=seconds)
+        pulse, retries = self._health.watch(name), Retries(name, self._metrics)
+
+        def run() -> None:
+            with pulse.turn(next_in=seconds):
+                retries.attempt(chore)
+                pulse.note(retries.problem)
+
+        pulse.beat(next_in=seconds)
+        self._scheduler.add_job(run, "interval", id=name, seconds=seconds, replace_existing=True)
+
+    def hasten(self, name: str) -> None:
+        """Run a chore or a job now, unless it is running."""
+        with suppress(JobLookupError):  # the scheduler has shut down
+            self._scheduler.modify_job(name, next_run_time=utc_now())
 
     def schedule(self, lease: Lease, jobs: Iterable[Job]) -> None:
         """Replace the jobs. One that is running ends before its namesake starts."""
-        previous, self._jobs = self._jobs, {job.name: job for job in jobs}
-        for name in previous.keys() - self._jobs.keys():
-            self._scheduler.remove_job(name)
-        for job in self._jobs.values():
-            self._scheduler.add_job(
-                self._run,
-                "interval",
-                [lease, job, Retries(job.name, self._metrics)],
-                id=job.name,
-                seconds=job.seconds,
-                next_run_time=utc_now() + timedelta(seconds=job.delay),
-                replace_existing=True,
-            )
+        with self._rescheduling:
+            previous, self._jobs = self._jobs, {job.name: job for job in jobs}
+            for name in previous.keys() - self._jobs.keys():
+                self._scheduler.remove_job(name)
+                self._health.forget(name)
+            for job in self._jobs.values():
+                self._add(lease, job)
+            self._wakefulness, self._dozing = Wakefulness(), set()
+        self.repeat("wake jobs", partial(self._pace, lease), _LOOK_SECONDS)
 
     def has_outdated_runs(self) -> bool:
         """Whether a job from before the last `schedule` is still running."""
@@ -78,15 +89,54 @@ class Scheduler:
             time.sleep(0.02)
         return not self._running
 
-    def _run(self, lease: Lease, job: Job, retries: Retries) -> None:
+    def _add(self, lease: Lease, job: Job) -> None:
+        pulse = self._health.watch(job.name, stream=job.stream)
+        if job.name not in self._running:
+            pulse.beat(next_in=job.delay)
+        self._scheduler.add_job(
+            self._run,
+            "interval",
+            [lease, job, pulse, Retries(job.name, self._metrics)],
+            id=job.name,
+            seconds=job.seconds,
+            next_run_time=utc_now() + timedelta(seconds=job.delay),
+            replace_existing=True,
+        )
+
+    def _pace(self, lease: Lease) -> None:
+        """Slow down the jobs of streams in which nothing happens, and start the others' again."""
+        awake = self._wakefulness.look(lease.leadership())
+        with self._rescheduling, suppress(JobLookupError):
+            for name, job in self._jobs.items():
+                if job.idle_seconds and (job.stream in awake) == (name in self._dozing):
+                    self._dozing ^= {name}
+                    seconds = job.idle_seconds if name in self._dozing else job.seconds
+                    self._scheduler.reschedule_job(name, trigger="interval", seconds=seconds)
+                    if name not in self._dozing:
+                        self.hasten(name)
+
+    def _run(self, lease: Lease, job: Job, pulse: Pulse, retries: Retries) -> None:
         self._running[job.name] = job
         try:
-            while self._may_run(job) and not retries.wait and (leadership := lease.leadership()):
-                if not retries.attempt(partial(job.run, leadership)):
-                    break
+            with pulse.turn(next_in=max(job.seconds, job.idle_seconds or 0)):
+                while self._may_run(job) and self._step(lease, job, pulse, retries):
+                    pulse.beat()
         finally:
             del self._running[job.name]
             release_compute_threads()
+
+    def _step(self, lease: Lease, job: Job, pulse: Pulse, retries: Retries) -> bool:
+        """Returns whether to go on. A job that failed does, or a rare one would stay failing."""
+        if (leadership := lease.leadership()) is None:
+            pulse.note(None)
+            return False
+        if retries.wait:
+            self._stopping.wait(min(retries.wait, _LOOK_SECONDS))
+            return True
+        if worked := retries.attempt(partial(job.run, leadership)):
+            self._wakefulness.wake(job.stream)
+        pulse.note(retries.problem)
+        return worked or bool(retries.wait)
 
     def _may_run(self, job: Job) -> bool:
         return self._jobs.get(job.name) is job and not self._stopping.is_set()

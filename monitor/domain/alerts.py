@@ -17,6 +17,7 @@ class AlertState(StrEnum):
 class Builtin(StrEnum):
     """Alerts that the daemon raises without a rule."""
 
+    STREAM_UNHEALTHY = "stream-unhealthy"
     RETRAINING_NEEDED = "retraining-needed"
     SWAP_FAILED = "swap-failed"
     BASELINE_MISSING = "baseline-missing"

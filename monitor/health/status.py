@@ -2,24 +2,25 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
 
 from monitor.config.stream.settings import StreamSettings
 from monitor.domain.alerts import AlertState
+from monitor.domain.health import HealthState, Problem, StreamHealth
 from monitor.domain.records import OVERFLOW_SEGMENT
 from monitor.domain.swaps import Phase
+from monitor.health.facts import BaselineState, baseline_state, health_of
 from monitor.runtime.lease import CONTROLLER
-from monitor.store import alerts, baselines, intake, leases, streams, swaps, windows
+from monitor.store import alerts, intake, leases, streams, swaps, windows
 from monitor.store.database import Transaction
 
 LAG_FRESH_FOR = timedelta(minutes=1)
-
-BaselineState = Literal["current", "stale", "missing"]
 
 
 @dataclass(frozen=True)
 class StreamStatus:
     stream: str
+    health: HealthState
+    problems: tuple[Problem, ...]
     active_model: str
     model_version: str | None  # None before the first run
     generation: int
@@ -45,8 +46,14 @@ class StreamStatus:
 
 
 def stream_status(
-    tx: Transaction, name: str, settings: StreamSettings, now: datetime
+    tx: Transaction,
+    name: str,
+    settings: StreamSettings,
+    now: datetime,
+    health: StreamHealth | None = None,
 ) -> StreamStatus:
+    """`health` spares judging it again, for a caller that has judged all streams at once."""
+    health = health or health_of(tx, {name: settings})[name]
     state, counts = streams.find(tx, name), intake.counts(tx, name)
     model = state.model if state else settings.model
     newest = next(iter(windows.newest(tx, name, 1)), None)
@@ -55,6 +62,8 @@ def stream_status(
     controller = leases.holder(tx, CONTROLLER)
     return StreamStatus(
         stream=name,
+        health=health.state,
+        problems=health.problems,
         active_model=model,
         model_version=state.version if state else None,
         generation=state.generation if state else 0,
@@ -78,15 +87,3 @@ def stream_status(
         quarantined=streams.quarantined(tx, name, now),
         controller=controller.host if controller else None,
     )
-
-
-def baseline_state(
-    tx: Transaction, stream: str, model: str, fingerprint: str | None
-) -> BaselineState:
-    """Stale means calibrated, but with other weights or settings than those last loaded."""
-    catalogue = baselines.catalogue(tx, stream)
-    if any(info.fingerprint == fingerprint for info in catalogue):
-        return "current"
-    if any(info.model == model for info in catalogue):
-        return "stale" if fingerprint else "current"
-    return "missing"

@@ -15,6 +15,7 @@ import structlog
 from monitor.store import leases
 from monitor.store.database import Database, Transaction
 from monitor.store.leases import Holder
+from monitor.telemetry.pulse import beat
 
 CONTROLLER = "controller"
 
@@ -35,6 +36,7 @@ class Leadership:
         with self.database.write() as tx:
             leases.fence(tx, self.name, self.epoch)
             yield tx
+        beat()
 
     def confirm(self) -> None:
         """Check the epoch just before acting on the outside world."""

@@ -16,6 +16,7 @@ from monitor.domain.signals import LABELLED_SAMPLES, Metric, Scores, Signal, Sub
 from monitor.drift.quality import label_values, quality_signals
 from monitor.drift.scores import known, score
 from monitor.scoring.ports import Baselines, Catalogue, Estimator, Model
+from monitor.telemetry.pulse import beat
 
 _TOP = 5
 _MEAN_SIGNALS = signals_of(Subject.SAMPLES)
@@ -151,6 +152,7 @@ class Scorer:
             yield cuts
 
     def _measure(self, parts: Sequence[Batch]) -> Measurement:
+        beat()  # calibration and selection are long, but are made of these passes
         try:
             return self.model.measure(parts)
         except BadRecord:

@@ -1,7 +1,7 @@
 """Leases: rows that say which process may act, on the database's clock."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from monitor.domain.errors import Fenced
@@ -48,6 +48,12 @@ def holder(tx: Transaction, name: str) -> Holder | None:
     """Who holds the lease now."""
     row = tx.execute(_select(name).where(leases.c.expires > database_time(tx))).first()
     return Holder(row.host, row.pid, row.started) if row else None
+
+
+def expiry(tx: Transaction, name: str) -> datetime | None:
+    """When the lease ends or ended. None if nobody has ever held it."""
+    row = tx.execute(_select(name)).first()
+    return row.expires if row else None
 
 
 def _select(name: str) -> Query:

@@ -79,12 +79,35 @@ def _advance(
     if progress.offset is not None:
         update = update.values(next_offset=progress.offset)
     if progress.records:
-        update = update.values(last_read_at=now)
+        update = update.values(last_read_at=now, **_run_of_unscored(progress, now))
     if progress.lag is not None:
         update = update.values(lag=progress.lag, lag_at=now)
     update = update.filter_by(stream=stream, partition=partition, revision=revision)
     if tx.execute(update).rowcount != 1:
         raise Fenced(f"another replica has claimed partition {partition} of {stream}")
+
+
+def _run_of_unscored(progress: Progress, now: datetime) -> dict[str, object]:
+    """Records that sampling passed over were not tried, so they neither end nor extend the run."""
+    c = partitions.c
+    if progress.samples:
+        return {
+            "last_scored_at": now,
+            "unscored": 0,
+            "unscored_since": None,
+            "unscored_cause": None,
+        }
+    if not (tried := progress.records - sum(gap.sampled_out for gap in progress.gaps)):
+        return {}
+    return {
+        "unscored": c.unscored + tried,
+        "unscored_since": sa.func.coalesce(
+            c.unscored_since, sa.literal(now, c.unscored_since.type)
+        ),
+        "unscored_cause": progress.rejections[-1].cause
+        if progress.rejections
+        else c.unscored_cause,
+    }
 
 
 def _log_events(tx: Transaction, stream: str, progress: Progress, now: datetime) -> None:

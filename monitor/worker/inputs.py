@@ -1,21 +1,23 @@
 """A worker turns one stream's records into stored windows, and decides nothing."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from threading import Event
 
 import structlog
 
 from monitor.domain.errors import ConfigError, ModelError
-from monitor.domain.records import Record
-from monitor.health.pulses import Pulse
+from monitor.domain.records import Fetched, Record
+from monitor.health.backlog import BacklogTrend
 from monitor.runtime.clock import Clock, utc_now
 from monitor.runtime.ports import Source
 from monitor.runtime.stream import Stream
 from monitor.store import streams
 from monitor.store.database import Database
 from monitor.telemetry.metrics import Metrics
+from monitor.telemetry.pulse import Pulse
 from monitor.worker.admission import Segments, counted_requests
 from monitor.worker.decoding import Decoded, decode_groups, one_ahead
 from monitor.worker.partitions import OwnedPartitions
@@ -23,6 +25,8 @@ from monitor.worker.windowing import WindowFiller
 
 POLL_SECONDS = 0.25
 SAVE_SECONDS = 0.5  # the most work that a crash makes us repeat, besides the record in hand
+_IDLE_SECONDS = 5  # between looks at the stream's state while no record comes
+_BACKLOG_CHECKS = timedelta(seconds=10)
 
 log = structlog.get_logger()
 
@@ -46,6 +50,8 @@ class Worker:
         self._decoding = ThreadPoolExecutor(1, f"decode-{stream.name}")
         self._owned: OwnedPartitions | None = None
         self._filler: WindowFiller | None = None
+        self._adopted_at = 0.0
+        self._backlog = BacklogTrend()
 
     def step(self, *, until_idle: bool = False) -> bool:
         """Poll once and store what that brought. Returns whether the source is drained.
@@ -79,7 +85,10 @@ class Worker:
             )
         owned = self._owned
         fetched = owned.poll(POLL_SECONDS, filler.stream.settings.window.policy)
-        self._adopt()
+        self._pulse.partitions = tuple(sorted(owned.claimed))
+        is_idle = fetched is not None and not fetched.records and not until_idle
+        if not is_idle or time.monotonic() - self._adopted_at > _IDLE_SECONDS:
+            self._adopt()
         if fetched is None or not self._take(owned, fetched.records):
             owned.save(self._clock())
             return False
@@ -91,13 +100,23 @@ class Worker:
             elif not until_idle and fetched.lag.get(number) == 0:
                 filler.close_aged(partition, now)
         owned.save(now)
+        self._report(fetched, filler.stream)
         return fetched.drained
+
+    def _report(self, fetched: Fetched, stream: Stream) -> None:
+        # Sampling keeps a backlog of `when_behind` on purpose, and must get the time to reach it.
+        sampling = stream.settings.sampling
+        period = _BACKLOG_CHECKS + (2 * sampling.when_behind if sampling else timedelta(0))
+        self._backlog.note(len(fetched.records), sum(fetched.lag.values()), self._clock(), period)
+        self._pulse.behind_since = self._backlog.behind_since
+        if shows_progress(fetched):
+            self._pulse.note(None)
 
     def _take(self, owned: OwnedPartitions, records: Sequence[Record]) -> bool:
         """Returns False if a stop was asked for before the last record."""
         if not records:
             return True
-        groups = decode_groups(self._current(), records, self._clock())
+        groups = decode_groups(self._current(), self._beating(records), self._clock())
 
         def next_group() -> list[Decoded]:
             with self._metrics.stage.labels(self._name, "decode").time():
@@ -113,6 +132,12 @@ class Worker:
                 self._adopt()
                 saved_at = time.monotonic()
         return True
+
+    def _beating(self, records: Sequence[Record]) -> Iterator[Record]:
+        """Decoding a group may fetch hundreds of objects, and each is progress."""
+        for record in records:
+            yield record
+            self._pulse.beat()
 
     def _take_group(self, owned: OwnedPartitions, group: Sequence[Decoded]) -> None:
         ready = []
@@ -146,5 +171,10 @@ class Worker:
             if old and old.generation != state.generation:
                 old.close_all(partition)  # while their model's baseline is still at hand
             filler.close_outdated(partition)
-        self._filler = filler
+        self._filler, self._adopted_at = filler, time.monotonic()
         return filler
+
+
+def shows_progress(fetched: Fetched) -> bool:
+    """Whether storing this poll's result proves that a worker can do its work."""
+    return bool(fetched.records) or set(fetched.lag.values()) == {0}

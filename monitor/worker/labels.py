@@ -12,8 +12,9 @@ from monitor.runtime.ports import Source
 from monitor.store import labels as waiting
 from monitor.store.database import Database
 from monitor.telemetry.metrics import Metrics
+from monitor.telemetry.pulse import Pulse
 from monitor.worker.decoding import Decoded
-from monitor.worker.inputs import POLL_SECONDS
+from monitor.worker.inputs import POLL_SECONDS, shows_progress
 from monitor.worker.partitions import OwnedPartitions
 from monitor.worker.windowing import note_read
 
@@ -31,9 +32,11 @@ class LabelWorker:
         source: Source,
         read: Callable[[bytes], Labels],
         metrics: Metrics,
+        pulse: Pulse,
     ) -> None:
         self._database, self._stream, self._settings, self._read = database, stream, settings, read
         self._owned = OwnedPartitions(database, labels_of(stream), source, metrics)
+        self._pulse = pulse
 
     def step(self, *, until_idle: bool = False) -> bool:
         """Poll once and store what that brought. Returns whether the source is drained."""
@@ -51,6 +54,8 @@ class LabelWorker:
         except BaseException:
             owned.forget_unsaved()
             raise
+        if shows_progress(fetched):
+            self._pulse.note(None)
         return fetched.drained
 
     def close(self) -> None:

@@ -1,20 +1,19 @@
 """The partitions that a worker owns, and keeping the database in step with them."""
 
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import structlog
 
 from monitor.domain.progress import Progress
 from monitor.domain.records import Fetched
 from monitor.drift.windows import Windower, WindowPolicy
+from monitor.health.judgement import LAG_REPORTS
 from monitor.runtime.ports import Source
 from monitor.store import partitions
 from monitor.store.database import Database
 from monitor.telemetry.metrics import Metrics
 from monitor.worker.windowing import Partition
-
-_LAG_REPORTS = timedelta(seconds=15)
 
 log = structlog.get_logger()
 
@@ -46,7 +45,7 @@ class OwnedPartitions:
     def note_lag(self, lag: Mapping[int, int], now: datetime) -> None:
         for number in lag.keys() & self.claimed.keys():
             last, at = self._reported.get(number, (None, now))
-            if lag[number] != last or now - at > _LAG_REPORTS:
+            if lag[number] != last or now - at > LAG_REPORTS:
                 self.claimed[number].progress.lag = lag[number]
                 self._reported[number] = (lag[number], now)
 

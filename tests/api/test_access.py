@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from monitor.api.guard import MAX_BODY_BYTES
 from monitor.config.http import HttpSettings
+from monitor.domain.health import LoopKind
 from monitor.health.pulses import Health
 from tests.support.history import backend_of, client_of, config_of
 
@@ -72,12 +73,12 @@ def test_the_dashboard_loads_without_a_token_under_a_strict_policy(sqlite):
 
 def test_probes_tell_only_readers_why_they_fail(sqlite):
     backend = backend_of(sqlite, config_of(http=GUARDED))
-    pulse = backend.health.watch("worker")
+    pulse = backend.health.watch("worker", LoopKind.INPUTS)
     client = client_of(backend)
     assert (client.get("/healthz").status_code, client.head("/readyz").status_code) == (200, 503)
     assert client.get("/readyz").json() == {"ok": False, "problems": {}}
     assert client.get("/readyz", headers=bearer(READ)).json()["problems"] == {"worker": "starting"}
-    pulse.problem = None
+    pulse.note(None)
     assert client.get("/readyz").status_code == 200
 
     wedged = Health(timedelta(seconds=-1))

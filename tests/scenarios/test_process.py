@@ -77,8 +77,8 @@ def test_systemd_hears_ready_watchdog_and_stopping_and_a_wedged_worker_stops_it(
     wedge = site.manifest.with_name("wedged")
     wedge.touch()
     site.feed("clean", 1)
-    daemon.wait_for(lambda: "workers have stalled" in daemon.log, "the stall")
-    assert daemon.probe("/healthz") == 503
+    daemon.wait_for(lambda: daemon.probe("/healthz") == 503, "the stall")
+    daemon.wait_for(lambda: "in wedge" in daemon.log, "the stalled thread's stack")
     systemd.heard()
     time.sleep(1)
     assert systemd.heard() == []

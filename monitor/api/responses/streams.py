@@ -3,12 +3,22 @@
 from pydantic import Field
 
 from monitor.api.responses.base import Answer, Time
+from monitor.domain.health import HealthState, Obstacle
 from monitor.domain.signals import Direction, Scale
-from monitor.health.status import BaselineState
+from monitor.health.facts import BaselineState
+
+
+class ProblemAnswer(Answer):
+    cause: Obstacle
+    text: str
+    since: Time
+    has_lasted: bool = Field(description="Whether it is old enough to make the stream fail.")
 
 
 class StreamStatusAnswer(Answer):
     stream: str
+    health: HealthState
+    problems: list[ProblemAnswer] = Field(description="Why the health is not ok, oldest first.")
     active_model: str
     model_version: str | None = Field(description="Null before the first run.")
     generation: int

@@ -1,9 +1,9 @@
 """What orchestrators and Prometheus ask."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from monitor.api.access import refusal
@@ -13,6 +13,7 @@ from monitor.api.responses.operations import ProbeAnswer
 
 router = APIRouter(tags=["operations"])
 
+_SCOPES = "`replica` fails only while this one starts, or cannot do what another replica can."
 _FAILING: dict[int | str, dict[str, Any]] = {
     503: {"model": ProbeAnswer, "description": "The probe fails"}
 }
@@ -28,9 +29,16 @@ async def liveness(backend: TheBackend, request: Request, response: Response) ->
 
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses=_FAILING)
-async def readiness(backend: TheBackend, request: Request, response: Response) -> ProbeAnswer:
-    """Whether every loop can do its work."""
-    return _probe(backend.health.problems(), request, response)
+async def readiness(
+    backend: TheBackend,
+    request: Request,
+    response: Response,
+    scope: Annotated[Literal["streams", "replica"], Query(description=_SCOPES)] = "streams",
+) -> ProbeAnswer:
+    """Whether this replica's loops can work and, on the controller, no stream is failing."""
+    health = backend.health
+    problems = health.problems() if scope == "streams" else health.unshared_problems()
+    return _probe(problems, request, response)
 
 
 @router.get(

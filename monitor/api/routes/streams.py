@@ -17,7 +17,8 @@ from monitor.api.responses.streams import (
     StreamStatusAnswer,
 )
 from monitor.domain.signals import SIGNALS
-from monitor.health.status import baseline_state, stream_status
+from monitor.health.facts import baseline_state
+from monitor.health.status import stream_status
 from monitor.runtime.clock import utc_now
 from monitor.store import alerts, baselines, streams
 from monitor.store.charts import listings

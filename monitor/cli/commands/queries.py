@@ -22,6 +22,7 @@ from monitor.cli.times import parse_range
 
 _STATUS_TABLE = {
     "stream": "Stream",
+    "health": "Health",
     "active_model": "Model",
     "drift": "Drift",
     "firing_alerts": "Firing",

@@ -15,7 +15,8 @@ from monitor.domain.records import NO_SEGMENT
 from monitor.domain.signals import Scores, Signal
 from monitor.domain.swaps import StreamState
 from monitor.domain.windows import Carry, Window
-from monitor.health.status import LAG_FRESH_FOR, baseline_state
+from monitor.health.facts import missing_baseline
+from monitor.health.status import LAG_FRESH_FOR
 from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
 from monitor.scoring.scorer import plain_scores
@@ -79,14 +80,8 @@ def evaluate_health(leadership: Leadership, stream: Stream, now: datetime) -> No
         alerting = Alerting(tx, stream, now)
         reading = Reading(NO_SEGMENT, 0, now, now, _health(tx, state, now))
         alerting.judge([rule for rule in rules if rule.watches_health], [reading], Pace())
-        blind = [rule.name for rule in rules if rule.needs_baseline]
-        baseline = baseline_state(tx, state.name, state.model, state.fingerprint)
-        if blind and baseline != "current":
-            summary = (
-                f"the baseline of {state.model} is {baseline}, so {', '.join(blind)} cannot fire; "
-                f"run `drift-monitor calibrate FILE... --model {state.model}`"
-            )
-            alerting.raise_builtin(Builtin.BASELINE_MISSING, summary)
+        if problem := missing_baseline(tx, stream.name, stream.settings):
+            alerting.raise_builtin(Builtin.BASELINE_MISSING, problem.text)
         else:
             alerting.clear_builtin(Builtin.BASELINE_MISSING)
         alerting.tidy()

@@ -1,10 +1,12 @@
 """The schema. A change here needs a revision in `migrations/`."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from monitor.domain.alerts import Track
+from monitor.domain.health import ReplicaReport
 from monitor.domain.swaps import Evidence, Step
 from monitor.store.schema.columns import Array, Id, PackedTally, Spans, Structured, Text, Time
 
@@ -66,6 +68,19 @@ leases = sa.Table(
     sa.UniqueConstraint("name", "epoch"),
 )
 
+replicas = sa.Table(
+    "replicas",
+    metadata,
+    key("host"),
+    key("pid", sa.Integer),
+    key("started", sa.Double),
+    column("expires", Time),
+    column("report", Structured(ReplicaReport)),
+    sa.Column("reloads_asked", sa.Integer, nullable=False, server_default="0"),
+    column("reloads_answered", sa.Integer),
+    optional("reload_error"),
+)
+
 streams = sa.Table(
     "streams",
     metadata,
@@ -96,6 +111,11 @@ partitions = state_table(
     optional("lag", sa.BigInteger),
     optional("lag_at", Time),
     optional("last_read_at", Time),
+    optional("last_scored_at", Time),
+    # The records since then that held no sample: how many, since when, and the last one's cause.
+    sa.Column("unscored", sa.BigInteger, nullable=False, server_default="0"),
+    optional("unscored_since", Time),
+    optional("unscored_cause"),
 )
 
 files = state_table(
@@ -126,6 +146,10 @@ windows = log_table(
     column("layers", sa.JSON),
     column("moved", sa.JSON),
     optional("tally", PackedTally),
+    # `time` is by the producer's clock, which may be wrong. This and `id` tell of arrival.
+    sa.Column("stored_at", Time, default=lambda: datetime.now(UTC)),
+    sa.Index(None, "stream", "id"),
+    sa.Index(None, "stream", "segment", "id"),
     sa.Index(None, "stream", "time", "id"),
     sa.Index(None, "stream", "segment", "time"),
     sa.Index(None, "stream", "model", "time"),

@@ -1,0 +1,192 @@
+"""The one judgement of a stream's health. It is pure: the facts and the time are passed in."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+from monitor.domain.health import (
+    LoopKind,
+    LoopReport,
+    Obstacle,
+    Problem,
+    StreamHealth,
+)
+from monitor.domain.messages import publish_destination
+from monitor.store.health.vitals import PartitionVitals, Reverting, Undelivered, WindowVitals
+from monitor.store.leases import Holder
+from monitor.store.replicas import LiveReplica
+
+LAG_REPORTS = timedelta(seconds=15)
+"""How often a worker touches a partition of its own that gets no records."""
+
+MIN_UNSCORED = 5
+"""Fewer bad records in a row are the records' own fault, and say little about the stream."""
+
+MANY_SEGMENTS = 10
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """The replicas of one database."""
+
+    replicas: Sequence[LiveReplica]
+    controller: Holder | None
+    lease_ended: datetime | None = None  # while there is no controller
+    vanished: str | None = None  # while there is no replica: the host of one that fell silent
+
+
+@dataclass(frozen=True)
+class StreamFacts:
+    name: str
+    max_age: timedelta  # of a window
+    partitions: Sequence[PartitionVitals] = ()
+    windows: WindowVitals = field(default_factory=WindowVitals)
+    undelivered: Sequence[Undelivered] = ()
+    reverting: Sequence[Reverting] = ()
+    missing_baseline: Problem | None = None
+
+
+def judge(stream: StreamFacts, fleet: Fleet, now: datetime) -> StreamHealth:
+    """A stream is failing once a problem has outlasted the replicas' patience."""
+    running = [each for each in fleet.replicas if any(_loops(stream, [each], LoopKind.INPUTS))]
+    if not running:
+        text = "no running daemon has this stream" if fleet.replicas else "no daemon is running"
+        if fleet.vanished:
+            text += f": the one on {fleet.vanished} is dead, frozen or cannot write to the database"
+        since = min(fleet.lease_ended or now, now)
+        return StreamHealth((Problem(Obstacle.NO_DAEMON, text, since, has_lasted=True),))
+    up_since = min(each.report.up_since for each in running)
+    found = (
+        *_of_reading(stream, running, up_since),
+        *_of_scoring(stream, running),
+        *_of_controller(stream, fleet, up_since),
+        *_of_windows(stream, now),
+        *_of_deliveries(stream, running),
+        *filter(None, [stream.missing_baseline]),
+    )
+    # What piled up while no daemon ran gets the same time to pass as anything else.
+    dated = (replace(each, since=min(max(each.since, up_since), now)) for each in found)
+    patience = max(each.report.patience for each in running)
+    problems = (replace(each, has_lasted=now - each.since >= patience) for each in dated)
+    return StreamHealth(tuple(sorted(problems, key=lambda each: each.since)))
+
+
+def describe(problems: Iterable[Problem]) -> str:
+    return "; ".join(problem.text for problem in problems)
+
+
+def _loops(
+    stream: StreamFacts, replicas: Iterable[LiveReplica], kind: LoopKind
+) -> Iterator[tuple[LiveReplica, LoopReport]]:
+    for replica in replicas:
+        for loop in replica.report.loops:
+            if loop.kind is kind and loop.stream in (stream.name, None):
+                yield replica, loop
+
+
+def _of_loop(replica: LiveReplica, loop: LoopReport) -> Problem:
+    """Why a loop that does not work does not."""
+    workers = {LoopKind.INPUTS: "the worker", LoopKind.LABELS: "the worker for labels"}
+    who = f"{workers.get(loop.kind) or f'the job `{loop.name}`'} on {replica.holder.host}"
+    if loop.failing_since:
+        cause = Obstacle.JOB_FAILING if loop.kind is LoopKind.JOB else Obstacle.WORKER_FAILING
+        return Problem(cause, f"{who} cannot go on: {loop.error}", loop.failing_since)
+    if loop.silent_since:
+        why = f", waiting for {loop.waiting_for}" if loop.waiting_for else ""
+        return Problem(Obstacle.STALLED, f"{who} has stalled{why}", loop.silent_since)
+    return Problem(Obstacle.STARTING, f"{who} is starting", replica.report.up_since)
+
+
+def _of_reading(
+    stream: StreamFacts, replicas: Sequence[LiveReplica], up_since: datetime
+) -> Iterator[Problem]:
+    """A worker's trouble is the stream's, unless other workers read all of its partitions."""
+    labellers = list(_loops(stream, replicas, LoopKind.LABELS))
+    if not any(loop.works for _, loop in labellers):
+        yield from (_of_loop(*each) for each in labellers)
+
+    workers = list(_loops(stream, replicas, LoopKind.INPUTS))
+    troubles = [_of_loop(replica, loop) for replica, loop in workers if not loop.works]
+    if len(troubles) == len(workers):
+        yield from troubles
+        return
+    held = {number for _, loop in workers if loop.works for number in loop.partitions}
+    unread = [each for each in stream.partitions if each.partition not in held]
+    if held and not unread:
+        return
+    # Partitions change hands at every restart, so the wait counts from their last owner's silence.
+    touched = (max(filter(None, (p.lag_at, p.last_read_at, up_since))) for p in unread)
+    since = min(touched, default=up_since) + LAG_REPORTS
+    yield from (replace(each, since=max(each.since, since)) for each in troubles)
+    if not troubles:
+        numbers = ", ".join(str(n) for n in sorted(each.partition for each in unread))
+        what = f"partition {numbers} of the source" if held else "the source"
+        text = f"no worker has been given {what}; another consumer may be in the same group"
+        yield Problem(Obstacle.UNREAD, text, since)
+
+
+def _of_scoring(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iterator[Problem]:
+    behind = (loop.behind_since for _, loop in _loops(stream, replicas, LoopKind.INPUTS))
+    if since := min(filter(None, behind), default=None):
+        text = "records arrive faster than they are scored; `drift-monitor bench` shows why"
+        yield Problem(Obstacle.FALLING_BEHIND, text, since)
+
+    scored_at = max(filter(None, (p.last_scored_at for p in stream.partitions)), default=None)
+    barren = [
+        each
+        for each in stream.partitions
+        if each.last_read_at and (scored_at is None or each.last_read_at > scored_at)
+    ]
+    began = min(filter(None, (each.unscored_since for each in barren)), default=None)
+    if began and sum(each.unscored for each in barren) >= MIN_UNSCORED:
+        causes = sorted({each.unscored_cause for each in barren if each.unscored_cause})
+        text = (
+            f"every record is rejected ({', '.join(causes)}); `drift-monitor rejections` says why"
+            if causes
+            else "records are read, but none holds a new input: all are responses or repeats"
+        )
+        yield Problem(Obstacle.NOTHING_SCORED, text, max(began, scored_at or began))
+
+
+def _of_controller(stream: StreamFacts, fleet: Fleet, up_since: datetime) -> Iterator[Problem]:
+    if fleet.controller is None:
+        text = "no replica holds the controller's lease, so no window is judged"
+        yield Problem(Obstacle.NO_CONTROLLER, text, fleet.lease_ended or up_since)
+    leading = (each for each in fleet.replicas if each.holder == fleet.controller)
+    yield from (_of_loop(*each) for each in _loops(stream, leading, LoopKind.JOB))
+
+
+def _of_windows(stream: StreamFacts, now: datetime) -> Iterator[Problem]:
+    windows = stream.windows
+    # A busy stream nearly always has a window on its way to the rules.
+    if windows.waiting_since and now - windows.waiting_since > LAG_REPORTS:
+        yield Problem(Obstacle.NOTHING_JUDGED, "windows wait to be judged", windows.waiting_since)
+    is_scattered = windows.open_segments >= MANY_SEGMENTS
+    if is_scattered and windows.open_since:
+        closed_at, due = windows.last_stored_at, windows.open_since + stream.max_age
+        if closed_at is None or closed_at < windows.open_since - stream.max_age:
+            text = (
+                "nothing is judged yet: the samples are spread over many segments, and wait for "
+                "a window to fill or to reach window.max_age"
+            )
+            yield Problem(Obstacle.NOTHING_JUDGED, text, due)
+
+
+def _of_deliveries(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iterator[Problem]:
+    """A destination that has left the config does not count, since nothing could mend it."""
+    wanted = {name for each in replicas for name in each.report.destinations}
+    for destination, since, error in stream.undelivered:
+        if destination not in wanted:
+            continue
+        if destination == publish_destination(stream.name):
+            text = f"the active model cannot be published, so servers keep another: {error}"
+            yield Problem(Obstacle.SWAP_NOT_SERVED, text, since)
+        else:
+            text = f"messages to {destination} cannot be delivered: {error}"
+            yield Problem(Obstacle.UNDELIVERED, text, since)
+    for swap in stream.reverting:
+        text = (
+            f"swap {swap.id} to {swap.to_model} failed, and the serving target has not confirmed "
+            f"that it is back on {swap.from_model}"
+        )
+        yield Problem(Obstacle.SWAP_NOT_SERVED, text, swap.since)

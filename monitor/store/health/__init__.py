@@ -1,0 +1,1 @@
+"""The reads that every replica repeats, each for all streams at once."""
