@@ -2,14 +2,15 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from weakref import WeakValueDictionary
 
 from monitor.config.manifest import Manifest, ModelEntry
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
-from monitor.domain.errors import ModelError
+from monitor.domain.errors import ModelError, Unavailable
 from monitor.models.factories import explained
 from monitor.models.model import LoadedModel
+from monitor.outbound.deadline import DeadlineCaller
 
 
 class Zoo:
@@ -21,6 +22,10 @@ class Zoo:
         self._compute = compute
         self._lock = threading.Lock()  # never held while a model loads
         self._loading = {name: threading.Lock() for name in manifest.models}
+        self._callers = {
+            name: DeadlineCaller(f"model {name} is not loading", compute.load_timeout)
+            for name in manifest.models
+        }
         self._recent: OrderedDict[str, LoadedModel] = OrderedDict()
         self._in_use: WeakValueDictionary[str, LoadedModel] = WeakValueDictionary()
 
@@ -30,16 +35,44 @@ class Zoo:
 
     def load(self, name: str) -> LoadedModel:
         """Raises `ModelError`. A failure is not remembered: the next call tries again."""
+        with self._loading[self._known(name)]:
+            return self._keep(self._in_use.get(name) or self._build(name))
+
+    def load_in_time(self, name: str) -> LoadedModel:
+        if model := self._in_use.get(name):
+            return self._keep(model)
+        return self._in_time(self.load, name)
+
+    def verify(self, name: str) -> LoadedModel:
+        return self._in_time(self._reread, name)
+
+    def _reread(self, name: str) -> LoadedModel:
+        with self._loading[name]:
+            with self._lock:
+                self._recent.pop(name, None)
+                cached = self._in_use.pop(name, None)
+            stored = self._build(name)
+            return self._keep(cached if cached and cached.version == stored.version else stored)
+
+    def _in_time(self, load: Callable[[str], LoadedModel], name: str) -> LoadedModel:
+        try:
+            return self._callers[self._known(name)].call(lambda: load(name))
+        except Unavailable as error:
+            advice = "check where its weights are, or raise compute.load_timeout"
+            raise ModelError(f"{error}; {advice}") from None
+
+    def _keep(self, model: LoadedModel) -> LoadedModel:
+        with self._lock:
+            self._in_use[model.name] = self._recent[model.name] = model
+            self._recent.move_to_end(model.name)
+            while len(self._recent) > self._compute.max_loaded_models:
+                self._recent.popitem(last=False)
+        return model
+
+    def _known(self, name: str) -> str:
         if name not in self.entries:
             raise ModelError(f"the zoo has no model {name}; it has {', '.join(self.entries)}")
-        with self._loading[name]:
-            model = self._in_use.get(name) or self._build(name)
-            with self._lock:
-                self._in_use[name] = self._recent[name] = model
-                self._recent.move_to_end(name)
-                while len(self._recent) > self._compute.max_loaded_models:
-                    self._recent.popitem(last=False)
-        return model
+        return name
 
     def _build(self, name: str) -> LoadedModel:
         entry, folder = self.entries[name], self._manifest.folder

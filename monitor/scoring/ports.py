@@ -66,3 +66,9 @@ class Catalogue(Protocol):
 
     def load(self, name: str) -> Model:
         """Raises `ModelError`."""
+
+    def load_in_time(self, name: str) -> Model:
+        """Also raises `ModelError` after `compute.load_timeout`. The load itself goes on."""
+
+    def verify(self, name: str) -> Model:
+        """Like `load_in_time`, but from the weights as they are stored now, not from the cache."""

@@ -52,6 +52,11 @@ class Scorers:
     def get(self, name: str) -> "Scorer":
         return Scorer(self.zoo.load(name), self)
 
+    def candidate(self, name: str) -> "Scorer":
+        """Like `get`, for a model that the stream can do without, and so waits less long for."""
+        beat()
+        return Scorer(self.zoo.load_in_time(name), self)
+
 
 class Scorer:
     def __init__(self, model: Model, kit: Scorers) -> None:

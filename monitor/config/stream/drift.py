@@ -1,11 +1,12 @@
 """How a stream's models are run and scored."""
 
 import re
+from datetime import timedelta
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from monitor.config.base import Fraction, Settings
+from monitor.config.base import Duration, Fraction, Settings
 from monitor.domain.signals import Metric
 
 
@@ -27,3 +28,4 @@ class ComputeSettings(Settings):
     precision: Literal["float32", "bfloat16"] = "float32"
     outputs: bool = True
     max_loaded_models: Annotated[int, Field(ge=1)] = 4
+    load_timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=45)

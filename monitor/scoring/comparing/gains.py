@@ -70,7 +70,7 @@ def _load(scorers: Scorers, passes: Sequence[ModelPass]) -> list[tuple[ModelPass
     loaded = []
     for model_pass in passes:
         try:
-            scorer = scorers.get(model_pass.name)
+            scorer = scorers.candidate(model_pass.name)
         except ModelError as error:
             failure(model_pass.name, error)
             continue

@@ -85,7 +85,7 @@ def run_model(scorers: Scorers, name: str, inputs: Inputs) -> ModelPass:
     names = entry.classes if isinstance(entry.classes, tuple) else None
     profile = Profile(name, entry.accuracy, names, entry.class_count, entry.preprocess)
     try:
-        scorer = scorers.get(name)
+        scorer = scorers.candidate(name)
         candidate = replace(candidate, version=scorer.model.version)
         tally, predictions, width = measure(scorer, inputs)
     except (ModelError, BadRecord) as error:
@@ -114,6 +114,13 @@ def run_model(scorers: Scorers, name: str, inputs: Inputs) -> ModelPass:
         labelled=baseline is not None and baseline.labelled,
         known_classes=_known_classes(baseline),
     )
+
+
+def run_model_on_each(scorers: Scorers, name: str, parts: Sequence[Inputs]) -> list[ModelPass]:
+    """A model that does not load is waited for once, not for each part."""
+    first = run_model(scorers, name, parts[0])
+    loads = first.candidate.version is not None
+    return [first, *(run_model(scorers, name, part) if loads else first for part in parts[1:])]
 
 
 def measure(scorer: Scorer, inputs: Inputs) -> tuple[Tally, Integers | None, int | None]:
