@@ -30,7 +30,7 @@ from monitor.models.moments.readings import Standardiser
 from monitor.models.moments.slicing import concatenate, select_layers
 from monitor.models.outputs import Outputs, read_outputs
 from monitor.models.realign import sweep
-from monitor.models.weights import listed
+from monitor.models.state_keys import listed
 
 Rows = TypeVar("Rows", Measurement, Floats)
 T = TypeVar("T")

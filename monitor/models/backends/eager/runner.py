@@ -168,6 +168,9 @@ def _keep_float32_exact() -> None:
     """
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = False
+    # The older switches above leave an operation to inherit TF32 from this newer one.
+    for each in (torch.backends, torch.backends.cudnn):
+        each.fp32_precision = "ieee"
 
 
 def _hook(

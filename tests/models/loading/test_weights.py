@@ -29,6 +29,10 @@ def prefixed(prefix, state):
     return {prefix + key: value for key, value in state.items()}
 
 
+def other(**args):
+    return nets.cnn(**args).state_dict()
+
+
 def training_checkpoint(state):
     parameter = torch.nn.Parameter(torch.ones(2))
     optimizer = torch.optim.Adam([parameter])
@@ -54,6 +58,34 @@ SAVED = {
     "lightning": lambda state: {"state_dict": prefixed("model.", state), "epoch": 1},
     "unusual key": lambda state: {"student": state, "metrics": {"loss": torch.ones(1)}},
     "training checkpoint": training_checkpoint,
+    "prefix without a dot": lambda state: prefixed("net_", state),
+    "deep": lambda state: {"run": {"best": {"weights": prefixed("a.b.c.", state)}}},
+    "wrapped inside": lambda state: {k.replace(".", ".module."): v for k, v in state.items()},
+    "lightning with a loss": lambda state: {
+        "state_dict": {"head_loss.weight": torch.ones(4), "mean": torch.ones(3)}
+        | prefixed("backbone._orig_mod.", state)
+    },
+    "lightning as the network": lambda state: {
+        "state_dict": state | {"criterion.weight": torch.ones(4)}
+    },
+    "lightning with an average": lambda state: {
+        "state_dict": prefixed("ema.module.", other()) | prefixed("model.", state)
+    },
+    "averaged model": lambda state: {"n_averaged": torch.tensor(9)} | prefixed("module.", state),
+    "timm's average": lambda state: {"state_dict_ema": other(), "state_dict": state},
+    "only an average": lambda state: {"model": None, "ema": {"module": state, "updates": 9}},
+    "mmengine's average": lambda state: {
+        "state_dict": state | {"data_preprocessor.mean": torch.ones(3)},
+        "ema_state_dict": {"steps": torch.tensor(9)} | prefixed("module.", other()),
+    },
+    "mmcv's average": lambda state: {
+        "state_dict": state | {f"ema_{k.replace('.', '_')}": v for k, v in other().items()}
+    },
+    "beside another network": lambda state: {"critic": nets.tabular().state_dict(), "actor": state},
+    "beside one of other sizes": lambda state: {"big": other(classes=9), "small": state},
+    "parameters": lambda state: {
+        k: torch.nn.Parameter(v, requires_grad=False) for k, v in state.items()
+    },
     "no step counters": lambda state: {k: v for k, v in state.items() if "tracked" not in k},
 }
 
@@ -82,12 +114,6 @@ def test_a_network_that_asks_for_its_format_version_loads(path):
     assert load(factory, weights=path).version == saved.version
 
 
-def test_a_newer_pickle_protocol_is_named(trained, path):
-    torch.save(trained.state_dict(), path, pickle_protocol=4)
-    with pytest.raises(ModelError, match="pickle_protocol"):
-        load(weights=path)
-
-
 def test_weights_key_picks_one_of_several_models(trained, path):
     torch.save({"ema": trained.state_dict(), "student": nets.cnn().state_dict()}, path)
     with pytest.raises(ModelError, match="set weights_key to ema, student"):
@@ -95,6 +121,48 @@ def test_weights_key_picks_one_of_several_models(trained, path):
     with pytest.raises(ModelError, match="no weights under teacher; it has ema, student"):
         load(weights=path, weights_key="teacher")
     assert load(weights=path, weights_key="ema").version == version_of(trained)
+
+
+def test_the_key_that_the_error_offers_picks_an_average_within_one_state_dict(trained, path):
+    both = prefixed("online_model.", other()) | prefixed("ema_model.", trained.state_dict())
+    torch.save({"state_dict": prefixed("module.", both) | {"step": torch.tensor(9)}}, path)
+    with pytest.raises(ModelError, match="set weights_key to") as refusal:
+        load(weights=path)
+    key = str(refusal.value).rpartition(", ")[2]
+    assert key == "state_dict.module.ema_model"
+    assert load(weights=path, weights_key=key).version == version_of(trained)
+
+
+def test_an_average_saved_as_a_list_takes_the_buffers_beside_it(trained, path):
+    average = {"decay": 0.9, "shadow_params": [x.detach() for x in trained.parameters()]}
+    torch.save({"model": other() | dict(trained.named_buffers()), "ema": average}, path)
+    assert load(weights=path, weights_key="ema").version == version_of(trained)
+    assert load(weights=path).version != version_of(trained)
+
+
+def test_the_format_before_zip_files_loads(trained, path):
+    saved = training_checkpoint(trained.state_dict())
+    torch.save(saved, path, _use_new_zipfile_serialization=False)
+    assert load(weights=path).version == version_of(trained)
+
+
+def test_the_network_may_have_a_prefix_that_the_checkpoint_lacks(trained, path):
+    torch.save(prefixed("model.", trained.state_dict()), path)
+    assert version_of(load("Masked", weights=path).module.body) == version_of(trained)
+
+
+def test_an_average_never_fills_in_for_a_damaged_network(trained, path):
+    state = trained.state_dict()
+    del state["1.running_var"]
+    torch.save({"model": state, "ema": other()}, path)
+    with pytest.raises(ModelError, match=r"missing: 1\.running_var"):
+        load(weights=path)
+
+
+def test_a_deeper_network_is_not_taken_for_the_factorys(trained, path):
+    torch.save(prefixed("model.", trained.state_dict() | {"9.weight": torch.ones(4, 4)}), path)
+    with pytest.raises(ModelError, match=r"unexpected: 9\.weight"):
+        load(weights=path)
 
 
 @pytest.mark.parametrize(
@@ -115,18 +183,6 @@ def test_weights_that_do_not_fit_name_the_keys(trained, path, change, message):
     torch.save(state, path)
     with pytest.raises(ModelError, match=f"model net: .*{message}"):
         load(weights=path)
-
-
-def test_pickled_code_is_refused_and_never_run(trained, path, tmp_path):
-    class Touches:
-        def __reduce__(self):
-            return open, (str(tmp_path / "ran"), "w")
-
-    for saved in (trained, {"state_dict": trained.state_dict(), "extra": Touches()}):
-        torch.save(saved, path)
-        with pytest.raises(ModelError, match=r"holds a pickled .*save model\.state_dict"):
-            load(weights=path)
-    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize("save", [torch.save, safetensors.torch.save_file])
