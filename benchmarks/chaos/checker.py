@@ -106,7 +106,8 @@ def _messages(tables, messages):
     ids = defaultdict(set)
     for message_id, body in messages:
         details = body["data"]["details"]
-        ids[body["type"], details.get("swap_id") or details["alert_id"]].add(message_id)
+        for each in details.get("alerts", [details]):
+            ids[body["type"], each.get("swap_id") or each["alert_id"]].add(message_id)
     expected = {("alert.firing", a.id) for a in tables["alerts"] if a.fired_at}
     expected |= {("alert.resolved", a.id) for a in tables["alerts"] if a.resolved_at}
     rollbacks = [swap for swap in tables["swaps"] if swap.activated_at and swap.undoes]

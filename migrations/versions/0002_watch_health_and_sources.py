@@ -9,7 +9,54 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _swaps()
+    _silences_and_groups()
+    _stopped_segments()
+    _earlier_baselines()
     _health()
+
+
+def _silences_and_groups() -> None:
+    for name, default in (("sealed", "true"), ("held", "false")):
+        flag = sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.text(default))
+        op.add_column("outbox", flag)
+    with op.batch_alter_table("silences") as table:
+        table.add_column(sa.Column("segment", sa.Text(), nullable=False, server_default=""))
+        table.drop_constraint("pk_silences", type_="primary")
+        table.create_primary_key("pk_silences", ["stream", "rule", "segment"])
+
+
+def _stopped_segments() -> None:
+    for name, key in (("arrivals", ["time", "segment"]), ("retirements", ["segment"])):
+        op.create_table(
+            name,
+            sa.Column("stream", sa.Text(), nullable=False),
+            sa.Column("segment", sa.Text(), nullable=False),
+            sa.Column("time", sa.DateTime(timezone=True), nullable=False),
+            sa.PrimaryKeyConstraint("stream", *key, name=op.f(f"pk_{name}")),
+        )
+    op.create_table(
+        "rhythms",
+        sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("segment", sa.Text(), nullable=False),
+        sa.Column("arrived_at", sa.DateTime(timezone=True), nullable=False),
+        *(sa.Column(name, sa.Double(), nullable=False) for name in ("first", "last", "pause")),
+        sa.PrimaryKeyConstraint("stream", "segment", name=op.f("pk_rhythms")),
+    )
+
+
+def _earlier_baselines() -> None:
+    texts = ("stream", "model", "fingerprint", "segment", "digest")
+    op.create_table(
+        "earlier_baselines",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in texts),
+        sa.Column("time", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("samples", sa.BigInteger(), nullable=False),
+        sa.Column("labelled", sa.Boolean(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_earlier_baselines")),
+        sqlite_autoincrement=True,
+    )
 
 
 def _swaps() -> None:

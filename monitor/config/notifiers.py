@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, SecretStr
 
-from monitor.config.base import Name, Settings
+from monitor.config.base import Duration, Name, Settings
 from monitor.config.endpoints import HttpAccess, SigningSecret, Timeout, Url, Urls
 from monitor.config.stream.sources import KafkaConnection, Topic
 from monitor.domain.messages import Event, Message
@@ -20,6 +20,11 @@ class Notifier(Settings):
     events: Events | None = None
     timeout: Timeout = timedelta(seconds=10)  # of one delivery
 
+    @property
+    def grouping(self) -> timedelta:
+        """The longest wait between messages about a rule's alerts. 0 sends each alert alone."""
+        return timedelta(0)
+
     def wants(self, message: Message) -> bool:
         if message.event is Event.TEST:
             return True
@@ -28,7 +33,15 @@ class Notifier(Settings):
         )
 
 
-class WebhookNotifier(Notifier, HttpAccess):
+class GroupingNotifier(Notifier):
+    group_interval: Duration = timedelta(minutes=1)
+
+    @property
+    def grouping(self) -> timedelta:
+        return self.group_interval
+
+
+class WebhookNotifier(GroupingNotifier, HttpAccess):
     type: Literal["webhook"]
     url: Url
     secret: SigningSecret | None = None
@@ -42,12 +55,12 @@ class AlertmanagerNotifier(Notifier, HttpAccess):
     events: Events | None = (Event.ALERT_FIRING, Event.ALERT_RESOLVED)
 
 
-class KafkaNotifier(Notifier, KafkaConnection):
+class KafkaNotifier(GroupingNotifier, KafkaConnection):
     type: Literal["kafka"]
     topic: Topic
 
 
-class AppriseNotifier(Notifier):
+class AppriseNotifier(GroupingNotifier):
     """One URL each, so that a retry for a dead service does not repeat itself to a live one."""
 
     type: Literal["apprise"]

@@ -13,8 +13,10 @@ from monitor.controller.alerting.estimates import Estimates
 from monitor.controller.alerting.evaluator import evaluate_health, evaluate_windows
 from monitor.controller.alerting.health import HealthWatch
 from monitor.controller.alerting.labels import join_labels
+from monitor.controller.alerting.segments import watch_segments
 from monitor.controller.choosing.selector import Selector, retire_answers
 from monitor.controller.notifying.dispatcher import Dispatcher, remind
+from monitor.controller.notifying.groups import Grouper
 from monitor.controller.swapping.reconcile import reconcile
 from monitor.controller.swapping.swapper import Swapper
 from monitor.controller.swapping.trials import advance_trials
@@ -149,10 +151,7 @@ class Controller:
                 Dispatcher(publish_destination(stream), publisher.publish, metrics, clock)
                 for stream, publisher in setup.publishers.items()
             ),
-            *(
-                Dispatcher(notifier_destination(name), receiver.send, metrics, clock)
-                for name, receiver in setup.receivers.items()
-            ),
+            *(self._notifying(name, metrics) for name in setup.receivers),
         ]
 
     def jobs(self) -> Iterator[Job]:
@@ -163,14 +162,25 @@ class Controller:
         yield Job("judge health", 2, self.health.run)
         for name in self._setup.receivers:
             yield Job(f"remind {name}", 60, partial(self._remind, name))
+        yield Job("segments", 2, self._watch_segments)
         yield Job("retention", 300, self._retain, delay=5)
 
     def settle(self, leadership: Leadership, stopping: Event) -> None:
         """Decide, and try each delivery. What cannot be delivered stays in the outbox."""
         steps = [step for stream in self.streams.values() for step in stream.last_steps()]
+        steps.append(self._watch_segments)
         for step in (*steps, *(dispatcher.run for dispatcher in self._dispatchers), self._retain):
             while not stopping.is_set() and step(leadership):
                 pass
+
+    def _notifying(self, name: str, metrics: Metrics) -> Dispatcher:
+        destination, setup = notifier_destination(name), self._setup
+        grouper = Grouper(destination, setup.config.notifiers[name].grouping)
+        return Dispatcher(destination, setup.receivers[name].send, metrics, self._clock, grouper)
+
+    def _watch_segments(self, leadership: Leadership) -> bool:
+        max_age = self._setup.config.retention.segments
+        return watch_segments(leadership, self._setup.streams, max_age, self._clock())
 
     def _retain(self, leadership: Leadership) -> bool:
         return apply_retention(leadership, self._setup.config, self._clock())

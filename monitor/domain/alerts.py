@@ -1,10 +1,12 @@
 """Alerts, and the state that a rule keeps between windows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
+
+EVERY_SEGMENT = ""
 
 
 class AlertState(StrEnum):
@@ -21,6 +23,7 @@ class Builtin(StrEnum):
     RETRAINING_NEEDED = "retraining-needed"
     SWAP_FAILED = "swap-failed"
     BASELINE_MISSING = "baseline-missing"
+    SEGMENT_STOPPED = "segment-stopped"
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,26 @@ class Alert:
     explanation: Mapping[str, Any] = field(default_factory=dict)  # JSON values
     notified: bool = False
     id: int = 0  # given by the database
+
+
+@dataclass(frozen=True)
+class Silence:
+    """A time for which a rule, or a built-in alert, notifies nobody."""
+
+    rule: str
+    segment: str  # or EVERY_SEGMENT
+    until: datetime
+
+
+def is_covered(silences: Iterable[Silence], rule: str, segment: str) -> bool:
+    return any(each.rule == rule and each.segment in (EVERY_SEGMENT, segment) for each in silences)
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    """How a segment's records arrive. The numbers are seconds on the stream's own clock."""
+
+    arrived_at: datetime  # of the newest record
+    first: float
+    last: float
+    pause: float  # the longest of late

@@ -35,6 +35,14 @@ class Message:
     since: datetime | None = None  # when the alert began to fire
     details: Mapping[str, Any] = field(default_factory=dict)  # JSON values
 
+    @property
+    def alerts(self) -> dict[int, str]:
+        """The segment of each alert that it says is firing or resolved, by the alert's id."""
+        if self.event not in (Event.ALERT_FIRING, Event.ALERT_RESOLVED):
+            return {}
+        lone = {"alert_id": self.details.get("alert_id"), "segment": self.segment}
+        return {each["alert_id"]: each["segment"] for each in self.details.get("alerts", [lone])}
+
 
 def notifier_destination(name: str) -> str:
     return f"notify:{name}"

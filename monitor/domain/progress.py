@@ -15,6 +15,7 @@ class Progress:
     samples: int = 0
     windows: list[Window] = field(default_factory=list)
     touched: set[str] = field(default_factory=set)  # segments whose open window changed
+    arrived: set[str] = field(default_factory=set)  # segments that sent a record
     rejections: list[Rejection] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     files: list[FileKey] = field(default_factory=list)
@@ -34,6 +35,7 @@ class Progress:
         self.samples += later.samples
         self.windows += later.windows
         self.touched |= later.touched
+        self.arrived |= later.arrived
         self.rejections += later.rejections
         self.files += later.files
         self.forgotten += later.forgotten

@@ -5,11 +5,14 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from monitor.domain.alerts import Alert, AlertState, Track
+import sqlalchemy as sa
+
+from monitor.domain.alerts import EVERY_SEGMENT, Alert, AlertState, Silence, Track
 from monitor.domain.windows import Carry
 from monitor.store.database import Database, Row, Transaction, save_row, upsert
 from monitor.store.paging import between, in_time_order
-from monitor.store.schema.tables import alerts, carries, silences, tracks
+from monitor.store.schema import tables
+from monitor.store.schema.tables import alerts, carries, tracks
 
 RuleAndSegment = tuple[str, str]
 
@@ -31,6 +34,14 @@ def unresolved(tx: Transaction, stream: str, **equal: Any) -> list[Alert]:
     """The pending and firing alerts. `equal` filters by column."""
     states = alerts.c.state.in_([AlertState.PENDING, AlertState.FIRING])
     query = alerts.select().filter_by(stream=stream, **equal).where(states).order_by(alerts.c.id)
+    return [from_row(row) for row in tx.execute(query)]
+
+
+def lasting_past(tx: Transaction, stream: str, time: datetime | None) -> list[Alert]:
+    """The alerts that were not yet resolved at `time`, oldest first."""
+    query = alerts.select().filter_by(stream=stream).order_by(alerts.c.time)
+    if time:
+        query = query.where(alerts.c.resolved_at.is_(None) | (alerts.c.resolved_at > time))
     return [from_row(row) for row in tx.execute(query)]
 
 
@@ -78,11 +89,19 @@ def replace_carries(
     upsert(tx, carries, *({"stream": stream, "segment": s, **vars(c)} for s, c in kept.items()))
 
 
-def silence(tx: Transaction, stream: str, rule: str, until: datetime) -> None:
-    upsert(tx, silences, {"stream": stream, "rule": rule, "until": until})
+def silence(tx: Transaction, stream: str, given: Silence) -> None:
+    """One that has already ended lifts the silence that it replaces."""
+    upsert(tx, tables.silences, {"stream": stream, **vars(given)})
+
+
+def silences(tx: Transaction, stream: str, now: datetime) -> list[Silence]:
+    """Those in force."""
+    c = tables.silences.c
+    query = sa.select(c.rule, c.segment, c.until).where(c.stream == stream, c.until > now)
+    return [Silence(*row) for row in tx.execute(query.order_by(c.rule, c.segment))]
 
 
 def silenced(tx: Transaction, stream: str, now: datetime) -> dict[str, datetime]:
-    """The rules that notify nobody, and until when."""
-    query = silences.select().filter_by(stream=stream).where(silences.c.until > now)
-    return {row.rule: row.until for row in tx.execute(query)}
+    """The rules that notify nobody of any segment, and until when."""
+    found = silences(tx, stream, now)
+    return {each.rule: each.until for each in found if each.segment == EVERY_SEGMENT}

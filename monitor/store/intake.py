@@ -44,6 +44,11 @@ def lag(tx: Transaction, stream: str, fresh_since: datetime) -> int | None:
     return sum(row.lag for row in rows)
 
 
+def records_since(tx: Transaction, stream: str, since: datetime) -> int:
+    query = sa.select(sa.func.sum(traffic.c.records)).filter_by(stream=stream)
+    return int(tx.scalar(query.where(traffic.c.minute >= since)) or 0)
+
+
 def rejection_rate(tx: Transaction, stream: str, since: datetime) -> float | None:
     """The share of records rejected, or None if there were no records."""
     query = sa.select(sa.func.sum(traffic.c.rejected), sa.func.sum(traffic.c.records))

@@ -10,7 +10,7 @@ from monitor.domain.errors import Fenced
 from monitor.domain.progress import Progress
 from monitor.domain.records import Cursor, FileKey
 from monitor.domain.windows import OpenWindow
-from monitor.store import windows
+from monitor.store import segments, windows
 from monitor.store.database import Transaction, insert
 from monitor.store.schema import tables
 from monitor.store.schema.tables import files, partitions, requests, traffic
@@ -55,6 +55,7 @@ def save(
     windows.save_open(tx, stream, partition, progress.touched, still_open)
     _log_events(tx, stream, progress, now)
     _update_ledger(tx, stream, progress)
+    segments.note_arrivals(tx, stream, progress.arrived, now)
     if progress.records:
         _count_traffic(tx, stream, partition, progress, now)
     return revision + 1

@@ -157,6 +157,8 @@ def note_read(progress: Progress, decoded: Decoded) -> None:
     progress.offset = position.offset + 1
     if position.file:
         progress.files.append(position.file)
+    if decoded.batch is not None:
+        progress.arrived.add(decoded.batch.segment)
     if error := decoded.error:
         detail = str(error)[:_MAX_DETAIL]
         progress.rejections.append(Rejection(position, record.time, error.cause, detail))

@@ -162,18 +162,6 @@ def test_swaps_still_needed_stay(house):
     assert house.column("swaps", "id") == [current.id, waiting.id, for_cooldown.id]
 
 
-def test_idle_segments_go_with_their_tracks_unless_they_alert(house):
-    names = ["alerting", "busy", "idle"]
-    with house.database.write() as tx:
-        streams.touch_segments(tx, STREAM, names, house.day(0))
-        streams.touch_segments(tx, STREAM, ["busy"], house.day(7))
-        alerts.save_tracks(tx, STREAM, {("high-drift", name): Track() for name in ["", *names]})
-    store_alert(house.database, segment="alerting")
-    house.clean(8)
-    assert house.column("segments", "segment") == ["alerting", "busy"]
-    assert house.column("tracks", "segment") == ["", "alerting", "busy"]
-
-
 def test_undelivered_messages_are_dropped_aloud_but_for_the_last_published_swap(house, tmp_path):
     publish = {"type": "file", "path": tmp_path / "active.json"}
     house.config = config_of(stream={"swap": {"publish": publish}})

@@ -8,11 +8,12 @@ from monitor.alerts.episodes import follow
 from monitor.alerts.explanation import explain, top_segments
 from monitor.alerts.lifecycle import Pace, Reading, advance
 from monitor.alerts.rules import Rule
+from monitor.controller.notifying.holding import Holding
 from monitor.controller.notifying.messages import announce_alert
-from monitor.domain.alerts import Alert, AlertState, Builtin, Track
+from monitor.domain.alerts import Alert, AlertState, Builtin, Track, is_covered
 from monitor.domain.records import NO_SEGMENT
 from monitor.runtime.stream import Stream
-from monitor.store import alerts, windows
+from monitor.store import alerts, segments, windows
 from monitor.store.database import Transaction
 
 
@@ -22,13 +23,15 @@ class Alerting:
     def __init__(self, tx: Transaction, stream: Stream, now: datetime) -> None:
         self._tx, self._stream, self._now = tx, stream, now
         self._open = {(a.rule, a.segment): a for a in alerts.unresolved(tx, stream.name)}
-        self._silenced = alerts.silenced(tx, stream.name, now)
+        self._silences = alerts.silences(tx, stream.name, now)
 
     def judge(self, rules: Collection[Rule], readings: Collection[Reading], pace: Pace) -> None:
         """Advance the rules by each reading in turn."""
-        segments = {reading.segment for reading in readings}
-        tracks, changed = alerts.load_tracks(self._tx, self._stream.name, segments), {}
-        for reading in readings:
+        names = {reading.segment for reading in readings}
+        tracks, changed = alerts.load_tracks(self._tx, self._stream.name, names), {}
+        # A segment's last window may close after it is retired, and nothing would end that alert.
+        retired = segments.retired(self._tx, self._stream.name, names)
+        for reading in (reading for reading in readings if reading.segment not in retired):
             pace.note(reading.time)
             for rule in rules:
                 key = (rule.name, reading.segment)
@@ -48,6 +51,17 @@ class Alerting:
     def clear_builtin(self, name: Builtin) -> None:
         self._close(alert for alert in self._open.values() if alert.rule == name)
 
+    def segments_of(self, rule: str) -> tuple[set[str], set[str]]:
+        """The segments on which the rule fires, and those on which it fires or is pending."""
+        states = {a.segment: a.state for a in self._open.values() if a.rule == rule}
+        return {name for name, state in states.items() if state is AlertState.FIRING}, set(states)
+
+    def retire(self, names: Collection[str]) -> None:
+        theirs = (alert for alert in self._open.values() if alert.segment in names)
+        self._close(
+            replace(a, summary=f"{a.summary}; then its segment was retired") for a in theirs
+        )
+
     def drop_pending(self) -> None:
         """Streaks restart under a new model."""
         on_windows = {r.name for r in self._stream.settings.built_rules if not r.watches_health}
@@ -55,7 +69,8 @@ class Alerting:
         self._close(alert for alert in pending if alert.rule in on_windows)
 
     def tidy(self) -> None:
-        """Close the alerts of rules that are gone, and report those whose silence has ended."""
+        """Close the alerts of rules that are gone, and report what an ended silence kept back."""
+        Holding(self._tx, self._stream.name, self._now).review()
         names = {rule.name for rule in self._stream.settings.rules} | set(Builtin)
         self._close(alert for alert in self._open.values() if alert.rule not in names)
         alerts.forget_other_tracks(self._tx, self._stream.name, names)
@@ -94,8 +109,8 @@ class Alerting:
     def _is_news(self, alert: Alert) -> bool:
         if alert.state is AlertState.RESOLVED:
             return alert.notified
-        firing = alert.state is AlertState.FIRING
-        return firing and not alert.notified and alert.rule not in self._silenced
+        is_untold = alert.state is AlertState.FIRING and not alert.notified
+        return is_untold and not is_covered(self._silences, alert.rule, alert.segment)
 
     def _store(self, alert: Alert) -> None:
         is_news = self._is_news(alert)

@@ -8,9 +8,11 @@ from typing import Any
 import structlog
 
 from monitor.config.notifiers import NotifierSettings
+from monitor.controller.notifying.groups import Grouper
 from monitor.controller.notifying.messages import alert_message
-from monitor.domain.alerts import AlertState
+from monitor.domain.alerts import AlertState, is_covered
 from monitor.domain.errors import Unavailable
+from monitor.domain.messages import Message
 from monitor.domain.time import backoff
 from monitor.runtime.clock import Clock
 from monitor.runtime.lease import Leadership
@@ -28,10 +30,16 @@ log = structlog.get_logger()
 
 class Dispatcher:
     def __init__(
-        self, destination: str, send: Callable[[Any], None], metrics: Metrics, clock: Clock
+        self,
+        destination: str,
+        send: Callable[[Any], None],
+        metrics: Metrics,
+        clock: Clock,
+        grouper: Grouper | None = None,
     ) -> None:
         self.destination = destination
         self._send, self._metrics, self._clock = send, metrics, clock
+        self._grouper = grouper
         self._resting_until: datetime | None = None
         self._failures = 0
 
@@ -43,6 +51,8 @@ class Dispatcher:
                 outbox.make_due(tx, self.destination, self._clock())
             self._resting_until = self._clock()
         while self._clock() >= self._resting_until:
+            if self._grouper:
+                self._grouper.run(leadership, self._clock())
             with leadership.database.read() as tx:
                 due = outbox.due(tx, self.destination, self._clock(), _ROUND)
             if not due or not self._deliver(leadership, due):
@@ -63,7 +73,7 @@ class Dispatcher:
         finally:
             if sent:
                 with leadership.write() as tx:
-                    outbox.remove(tx, sent)
+                    outbox.remove(tx, (delivery.id for delivery in sent))
 
     def _send_one(self, leadership: Leadership, delivery: outbox.Delivery) -> bool:
         try:
@@ -99,10 +109,11 @@ def remind(
     streams: Iterable[Stream],
     now: datetime,
 ) -> None:
+    firing: list[Message] = []
     with leadership.database.read() as tx:
-        firing = [
-            alert_message(stream, alert, now)
-            for stream in streams
-            for alert in alerts.unresolved(tx, stream.name, state=AlertState.FIRING, notified=True)
-        ]
+        for stream in streams:
+            silences = alerts.silences(tx, stream.name, now)
+            told = alerts.unresolved(tx, stream.name, state=AlertState.FIRING, notified=True)
+            audible = (each for each in told if not is_covered(silences, each.rule, each.segment))
+            firing += (alert_message(stream, alert, now) for alert in audible)
     receiver.remind([message for message in firing if settings.wants(message)])

@@ -7,6 +7,7 @@ from datetime import datetime
 import structlog
 
 from monitor.alerts.explanation import sentences
+from monitor.controller.notifying.holding import Holding
 from monitor.domain.alerts import Alert, AlertState
 from monitor.domain.decisions import Activation
 from monitor.domain.messages import Event, Message, notifier_destination, publish_destination
@@ -115,7 +116,10 @@ def _post(tx: Transaction, stream: Stream, subject: str, message: Message) -> No
     write = log.info if is_good_news else log.warning
     write(message.title, kind=message.event.value, stream=stream.name, detail=message.text)
     wanting = [name for name, notifier in stream.notifiers.items() if notifier.wants(message)]
-    outbox.add(tx, map(notifier_destination, wanting), subject, message, message.time)
+    if wanting:
+        held = Holding(tx, stream.name, message.time).is_silenced(message)
+        destinations, sealed = map(notifier_destination, wanting), not message.alerts
+        outbox.add(tx, destinations, subject, message, message.time, sealed=sealed, held=held)
 
 
 def _new_id() -> str:

@@ -76,7 +76,9 @@ def _of_rollups(keep: RetentionSettings, now: datetime) -> Iterator[_Chore]:
 
 def _of_outbox(config: Config, now: datetime) -> _Chore:
     publishers = [publish_destination(name) for name, s in config.streams.items() if s.swap.publish]
-    expired = retention.undelivered(now - config.retention.undelivered, publishers)
+    expired = retention.undelivered(
+        now - config.retention.undelivered, publishers, config.streams.keys()
+    )
     return _Chore(tables.outbox, expired, _give_up)
 
 
@@ -91,6 +93,7 @@ def _of_stream(tx: Transaction, config: Config, stream: str, now: datetime) -> I
         (tables.predictions.c.time, wait),
         (tables.labels.c.time, wait),
         (tables.label_totals.c.time, wait),
+        (tables.retirements.c.time, keep.segments),
         (tables.silences.c.until, timedelta(0)),
         (tables.quarantines.c.until, timedelta(0)),
     ):
@@ -101,8 +104,6 @@ def _of_stream(tx: Transaction, config: Config, stream: str, now: datetime) -> I
     # The cooldown and the daily limit are worked out from the stored swaps.
     needed = max(timedelta(days=1), settings.swap.cooldown if settings else timedelta(0))
     yield _Chore(tables.swaps, retention.finished_swaps(stream, now - max(keep.events, needed)))
-    idle = retention.idle_segments(stream, now - keep.segments)
-    yield _Chore(tables.segments, idle, retention.remove_segments)
 
 
 def _give_up(tx: Transaction, table: sa.Table, expired: Condition) -> int:

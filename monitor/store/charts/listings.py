@@ -69,9 +69,9 @@ def traffic_over_time(
 
 def backlogs(tx: Transaction) -> list[Backlog]:
     c, tried = outbox.c, outbox.alias().c
-    error = sa.select(tried.error).where(tried.destination == c.destination)
+    error = sa.select(tried.error).where(tried.destination == c.destination, ~tried.held)
     error = error.order_by(tried.attempts.desc(), tried.id).limit(1)
     figures = (sa.func.count(), sa.func.min(c.time), sa.func.max(c.attempts))
-    query = sa.select(c.destination, *figures, error.scalar_subquery())
+    query = sa.select(c.destination, *figures, error.scalar_subquery()).where(~c.held)
     rows = tx.execute(query.group_by(c.destination).order_by(c.destination))
     return [Backlog(*row) for row in rows]

@@ -217,7 +217,17 @@ predictions = log_table(
     sa.Index(None, "stream", "time"),
 )
 
+# The segments of each save, until the controller has worked them into `rhythms`.
+arrivals = state_table("arrivals", key("time", Time), key("segment"))
+
 # What the controller writes.
+
+rhythms = state_table(
+    "rhythms",
+    key("segment"),
+    column("arrived_at", Time),
+    *(column(name, sa.Double) for name in ("first", "last", "pause")),
+)
 
 label_totals = state_table(
     "label_totals",
@@ -291,6 +301,8 @@ outbox = log_table(
     column("attempts", sa.Integer),
     column("due", Time),
     optional("error"),
+    sa.Column("sealed", sa.Boolean, nullable=False, server_default=sa.text("true")),
+    sa.Column("held", sa.Boolean, nullable=False, server_default=sa.text("false")),
     sa.Index(None, "destination", "subject", "id"),
 )
 
@@ -308,6 +320,10 @@ baselines = state_table(
     column("data", sa.LargeBinary),
 )
 
+earlier_baselines = log_table(
+    "earlier_baselines", *(column(c.name, c.type) for c in baselines.c if c.name != "stream")
+)
+
 labels = state_table(
     "labels",
     key("record_id"),
@@ -316,7 +332,9 @@ labels = state_table(
     sa.Index(None, "stream", "time"),
 )
 
-silences = state_table("silences", key("rule"), column("until", Time))
+silences = state_table("silences", key("rule"), key("segment"), column("until", Time))
+
+retirements = state_table("retirements", key("segment"), column("time", Time))
 
 actions = log_table(
     "actions",

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from monitor.domain.alerts import AlertState
 from monitor.domain.swaps import Phase
 from monitor.store.charts.resolution import Condition
 from monitor.store.database import Row, Transaction, insert
@@ -78,18 +77,17 @@ def finished_swaps(stream: str, before: datetime) -> Condition:
     return (c.stream == stream) & is_old & (c.phase == Phase.DONE) & is_over
 
 
-def idle_segments(stream: str, before: datetime) -> Condition:
-    c, alerts = tables.segments.c, tables.alerts.c
-    unresolved = alerts.state.in_([AlertState.PENDING, AlertState.FIRING])
-    alerting = sa.select(alerts.segment).where(alerts.stream == stream, unresolved)
-    return (c.stream == stream) & (c.last_seen < before) & c.segment.not_in(alerting)
+def undelivered(
+    before: datetime, publishers: Collection[str], watched: Collection[str]
+) -> Condition:
+    """Never a publisher's last message, without which its followers would keep an old model.
 
-
-def undelivered(before: datetime, publishers: Collection[str]) -> Condition:
-    """Never a publisher's last message, without which its followers would keep an old model."""
+    Nor one that a silence holds, as long as its stream is watched and can let it go.
+    """
     c, other = tables.outbox.c, tables.outbox.alias().c
     lasts = sa.select(sa.func.max(other.id)).where(other.destination.in_(publishers))
-    return (c.time < before) & c.id.not_in(lasts.group_by(other.destination))
+    is_held = c.held & c.stream.in_(watched)
+    return (c.time < before) & c.id.not_in(lasts.group_by(other.destination)) & ~is_held
 
 
 def remove_windows(tx: Transaction, table: sa.Table, expired: Condition) -> int:
@@ -117,16 +115,6 @@ def remove_rollups(tx: Transaction, table: sa.Table, expired: Condition) -> int:
         ~sa.exists().where(t.c.series == series.c.id) for t in (signal_rollups, layer_rollups)
     )
     tx.execute(series.delete().where(touched, *unused))
-    return len(gone)
-
-
-def remove_segments(tx: Transaction, table: sa.Table, expired: Condition) -> int:
-    """Remove one stream's segments, and what rules remember of them."""
-    _lock_streams(tx)
-    if gone := remove(tx, table, expired):
-        for memory in (tables.tracks, tables.carries):
-            theirs = memory.c.segment.in_([row.segment for row in gone])
-            tx.execute(memory.delete().filter_by(stream=gone[0].stream).where(theirs))
     return len(gone)
 
 
