@@ -1,5 +1,6 @@
 """`calibrate`: learn a baseline from known-good data."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -7,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, confirm
 
 from monitor.cli.options import CONFIG, ConfigFile, Json, ModelName, Since, StreamName, Until
 from monitor.cli.output import Printer, progress_bar
@@ -40,6 +41,9 @@ def calibrate(
     segment: Annotated[str, Option(help="Give this segment a baseline of its own.")] = "",
     since: Since = None,
     until: Until = None,
+    yes: Annotated[
+        bool, Option("--yes", help="Go ahead even if an alert fired in that time range.")
+    ] = False,
     stream: StreamName = None,
     config: ConfigFile = CONFIG,
     as_json: Json = False,
@@ -56,6 +60,8 @@ def calibrate(
         if not names:
             raise UsageError("--all: no entry of the manifest has a `reference`")
         rows = []
+        if (start or end) and not yes:
+            _confirm_range(bench, segment, start, end)
         for name in names:
             scorer = bench.scorer(name)
             if start or end:
@@ -68,9 +74,28 @@ def calibrate(
                 )
             rows.append(_learn(bench, scorer, batches, segment))
         out.rows(rows, _TABLE)
+        out.say("`drift-monitor baselines` lists earlier baselines, and restores one.")
         for row in rows:
             for advice in row["advice"]:
                 print(f"{row['model']}: {advice}")
+
+
+def _confirm_range(
+    bench: "Workbench", segment: str, since: datetime | None, until: datetime | None
+) -> None:
+    from monitor.controller.upkeep.calibration import alerts_during
+
+    if not (found := alerts_during(bench.database, bench.stream, segment, since, until)):
+        return
+    others = f", with {len(found) - 1:,} more after it" if len(found) > 1 else ""
+    warning = (
+        f"{found[0].rule} raised alert {found[0].id} at {found[0].time:%F %R} UTC{others}, and the "
+        "range holds its records. A baseline learned from them takes that shift for normal."
+    )
+    if not sys.stdin.isatty():
+        raise UsageError(f"{warning} Choose another range, or add --yes if it is the new normal")
+    if not confirm(f"{warning}\nIs it the new normal?", err=True):
+        raise UsageError("nothing was changed; choose a range of known-good records")
 
 
 def _learn(

@@ -7,13 +7,14 @@ import structlog
 
 from monitor.baseline.baseline import Baseline
 from monitor.controller.alerting.evaluator import stored_pace
+from monitor.domain.alerts import Alert
 from monitor.domain.errors import UsageError
 from monitor.domain.records import NO_SEGMENT, Batch
 from monitor.runtime.stream import Stream
 from monitor.scoring.calibration import calibrate
 from monitor.scoring.scorer import Scorer
 from monitor.scoring.stored_baselines import StoredBaselines
-from monitor.store import streams
+from monitor.store import alerts, streams
 from monitor.store.database import Database
 
 log = structlog.get_logger()
@@ -36,6 +37,30 @@ def store_baseline(
         if state and (state.model, state.version) == (model.name, model.version):
             streams.update(tx, stream.name, fingerprint=scorer.fingerprint)
     return baseline
+
+
+def alerts_during(
+    database: Database,
+    stream: Stream,
+    segment: str,
+    since: datetime | None,
+    until: datetime | None,
+) -> list[Alert]:
+    """The alerts that say that records of this time range are not known to be good."""
+    on_windows = {rule.name for rule in stream.settings.built_rules if not rule.watches_health}
+    with database.read() as tx:
+        found = alerts.lasting_past(tx, stream.name, since)
+
+    def is_concerned(alert: Alert) -> bool:
+        began = alert.explanation.get("began")
+        start = datetime.fromisoformat(began) if began else alert.time
+        return (
+            alert.rule in on_windows
+            and segment in (NO_SEGMENT, alert.segment)
+            and (until is None or start < until)
+        )
+
+    return list(filter(is_concerned, found))
 
 
 def advise(database: Database, stream: Stream, baseline: Baseline) -> list[str]:
