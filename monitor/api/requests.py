@@ -170,6 +170,15 @@ class Pin(Fields):
 class Silence(Fields):
     rule: Name
     until: Future = Field(description="ISO 8601, or a duration from now. `0s` lifts a silence.")
+    segment: Name | None = Field(None, description="Every segment, if left out.")
+
+
+class Retirement(Fields):
+    segments: list[Name] = Field(min_length=1, max_length=MAX_PAGE)
+
+
+class Restoration(Fields):
+    baseline: Name = Field(description="The id of an earlier baseline.")
 
 
 RecordId = Annotated[str, StringConstraints(min_length=1, max_length=200)]

@@ -10,6 +10,7 @@ import typer
 
 from monitor.cli.commands import (
     actions,
+    baselines,
     bench,
     calibrate,
     check,
@@ -32,13 +33,21 @@ app = typer.Typer(
 )
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Set up": [start.init, check.check, calibrate.calibrate, bench.bench, start.demo],
+    "Set up": [
+        start.init,
+        check.check,
+        calibrate.calibrate,
+        baselines.baselines,
+        bench.bench,
+        start.demo,
+    ],
     "Run": [run.run, send.send, send.label, send.notify_test, run.backup],
     "Work on files": [score.score, score.rank, evaluate.evaluate],
     "Look": [
         queries.status,
         queries.history,
         queries.alerts,
+        queries.silences,
         queries.swaps,
         queries.rejections,
         queries.replay,
@@ -51,6 +60,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         actions.pin,
         actions.unpin,
         actions.silence,
+        actions.retire,
     ],
 }
 for _panel, _commands in _COMMANDS.items():

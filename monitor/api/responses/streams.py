@@ -1,5 +1,7 @@
 """How a stream stands: its status, rules and zoo."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from monitor.api.responses.base import Answer, Time
@@ -58,6 +60,12 @@ class RuleAnswer(Answer):
     silenced_until: Time | None
 
 
+class SilenceAnswer(Answer):
+    rule: str = Field(description="A rule, or a built-in alert.")
+    segment: str | None = Field(description="Null for every segment.")
+    until: Time
+
+
 class SignalAnswer(Answer):
     name: str
     label: str
@@ -74,6 +82,13 @@ class BaselineAnswer(Answer):
     time: Time
     samples: int
     labelled: bool
+
+
+class StoredBaselineAnswer(BaselineAnswer):
+    id: str
+    model: str
+    state: Literal["current", "earlier"]
+    stale: bool = Field(description="Of the active model, but for other weights or settings.")
 
 
 class ModelAnswer(Answer):

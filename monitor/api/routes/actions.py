@@ -9,8 +9,10 @@ from monitor.api.context import TheActor, TheBackend
 from monitor.api.errors import documented
 from monitor.api.responses.actions import OutcomeAnswer, ReceivedAnswer
 from monitor.api.responses.swaps import SwapAnswer
-from monitor.controller.alerting import silences
+from monitor.controller.alerting import segments, silences
 from monitor.controller.swapping.actions import Actions
+from monitor.controller.upkeep import baselines
+from monitor.domain.alerts import EVERY_SEGMENT
 from monitor.domain.swaps import Swap
 from monitor.runtime.clock import utc_now
 from monitor.worker import labels
@@ -71,7 +73,21 @@ def unpin(actions: TheActions, body: NoBody = None) -> OutcomeAnswer:
 @router.post("/actions/silence")
 def silence(actions: TheActions, body: requests.Silence) -> OutcomeAnswer:
     """Keep recording a rule's alerts, but notify nobody."""
-    silences.silence(actions, body.rule, body.until)
+    silences.silence(actions, body.rule, body.until, body.segment or EVERY_SEGMENT)
+    return _outcome(None)
+
+
+@router.post("/actions/retire")
+def retire(actions: TheActions, body: requests.Retirement) -> OutcomeAnswer:
+    """End the alerts of segments that send no more, and stop expecting them."""
+    segments.retire(actions, body.segments)
+    return _outcome(None)
+
+
+@router.post("/actions/restore-baseline")
+def restore_baseline(actions: TheActions, body: requests.Restoration) -> OutcomeAnswer:
+    """Put an earlier baseline back in use."""
+    baselines.restore(actions, body.baseline)
     return _outcome(None)
 
 

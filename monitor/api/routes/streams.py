@@ -14,8 +14,11 @@ from monitor.api.responses.streams import (
     ModelAnswer,
     RuleAnswer,
     SignalAnswer,
+    SilenceAnswer,
+    StoredBaselineAnswer,
     StreamStatusAnswer,
 )
+from monitor.controller.upkeep.baselines import listed
 from monitor.domain.signals import SIGNALS
 from monitor.health.facts import baseline_state
 from monitor.health.status import stream_status
@@ -70,6 +73,17 @@ def rules(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[Rul
     )
 
 
+@router.get("/silences")
+def silences(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[SilenceAnswer]:
+    """The silences in force, of rules and of built-in alerts."""
+    stream, _ = backend.stream(asked.stream)
+    with backend.database.read() as tx:
+        found = alerts.silences(tx, stream, utc_now())
+    return Items(
+        items=[SilenceAnswer(rule=s.rule, segment=s.segment or None, until=s.until) for s in found]
+    )
+
+
 @router.get("/signals")
 def signals() -> Items[SignalAnswer]:
     """Every signal that a rule can watch."""
@@ -113,6 +127,16 @@ def zoo(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[Model
             )
             models.append(model)
     return Items(items=models)
+
+
+@router.get("/baselines")
+def stored_baselines(
+    backend: TheBackend, asked: Annotated[InStream, Query()]
+) -> Items[StoredBaselineAnswer]:
+    """The current baselines, and the earlier ones that can be restored."""
+    stream, _ = backend.stream(asked.stream)
+    with backend.database.read() as tx:
+        return Items(items=list(map(StoredBaselineAnswer.model_validate, listed(tx, stream))))
 
 
 @router.get("/outbox")

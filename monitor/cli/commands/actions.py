@@ -71,6 +71,7 @@ def unpin(stream: StreamName = None, config: ConfigFile = CONFIG) -> None:
 def silence(
     rule: Annotated[str, Argument(help="A rule, or a built-in alert.")],
     until: Annotated[str, Option(help="A time, or a duration like 2h. `now` lifts a silence.")],
+    segment: Annotated[str, Option(help="Only this segment's alerts.")] = "",
     stream: StreamName = None,
     config: ConfigFile = CONFIG,
 ) -> None:
@@ -80,10 +81,24 @@ def silence(
     with _actions(config, stream) as actions:
         now = actions.clock()
         end = parse_time("--until", until, now, ahead=True)
-        silences.silence(actions, rule, end)
+        silences.silence(actions, rule, end, segment)
+        what = f"{rule}, on {segment}," if segment else rule
         print(
-            f"{rule} is " + (f"silenced until {end:%F %R} UTC." if end > now else "not silenced.")
+            f"{what} is " + (f"silenced until {end:%F %R} UTC." if end > now else "not silenced.")
         )
+
+
+def retire(
+    segments: Annotated[list[str], Argument(metavar="SEGMENT...", help="Those that have gone.")],
+    stream: StreamName = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """End the alerts of segments that send no more, and stop expecting them."""
+    from monitor.controller.alerting.segments import retire
+
+    with _actions(config, stream) as actions:
+        retire(actions, segments)
+        print("Retired. A segment comes back if it sends again.")
 
 
 @contextmanager
@@ -100,12 +115,12 @@ def _actions(path: Path, stream: str | None, swap_id: int = 0) -> "Iterator[Acti
         name = config.one_stream(stream or (named.stream if named else None))
         settings = config.streams[name]
         models = load_zoo_manifest(name, settings).models
-        yield Actions(database, name, settings, _actor(), models=models)
+        yield Actions(database, name, settings, actor(), models=models)
     if controller is None:
         print("No daemon is running, so this takes effect at the next `drift-monitor run`.")
 
 
-def _actor() -> str:
+def actor() -> str:
     try:
         return f"{getpass.getuser()} (command line)"
     except (KeyError, OSError):  # a container's user may have no name

@@ -50,6 +50,22 @@ def status(stream: StreamName = None, config: ConfigFile = CONFIG, as_json: Json
             out.say(f"{each.stream}: {remark}")
 
 
+def silences(stream: StreamName = None, config: ConfigFile = CONFIG, as_json: Json = False) -> None:
+    """List the silences in force."""
+    from monitor.cli.opening import opened
+    from monitor.runtime.clock import utc_now
+    from monitor.store import alerts
+
+    with opened(config) as (settings, database), database.read() as tx:
+        rows = [
+            {"stream": name, **asdict(each), "segment": each.segment or None}
+            for name in settings.stream_names(stream)
+            for each in alerts.silences(tx, name, utc_now())
+        ]
+    table = {"stream": "Stream", "rule": "Rule", "segment": "Segment", "until": "Until (UTC)"}
+    Printer(as_json).rows(rows, table, empty="Nothing is silenced.")
+
+
 def history(
     since: Since = None,
     until: Until = None,
