@@ -4,7 +4,7 @@ from monitor.config.notifiers import KafkaNotifier
 from monitor.domain.messages import Message
 from monitor.notify.base import BaseReceiver
 from monitor.notify.payload import encode_message
-from monitor.outbound.kafka import TopicWriter
+from monitor.outbound.kafka.writer import TopicWriter
 
 
 class KafkaReceiver(BaseReceiver):

@@ -11,9 +11,9 @@ from kafka.errors import KafkaError, TopicAlreadyExistsError, TopicAuthorization
 from monitor.config.stream.targets import KafkaPublish
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Unavailable
-from monitor.kafka_client import connect
 from monitor.outbound.deadline import DeadlineCaller
-from monitor.outbound.kafka import TopicWriter, as_outage
+from monitor.outbound.kafka.client import connect
+from monitor.outbound.kafka.writer import TopicWriter, as_outage
 from monitor.serving.published import encode_swap
 from monitor.serving.topic_feed import TIMEOUT_MS, TopicFeed
 

@@ -9,8 +9,9 @@ from kafka.errors import KafkaTimeoutError, TopicAuthorizationFailedError
 from monitor.config.stream.targets import KafkaPublish
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Refused, Unavailable
-from monitor.kafka_client import connect
-from monitor.outbound.kafka import as_outage
+from monitor.outbound.kafka.client import connect
+from monitor.outbound.kafka.topics import look_up
+from monitor.outbound.kafka.writer import as_outage
 from monitor.serving.published import decode_swap, later
 
 TIMEOUT_MS = 10_000
@@ -22,6 +23,7 @@ class TopicFeed:
     def __init__(self, settings: KafkaPublish) -> None:
         self._settings = settings
         self._consumer: KafkaConsumer | None = None
+        self._topic_id: str | None = None
 
     def read(self, stream: str) -> Activation | None:
         """The highest generation among the stream's swaps that are new since the last call."""
@@ -52,9 +54,13 @@ class TopicFeed:
 
     def _catch_up(self, consumer: KafkaConsumer, stream: str) -> Activation | None:
         topic = self._settings.topic
-        partitions = {TopicPartition(topic, each) for each in consumer.partitions_for_topic(topic)}
-        if not partitions:
+        if (facts := look_up(consumer, topic)) is None:
             return None  # nothing has been published yet
+        known, self._topic_id = self._topic_id, facts.topic_id
+        if known not in (None, facts.topic_id):
+            self.close()  # the consumer's positions are those of a topic that was deleted
+            return self._catch_up(self._connect(), stream)
+        partitions = {TopicPartition(topic, each) for each in facts.partitions}
         if partitions != consumer.assignment():
             consumer.assign(list(partitions))
         ends = consumer.end_offsets(list(partitions))

@@ -8,7 +8,7 @@ from monitor.config.loading import load_settings
 from monitor.config.stream.records import DecodeSettings
 from monitor.config.stream.sources import SourceSettings
 from monitor.domain.errors import ConfigError
-from monitor.kafka_client import client_options
+from monitor.outbound.kafka.client import client_options
 
 KAFKA = "source: {type: kafka, topic: t, bootstrap_servers: %s}"
 

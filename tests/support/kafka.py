@@ -16,9 +16,11 @@ from tests.support.requirements import Missing
 
 VERSION = "4.1.1"
 USERNAME, PASSWORD = "monitor", "test-only"
+REALM = "DRIFT.TEST"
 
 # A broker that lives for minutes is better off without the optimising compiler.
 _CHEAP_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare:auto", "-Xmx768m"]
+_KRB5_OPTION = "-Djava.security.krb5.conf=krb5.conf"
 
 _POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>
@@ -43,13 +45,24 @@ controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAINTEXT
 listeners={listeners}
 advertised.listeners={listeners}
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,\
+MANAGED:SASL_PLAINTEXT
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 allow.everyone.if.no.acl.found=true
 super.users=User:ANONYMOUS
 sasl.enabled.mechanisms=SCRAM-SHA-512
 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\
 org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.managed.sasl.enabled.mechanisms=OAUTHBEARER,GSSAPI
+listener.name.managed.oauthbearer.connections.max.reauth.ms=3600000
+listener.name.managed.oauthbearer.sasl.jaas.config=\
+org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required \
+unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";
+listener.name.managed.gssapi.sasl.jaas.config=\
+com.sun.security.auth.module.Krb5LoginModule required isInitiator=false doNotPrompt=true \
+useKeyTab=true storeKey=true keyTab="broker.keytab" principal="kafka/127.0.0.1@{realm}";
+sasl.kerberos.service.name=kafka
+sasl.kerberos.principal.to.local.rules=RULE:[1:$1]
 ssl.keystore.type=PKCS12
 ssl.keystore.location=broker.p12
 ssl.keystore.password={password}
@@ -74,16 +87,18 @@ class Kafka:
     """`with Kafka() as broker: topic = broker.create_topic(partitions=2)`
 
     `servers` is the plain listener, as `host:port`. `secure` holds the connection settings of the
-    one that wants SCRAM over TLS.
+    one that wants SCRAM over TLS. `managed` is the listener that wants an unsigned OAuth token with
+    the scope `kafka`, or a Kerberos ticket once a KDC has written `keytab`.
     """
 
     def __init__(self, *, cheap=True):
         """Benchmarks may want a JVM that is not `cheap`."""
         self._java = ["java", *(_CHEAP_JVM if cheap else ["-Xmx1g"]), "-cp", f"{_jars()}/*"]
-        self._ports = free_ports(3)
+        self._ports = free_ports(4)
         self._folder = Path(tempfile.mkdtemp(prefix="kafka-"))
         self._process = None
         self.servers = f"127.0.0.1:{self._ports[0]}"
+        self.managed, self.keytab = f"127.0.0.1:{self._ports[3]}", self._folder / "broker.keytab"
         self.secure = {
             "bootstrap_servers": f"127.0.0.1:{self._ports[1]}",
             "sasl": {"mechanism": "SCRAM-SHA-512", "username": USERNAME, "password": PASSWORD},
@@ -128,7 +143,7 @@ class Kafka:
             self._format()
         with (self._folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
-                [*self._java, "kafka.Kafka", "server.properties"],
+                [*self._java, _KRB5_OPTION, "kafka.Kafka", "server.properties"],
                 cwd=self._folder,
                 stdout=log,
                 stderr=log,
@@ -148,11 +163,21 @@ class Kafka:
         shutil.rmtree(self._folder)
 
     def _format(self):
-        plain, secure, controller = self._ports
-        names = {"PLAINTEXT": plain, "SASL_SSL": secure, "CONTROLLER": controller}
+        plain, secure, controller, managed = self._ports
+        names = {
+            "PLAINTEXT": plain,
+            "SASL_SSL": secure,
+            "CONTROLLER": controller,
+            "MANAGED": managed,
+        }
         listeners = ",".join(f"{name}://127.0.0.1:{port}" for name, port in names.items())
         (self._folder / "server.properties").write_text(
-            _PROPERTIES.format(listeners=listeners, controller=controller, password=PASSWORD)
+            _PROPERTIES.format(
+                listeners=listeners, controller=controller, password=PASSWORD, realm=REALM
+            )
+        )
+        (self._folder / "krb5.conf").write_text(
+            f"[libdefaults]\ndefault_realm = {REALM}\ndns_lookup_kdc = false\n"
         )
         store = ["-alias", "broker", "-keystore", "broker.p12", "-storepass", PASSWORD]
         subject = ["-dname", "CN=localhost", "-ext", "SAN=ip:127.0.0.1"]

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from monitor.config.base import ConfigPath, Duration, Name, Settings
+from monitor.config.stream.sasl import SaslSettings
 
 Start = Literal["earliest", "latest"]
 
@@ -18,17 +19,6 @@ def _topic(name: str) -> str:
 
 
 Topic = Annotated[str, AfterValidator(_topic)]
-
-
-class SaslSettings(Settings):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
-    username: str
-    password: SecretStr
-
-    @field_validator("mechanism", mode="before")
-    @classmethod
-    def _any_case(cls, value: Any) -> Any:
-        return value.upper() if isinstance(value, str) else value
 
 
 class TlsSettings(Settings):

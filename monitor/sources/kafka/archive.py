@@ -11,7 +11,7 @@ from kafka.errors import KafkaError, KafkaTimeoutError, OffsetOutOfRangeError
 from monitor.config.stream.sources import KafkaSourceSettings
 from monitor.domain.errors import ConfigError, Unavailable
 from monitor.domain.records import Position, Record
-from monitor.kafka_client import explain
+from monitor.outbound.kafka.client import explain
 from monitor.sources.kafka.consumer import Consumer
 
 STALL_S = 30

@@ -9,7 +9,7 @@ from kafka.errors import CorruptRecordError, UnknownTopicOrPartitionError
 from monitor.config.stream.sources import KafkaSourceSettings
 from monitor.domain.errors import Cause, ConfigError
 from monitor.domain.records import Position, Record
-from monitor.kafka_client import connect
+from monitor.outbound.kafka.client import connect
 from monitor.records.formats.content import oversized
 
 ANSWER_TIMEOUT_MS = 5000

@@ -12,7 +12,7 @@ from kafka.errors import (
 from monitor.config.stream.records import DecodeSettings, FieldOrigin
 from monitor.config.stream.sources import KafkaSourceSettings
 from monitor.domain.errors import BadRecord, Cause, Unavailable
-from monitor.kafka_client import Producer, connect, explain
+from monitor.outbound.kafka.client import Producer, connect, explain
 from monitor.records.formats.content import check_size
 from monitor.records.naming import check_sendable
 

@@ -13,7 +13,7 @@ from kafka.errors import KafkaError, LogTruncationError, OffsetOutOfRangeError
 from monitor.config.stream.sources import KafkaSourceSettings
 from monitor.domain.errors import ConfigError, Unavailable
 from monitor.domain.records import Cursor, Fetched, Gap, Record
-from monitor.kafka_client import explain
+from monitor.outbound.kafka.client import explain
 from monitor.sources.kafka.consumer import ANSWER_TIMEOUT_MS, Consumer
 from monitor.sources.kafka.member_id import Seat
 

@@ -8,7 +8,7 @@ from kafka.errors import KafkaError
 
 from monitor.config.stream.sources import KafkaConnection
 from monitor.domain.errors import MonitorError, Unavailable
-from monitor.kafka_client import Producer, connect, explain
+from monitor.outbound.kafka.client import Producer, connect, explain
 
 
 class TopicWriter:

@@ -1,4 +1,4 @@
-"""Connecting to Kafka, for consumers and producers alike."""
+"""Building kafka-python's clients, and explaining their failures."""
 
 import socket
 import ssl
@@ -6,12 +6,19 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from kafka import KafkaProducer
+from kafka import KafkaProducer, errors
 
 from monitor.config.stream.sources import KafkaConnection, TlsSettings
 from monitor.domain.errors import ConfigError, MonitorError, Unavailable
+from monitor.outbound.kafka.logins import NoCredentials, forget_credentials, login_options
+from monitor.outbound.kafka.patches import patched_network
 
 CONNECT_TIMEOUT_S = 5
+
+_LOGIN_HINTS = {
+    "OAUTHBEARER": "check the token's issuer, audience, scope and expiry, and sasl.extensions",
+    "GSSAPI": "check that the broker accepts this principal, and that the clocks agree",
+}
 
 Client = TypeVar("Client")
 
@@ -32,9 +39,7 @@ def client_options(connection: KafkaConnection) -> dict[str, Any]:
         "reconnect_backoff_max_ms": 2000,
     }
     if sasl:
-        options["sasl_mechanism"] = sasl.mechanism
-        options["sasl_plain_username"] = sasl.username
-        options["sasl_plain_password"] = sasl.password.get_secret_value()
+        options |= login_options(sasl)
     if tls:
         options["ssl_context"] = _tls_context(tls)
     return options
@@ -42,25 +47,22 @@ def client_options(connection: KafkaConnection) -> dict[str, Any]:
 
 def connect(kind: Callable[..., Client], connection: KafkaConnection, **options: Any) -> Client:
     """Build a kafka-python client. Raises `Unavailable` or `ConfigError`, saying why."""
-    from kafka.errors import KafkaError
-    from kafka.net.compat import KafkaNetClient
-
     options = client_options(connection) | options
     options["bootstrap_servers"] = _from_first_reachable(connection, options.get("ssl_context"))
     # A client that fails to bootstrap leaves its thread and sockets behind.
     networks = []
 
     def network(**config: Any) -> Any:
-        networks.append(KafkaNetClient(**config))
-        _report_refused_logins(networks[-1]._manager)
-        _read_before_close(networks[-1]._manager)
+        networks.append(patched_network(**config))
         return networks[-1]
 
     try:
         return kind(kafka_client=network, **options)
-    except KafkaError as error:
+    except errors.KafkaError as error:
         for each in networks:
             each.close()
+        if connection.sasl and isinstance(error, errors.SaslAuthenticationFailedError):
+            forget_credentials(connection.sasl)
         raise explain(error, connection, connecting=True) from None
 
 
@@ -68,11 +70,14 @@ def explain(
     error: Exception, connection: KafkaConnection, *, connecting: bool = False
 ) -> MonitorError:
     """Turn one of kafka-python's errors into one for an operator."""
-    from kafka import errors
-
     kafka = f"Kafka at {', '.join(connection.bootstrap_servers)}"
-    if isinstance(error, errors.SaslAuthenticationFailedError):
-        return ConfigError(f"{kafka} refused the login; check sasl: username, password, mechanism")
+    if isinstance(error, NoCredentials):
+        return error.problem
+    if connection.sasl and isinstance(error, errors.SaslAuthenticationFailedError):
+        hint = _LOGIN_HINTS.get(
+            connection.sasl.mechanism, "check sasl: username, password, mechanism"
+        )
+        return ConfigError(f"{kafka} refused the login; {hint}")
     if isinstance(error, errors.UnsupportedSaslMechanismError):
         return ConfigError(f"{kafka} does not offer this sasl.mechanism")
     if isinstance(error, errors.TopicAuthorizationFailedError):
@@ -86,43 +91,6 @@ def explain(
     if isinstance(error, errors.KafkaTimeoutError):
         return Unavailable(f"{kafka} does not answer; is it up, at the address it advertises?")
     return Unavailable(f"{kafka} failed: {error}")
-
-
-def _report_refused_logins(manager: Any) -> None:
-    """kafka-python means to raise these, but loses them and retries until it times out."""
-    from kafka.errors import SaslAuthenticationFailedError, UnsupportedSaslMechanismError
-
-    get_connection = manager.get_connection
-    attempts: list[Any] = []
-
-    def watched(node: str, **options: Any) -> Any:
-        if manager.bootstrapped:
-            return get_connection(node, **options)
-        error = attempts.pop().init_future.exception if attempts else None
-        if isinstance(error, SaslAuthenticationFailedError | UnsupportedSaslMechanismError):
-            raise error
-        attempts.append(get_connection(node, **options))
-        return attempts[-1]
-
-    manager.get_connection = watched
-
-
-def _read_before_close(manager: Any) -> None:
-    """kafka-python drops what it reads together with a hang-up, such as a login's refusal."""
-    build_transport = manager._build_transport
-
-    async def build(*arguments: Any, **options: Any) -> Any:
-        transport = await build_transport(*arguments, **options)
-        receive = transport._sock_recv
-
-        def data_first() -> tuple[bytes, Exception | None]:
-            data, error = receive()
-            return data, None if data else error  # the next read meets the hang-up again
-
-        transport._sock_recv = data_first
-        return transport
-
-    manager._build_transport = build
 
 
 def _tls_context(tls: TlsSettings) -> ssl.SSLContext:

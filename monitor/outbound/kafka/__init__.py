@@ -1,0 +1,1 @@
+"""Connecting to Kafka, for consumers and producers alike."""
