@@ -37,6 +37,14 @@ groups:
         annotations:
           summary: No replica holds the lease, so no alert fires and no model is swapped
 
+      - alert: DriftMonitorStreamUnhealthy
+        # The daemon's own alert on this may be what cannot be raised or delivered.
+        expr: max by (job, stream, cause) (drift_monitor_stream_problem) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.stream }} is failing ({{ $labels.cause }}); `status` says why"
+
       - alert: DriftMonitorNotReady
         expr: drift_monitor_ready == 0
         for: 10m

@@ -134,3 +134,16 @@ tests:
         exp_alerts:
           - exp_labels: {destination: a, severity: warning}
             exp_annotations: {summary: Messages for a have waited over 15 minutes}
+
+  - name: a failing stream alerts once, with its cause, however many replicas say so
+    interval: 1m
+    input_series:
+      - {series: 'drift_monitor_stream_problem{stream="a",cause="stalled",instance="x"}', values: 1x5}
+      - {series: 'drift_monitor_stream_problem{stream="a",cause="stalled",instance="y"}', values: 1x5}
+      - {series: 'drift_monitor_stream_problem{stream="b",cause="unread"}', values: _x4 1}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: DriftMonitorStreamUnhealthy
+        exp_alerts:
+          - exp_labels: {stream: a, cause: stalled, severity: critical}
+            exp_annotations: {summary: "a is failing (stalled); `status` says why"}

@@ -73,8 +73,6 @@ def _health() -> None:
         sa.Column("expires", time, nullable=False),
         sa.Column("report", sa.JSON(), nullable=False),
         sa.Column("reloads_asked", sa.Integer(), server_default="0", nullable=False),
-        sa.Column("reloads_answered", sa.Integer(), nullable=False),
-        sa.Column("reload_error", sa.Text()),
         sa.PrimaryKeyConstraint("host", "pid", "started", name=op.f("pk_replicas")),
     )
     for column in (
@@ -85,5 +83,29 @@ def _health() -> None:
     ):
         op.add_column("partitions", column)
     op.add_column("windows", sa.Column("stored_at", time))
+    # Only the gauges of recent windows need it, and a table may hold many millions.
+    op.execute(
+        "UPDATE windows SET stored_at = time WHERE id > (SELECT max(id) FROM windows) - 100000"
+    )
+    op.add_column("open_windows", sa.Column("samples", sa.BigInteger()))
+    op.create_table(
+        "last_readings",
+        sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("segment", sa.Text(), nullable=False),
+        sa.Column("generation", sa.Integer(), nullable=False),
+        sa.Column("window_id", sa.BigInteger(), nullable=False),
+        sa.Column("is_merged", sa.Boolean(), nullable=False),
+        sa.Column("drift", sa.Double()),
+        sa.Column("signals", sa.JSON()),
+        sa.PrimaryKeyConstraint("stream", "segment", name=op.f("pk_last_readings")),
+    )
+    # The segments that are already known count as judged.
+    op.execute(
+        "INSERT INTO last_readings (stream, segment, generation, window_id, is_merged) "
+        "SELECT stream, segment, 0, 0, false FROM segments"
+    )
+    op.create_index(
+        op.f("ix_windows_stream_stored_at_id"), "windows", ["stream", "stored_at", "id"]
+    )
     op.create_index(op.f("ix_windows_stream_id"), "windows", ["stream", "id"])
     op.create_index(op.f("ix_windows_stream_segment_id"), "windows", ["stream", "segment", "id"])

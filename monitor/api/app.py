@@ -67,4 +67,5 @@ def _api() -> APIRouter:
     )
     for module in (streams, windows, charts, events, actions):
         api.include_router(module.router)
+    api.include_router(operations.versioned)
     return api

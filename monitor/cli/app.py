@@ -41,7 +41,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         bench.bench,
         start.demo,
     ],
-    "Run": [run.run, send.send, send.label, send.notify_test, run.backup],
+    "Run": [run.run, run.reload, send.send, send.label, send.notify_test, run.backup],
     "Work on files": [score.score, score.rank, evaluate.evaluate],
     "Look": [
         queries.status,

@@ -1,5 +1,6 @@
 """Opening what a command works on. Commands import this module only when they run."""
 
+import getpass
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -15,3 +16,11 @@ def opened(path: Path, *, create: bool = False) -> Iterator[tuple[Config, Databa
     config = load_config(path)
     with closing(open_database(config.database.get_secret_value(), create=create)) as database:
         yield config, database
+
+
+def actor() -> str:
+    """Whom the audit list names."""
+    try:
+        return f"{getpass.getuser()} (command line)"
+    except (KeyError, OSError):  # a container's user may have no name
+        return "command line"

@@ -6,7 +6,7 @@ from datetime import timedelta
 from threading import Lock
 
 from monitor.domain.errors import Unavailable
-from monitor.domain.health import LoopReport, ReplicaReport
+from monitor.domain.health import LoopReport, ReloadReport, ReplicaReport
 from monitor.health.pulses import Health
 from monitor.runtime.clock import utc_now
 from monitor.runtime.lease import this_process
@@ -28,29 +28,28 @@ class Heartbeat:
         self._destinations = destinations
         self._me, self._up_since = this_process(), utc_now()
         self._sending, self._ended = Lock(), False
-        self._sent: tuple[tuple[LoopReport, ...], tuple[int, str | None]] | None = None
+        self._sent: tuple[tuple[LoopReport, ...], ReloadReport] | None = None
         self.reloads_asked = 0
-        self.reload_answer: tuple[int, str | None] = (0, None)  # which request, and any refusal
+        self.reload = ReloadReport()
 
     @property
     def has_news(self) -> bool:
-        return self._sent != (self._health.reports(), self.reload_answer)
+        return self._sent != (self._health.reports(), self.reload)
 
     def send(self) -> None:
-        loops, answer = self._sent = self._health.reports(), self.reload_answer
+        loops, reload = self._sent = self._health.reports(), self.reload
         destinations = tuple(self._destinations())
-        report = ReplicaReport(self._up_since, self._health.patience, loops, destinations)
+        report = ReplicaReport(self._up_since, self._health.patience, loops, destinations, reload)
         with self._sending:
             if self._ended:
                 return
             with self._database.write() as tx:
-                replicas.save(tx, self._me, report, self._good_for, *answer)
+                replicas.save(tx, self._me, report, self._good_for)
                 live = replicas.live(tx)
         peers = [each for each in live if each.holder != self._me]
-        self._health.note_peers((x for peer in peers for x in peer.report.loops), self._good_for)
-        self.reloads_asked = max(
-            (each.reloads_asked for each in live if each not in peers), default=self.reloads_asked
-        )
+        self._health.note_peers([peer.report for peer in peers], self._good_for)
+        for me in (each for each in live if each.holder == self._me):
+            self.reloads_asked = me.reloads_asked
 
     def end(self) -> None:
         """Remove the row. If the database is out of reach, it expires instead."""

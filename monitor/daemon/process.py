@@ -23,6 +23,7 @@ from monitor.daemon.resources import release_free_memory
 from monitor.daemon.scheduler import RENEWALS_PER_LEASE
 from monitor.daemon.signals import Signals
 from monitor.domain.errors import MonitorError
+from monitor.domain.health import ReloadReport
 from monitor.health.gauges import StoredGauges
 from monitor.telemetry import systemd
 from monitor.telemetry.pulse import Pulse
@@ -43,7 +44,7 @@ class Daemon:
         self._heartbeat = Heartbeat(
             replica.database, replica.health, config.lease, lambda: replica.setup.destinations
         )
-        self._pulse = replica.health.watch("main")
+        self._pulse = replica.health.watch("main", vital=True)
         self._pulse.starting = True
         self._workers: list[Thread] = []
         self._reloader: Thread | None = None
@@ -109,7 +110,7 @@ class Daemon:
         replica.health.streams = lambda: watch.verdicts if replica.lease.leadership() else {}
 
     def _watch(self) -> None:
-        """Pass news of the loops on, and feed systemd's watchdog for as long as they all turn."""
+        """Pass news of the loops on, and feed systemd's watchdog while the vital ones turn."""
         health, interval = self._replica.health, systemd.watchdog_seconds()
         fed_at, silent = 0.0, list[Pulse]()
         self._pulse.note(None)
@@ -130,24 +131,22 @@ class Daemon:
             return
         if self._retired and not self._replica.scheduler.has_outdated_runs():
             self._retired.pop().close()
-        asked, (answered, _) = self._heartbeat.reloads_asked, self._heartbeat.reload_answer
-        if self._signals.reload.is_set() or asked != answered:
+        asked = self._heartbeat.reloads_asked
+        if self._signals.reload.is_set() or asked != self._heartbeat.reload.request:
             self._signals.reload.clear()
             self._reloader = Thread(target=self._answer, args=(asked,), name="reload", daemon=True)
             self._reloader.start()
 
     def _answer(self, asked: int) -> None:
         health = self._replica.health
-        # A restart would hang on the same config, with no old settings to go on with.
-        with health.watch("reload", vital=False).turn():
-            self._heartbeat.reload_answer = (asked, self._reload())
+        with health.watch("reload").turn():
+            self._heartbeat.reload = self._reload(asked)
         health.forget("reload")
 
-    def _reload(self) -> str | None:
-        """Returns why the new config was refused, if it was."""
+    def _reload(self, asked: int) -> ReloadReport:
         replica, metrics = self._replica, self._replica.metrics
         try:
-            setup = reload(self._path, replica.setup.config, replica.database)
+            setup, needs_restart = reload(self._path, replica.setup.config, replica.database)
         except Exception as error:
             unexpected = not isinstance(error, MonitorError)
             log.error(
@@ -155,14 +154,16 @@ class Daemon:
             )
             metrics.reloads.labels("refused").inc()
             metrics.reload_ok.set(0)
-            return str(error)
+            return ReloadReport(asked, str(error) or type(error).__name__)
         self._retired.append(replica.setup)
         replica.setup = setup
         self._schedule()
         metrics.reloads.labels("applied").inc()
         metrics.reload_ok.set(1)
+        if needs_restart:
+            log.warning("some changes need a restart", keys=needs_restart)
         log.info("reloaded")
-        return None
+        return ReloadReport(asked, None, tuple(needs_restart))
 
     def _stop(self) -> bool:
         self._signals.stop.set()

@@ -1,8 +1,6 @@
-"""Reading the config again on SIGHUP."""
+"""Reading the config again, on SIGHUP or when an operator asks."""
 
 from pathlib import Path
-
-import structlog
 
 from monitor.config.root import Config, load_config
 from monitor.config.stream.settings import StreamSettings
@@ -16,11 +14,12 @@ from monitor.store.database import Database
 RELOADABLE = ("notifiers", "retention")
 RELOADABLE_IN_STREAM = ("zoo", "model", "rules", "swap", "estimate", "sampling")
 
-log = structlog.get_logger()
 
+def reload(path: Path, running: Config, database: Database) -> tuple[Setup, list[str]]:
+    """A new setup whose active models load, and the changed keys that need a restart.
 
-def reload(path: Path, running: Config, database: Database) -> Setup:
-    """A new setup whose active models load. Raises `MonitorError` and changes nothing."""
+    Raises `MonitorError` and changes nothing.
+    """
     written = load_config(path)
     if written.streams.keys() != running.streams.keys():
         raise ConfigError("streams: adding or removing a stream needs a restart")
@@ -40,9 +39,7 @@ def reload(path: Path, running: Config, database: Database) -> Setup:
     except BaseException:
         setup.close()
         raise
-    if ignored := _differences(config, written):
-        log.warning("some changes need a restart", keys=ignored)
-    return setup
+    return setup, _differences(config, written)
 
 
 def _keys(settings: Config | StreamSettings, names: tuple[str, ...]) -> dict[str, object]:

@@ -7,6 +7,7 @@ from datetime import UTC, timedelta
 from functools import partial
 from threading import Event, Lock
 
+import structlog
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -25,6 +26,9 @@ RENEWALS_PER_LEASE = 5
 
 _THREADS = 4096  # started only as needed; each job takes at most one, so none waits for another
 _LOOK_SECONDS = 0.2
+_HAND_OVER_SECONDS = 2
+
+log = structlog.get_logger()
 
 
 class Scheduler:
@@ -39,6 +43,7 @@ class Scheduler:
         self._running: dict[str, Job] = {}
         self._wakefulness = Wakefulness()
         self._dozing: set[str] = set()
+        self._hung: set[str] = set()  # the jobs that the lease has been given up for
         self._rescheduling = Lock()
         self._scheduler.start()
 
@@ -76,6 +81,7 @@ class Scheduler:
                 self._add(lease, job)
             self._wakefulness, self._dozing = Wakefulness(), set()
         self.repeat("wake jobs", partial(self._pace, lease), _LOOK_SECONDS)
+        self.repeat("hand over", partial(self._hand_over, lease), _HAND_OVER_SECONDS)
 
     def has_outdated_runs(self) -> bool:
         """Whether a job from before the last `schedule` is still running."""
@@ -114,6 +120,15 @@ class Scheduler:
                     self._scheduler.reschedule_job(name, trigger="interval", seconds=seconds)
                     if name not in self._dozing:
                         self.hasten(name)
+
+    def _hand_over(self, lease: Lease) -> None:
+        """Let another replica try a job that hangs here. Once is enough: it may hang there too."""
+        hung = self._jobs.keys() & self._health.hung()
+        self._hung &= hung
+        if hung - self._hung and self._health.peers and lease.leadership():
+            log.warning("giving up the controller's lease", hung=sorted(hung))
+            self._hung = hung
+            lease.release(rest=lease.length.total_seconds() / 2)
 
     def _run(self, lease: Lease, job: Job, pulse: Pulse, retries: Retries) -> None:
         self._running[job.name] = job

@@ -1,6 +1,6 @@
 """Whether a stream is being watched, and what replicas say of their loops."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -30,7 +30,7 @@ class Obstacle(StrEnum):
 
 
 @dataclass(frozen=True)
-class Problem:
+class HealthProblem:
     cause: Obstacle
     text: str  # holds no running count or duration, so that it changes only with the cause
     since: datetime
@@ -39,7 +39,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class StreamHealth:
-    problems: tuple[Problem, ...] = ()  # oldest first
+    problems: tuple[HealthProblem, ...] = ()  # oldest first
 
     @property
     def is_failing(self) -> bool:
@@ -79,8 +79,18 @@ class LoopReport:
 
 
 @dataclass(frozen=True)
+class ReloadReport:
+    """How a replica's last reload ended."""
+
+    request: int = 0  # how many reloads had been asked of the replica when it began
+    error: str | None = None  # why it was refused
+    needs_restart: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class ReplicaReport:
     up_since: datetime
     patience: timedelta  # how long a problem may last before its stream is failing
     loops: tuple[LoopReport, ...]  # every worker, and the jobs that do not work
     destinations: tuple[str, ...] = ()  # of the outbox, in this replica's config
+    reload: ReloadReport = field(default_factory=ReloadReport)

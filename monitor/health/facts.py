@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from monitor.config.stream.settings import StreamSettings
-from monitor.domain.health import Obstacle, Problem, StreamHealth
+from monitor.domain.health import HealthProblem, Obstacle, StreamHealth
 from monitor.health.judgement import Fleet, StreamFacts, judge
 from monitor.runtime.lease import CONTROLLER
 from monitor.store import baselines, leases, replicas, streams
@@ -37,7 +37,9 @@ def health_of(tx: Transaction, chosen: Mapping[str, StreamSettings]) -> dict[str
     return {each.name: judge(each, fleet, now) for each in facts}
 
 
-def missing_baseline(tx: Transaction, stream: str, settings: StreamSettings) -> Problem | None:
+def missing_baseline(
+    tx: Transaction, stream: str, settings: StreamSettings
+) -> HealthProblem | None:
     """Whether some of the stream's rules are blind for want of a baseline."""
     blind = [rule.name for rule in settings.built_rules if rule.needs_baseline]
     if not blind or (state := streams.find(tx, stream)) is None:
@@ -48,7 +50,7 @@ def missing_baseline(tx: Transaction, stream: str, settings: StreamSettings) -> 
         f"the baseline of {state.model} is {baseline}, so {', '.join(blind)} cannot fire; "
         f"run `drift-monitor calibrate FILE... --model {state.model}`"
     )
-    return Problem(Obstacle.NO_BASELINE, text, state.activated_at)
+    return HealthProblem(Obstacle.NO_BASELINE, text, state.activated_at)
 
 
 def baseline_state(

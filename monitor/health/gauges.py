@@ -13,12 +13,14 @@ from prometheus_client.registry import Collector
 from monitor.config.root import Config
 from monitor.config.stream.settings import StreamSettings
 from monitor.domain.alerts import AlertState, Builtin
+from monitor.domain.health import HealthState
 from monitor.domain.messages import notifier_destination, publish_destination
-from monitor.domain.swaps import SwapState
+from monitor.domain.swaps import StreamState, SwapState
+from monitor.health.facts import health_of
 from monitor.health.status import StreamStatus, stream_status
 from monitor.runtime.clock import utc_now
 from monitor.runtime.lease import CONTROLLER
-from monitor.store import leases, windows
+from monitor.store import leases, streams, windows
 from monitor.store.charts import latest, listings
 from monitor.store.database import Database, Transaction
 from monitor.telemetry.metrics import PREFIX
@@ -33,7 +35,12 @@ _RECENT = timedelta(hours=1)
 _GAUGES = {
     "database_up": ("1 if the database answered this scrape.", ()),
     "controller_present": ("1 while some replica holds the controller's lease.", ()),
-    "drift": ("Drift of the segment's newest full window.", ("stream", "segment")),
+    "stream_healthy": ("0 while the stream's health is failing.", ("stream",)),
+    "stream_problem": ("1 for each cause of that.", ("stream", "cause")),
+    "drift": (
+        "Drift of the segment's last full window, or run of smaller ones.",
+        ("stream", "segment"),
+    ),
     "signal": ("The other signals of that window.", ("stream", "segment", "signal")),
     "layer_drift": ("Drift of each layer in the newest full window.", ("stream", "layer")),
     "active_model_info": ("The active model.", ("stream", "model", "version")),
@@ -44,7 +51,10 @@ _GAUGES = {
     "swaps": ("Stored decisions.", ("stream", "state")),
     "swap_awaiting_approval": ("1 while a swap waits for an operator.", ("stream",)),
     "consumer_lag": ("Unread records.", ("stream",)),
-    "last_record_timestamp_seconds": ("When a record was last read.", ("stream",)),
+    "last_record_timestamp_seconds": (
+        "When a record was last read, or else when the stream first ran.",
+        ("stream",),
+    ),
     "last_window_timestamp_seconds": ("The time of the newest window.", ("stream",)),
     "segments": ("Segments seen lately.", ("stream",)),
     "outbox_messages": ("Messages waiting for delivery.", ("destination",)),
@@ -107,23 +117,29 @@ def _families() -> dict[str, GaugeMetricFamily]:
 def _samples(tx: Transaction, config: Config) -> Iterator[Sample]:
     yield "database_up", (), 1
     yield "controller_present", (), leases.holder(tx, CONTROLLER) is not None
+    healths = health_of(tx, config.streams)
     for name, settings in config.streams.items():
-        status = stream_status(tx, name, settings, utc_now())
-        yield from _of_status(status)
+        status = stream_status(tx, name, settings, utc_now(), healths[name])
+        yield from _of_status(status, streams.find(tx, name))
         yield from _of_windows(tx, status, settings)
         yield from _of_events(tx, name, settings)
     yield from _of_outbox(tx, config)
 
 
-def _of_status(status: StreamStatus) -> Iterator[Sample]:
+def _of_status(status: StreamStatus, state: StreamState | None) -> Iterator[Sample]:
     stream = (status.stream,)
+    yield "stream_healthy", stream, status.health is not HealthState.FAILING
+    for cause in sorted({problem.cause for problem in status.problems if problem.has_lasted}):
+        yield "stream_problem", (*stream, cause.value), 1
     yield "active_model_info", (*stream, status.active_model, status.model_version or ""), 1
     yield "generation", stream, status.generation
     yield "pinned", stream, status.pinned
     yield "baseline_current", stream, status.baseline == "current"
     yield "swap_awaiting_approval", stream, status.awaiting_approval is not None
     yield "consumer_lag", stream, status.lag
-    yield "last_record_timestamp_seconds", stream, status.last_read_at
+    # A rule on silence needs a series even for a stream that has never had a record.
+    silent_since = status.last_read_at or (state.created_at if state else None)
+    yield "last_record_timestamp_seconds", stream, silent_since
     yield "last_window_timestamp_seconds", stream, status.last_window_at
     yield "segments", stream, status.segments
 
@@ -131,18 +147,20 @@ def _of_status(status: StreamStatus) -> Iterator[Sample]:
 def _of_windows(
     tx: Transaction, status: StreamStatus, settings: StreamSettings
 ) -> Iterator[Sample]:
-    """Segments that fell silent long before the others have no gauges, rather than stale ones."""
-    if status.last_window_at is None:
-        return
+    """Segments that fell silent long before the others have no gauges, rather than stale ones.
+
+    That goes by when windows were stored, since each producer's clock is wrong in its own way.
+    """
     stream, policy = status.stream, settings.window.policy
-    since = status.last_window_at - max(_RECENT, 2 * policy.max_age)
-    found = latest.full_windows(tx, stream, status.generation, since, policy.min_samples)
+    period = max(_RECENT, 2 * policy.max_age)
+    full = latest.full_windows(tx, stream, status.generation, period, policy.min_samples)
+    merged = latest.merged_readings(tx, stream, status.generation, period)
+    found = {row.segment: row for row in sorted([*full, *merged], key=lambda row: row.id)}.values()
     for row in sorted(found, key=lambda row: (-(row.drift or 0), row.segment))[:MAX_SEGMENTS]:
         yield "drift", (stream, row.segment), row.drift
         for signal, value in row.signals.items():
             yield "signal", (stream, row.segment, signal), value
-    newest = sorted(found, key=lambda row: (row.time, row.id))[-1:]
-    for window in windows.by_id(tx, [row.id for row in newest]):
+    for window in windows.by_id(tx, sorted(row.id for row in full)[-1:]):
         for layer, value in islice(window.scores.layers.items(), MAX_LAYERS):
             yield "layer_drift", (stream, layer), value
 

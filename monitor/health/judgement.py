@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from monitor.domain.health import (
+    HealthProblem,
     LoopKind,
     LoopReport,
     Obstacle,
-    Problem,
     StreamHealth,
 )
 from monitor.domain.messages import publish_destination
@@ -43,7 +43,7 @@ class StreamFacts:
     windows: WindowVitals = field(default_factory=WindowVitals)
     undelivered: Sequence[Undelivered] = ()
     reverting: Sequence[Reverting] = ()
-    missing_baseline: Problem | None = None
+    missing_baseline: HealthProblem | None = None
 
 
 def judge(stream: StreamFacts, fleet: Fleet, now: datetime) -> StreamHealth:
@@ -54,7 +54,7 @@ def judge(stream: StreamFacts, fleet: Fleet, now: datetime) -> StreamHealth:
         if fleet.vanished:
             text += f": the one on {fleet.vanished} is dead, frozen or cannot write to the database"
         since = min(fleet.lease_ended or now, now)
-        return StreamHealth((Problem(Obstacle.NO_DAEMON, text, since, has_lasted=True),))
+        return StreamHealth((HealthProblem(Obstacle.NO_DAEMON, text, since, has_lasted=True),))
     up_since = min(each.report.up_since for each in running)
     found = (
         *_of_reading(stream, running, up_since),
@@ -71,7 +71,7 @@ def judge(stream: StreamFacts, fleet: Fleet, now: datetime) -> StreamHealth:
     return StreamHealth(tuple(sorted(problems, key=lambda each: each.since)))
 
 
-def describe(problems: Iterable[Problem]) -> str:
+def describe(problems: Iterable[HealthProblem]) -> str:
     return "; ".join(problem.text for problem in problems)
 
 
@@ -84,22 +84,22 @@ def _loops(
                 yield replica, loop
 
 
-def _of_loop(replica: LiveReplica, loop: LoopReport) -> Problem:
+def _of_loop(replica: LiveReplica, loop: LoopReport) -> HealthProblem:
     """Why a loop that does not work does not."""
     workers = {LoopKind.INPUTS: "the worker", LoopKind.LABELS: "the worker for labels"}
     who = f"{workers.get(loop.kind) or f'the job `{loop.name}`'} on {replica.holder.host}"
     if loop.failing_since:
         cause = Obstacle.JOB_FAILING if loop.kind is LoopKind.JOB else Obstacle.WORKER_FAILING
-        return Problem(cause, f"{who} cannot go on: {loop.error}", loop.failing_since)
+        return HealthProblem(cause, f"{who} cannot go on: {loop.error}", loop.failing_since)
     if loop.silent_since:
         why = f", waiting for {loop.waiting_for}" if loop.waiting_for else ""
-        return Problem(Obstacle.STALLED, f"{who} has stalled{why}", loop.silent_since)
-    return Problem(Obstacle.STARTING, f"{who} is starting", replica.report.up_since)
+        return HealthProblem(Obstacle.STALLED, f"{who} has stalled{why}", loop.silent_since)
+    return HealthProblem(Obstacle.STARTING, f"{who} is starting", replica.report.up_since)
 
 
 def _of_reading(
     stream: StreamFacts, replicas: Sequence[LiveReplica], up_since: datetime
-) -> Iterator[Problem]:
+) -> Iterator[HealthProblem]:
     """A worker's trouble is the stream's, unless other workers read all of its partitions."""
     labellers = list(_loops(stream, replicas, LoopKind.LABELS))
     if not any(loop.works for _, loop in labellers):
@@ -122,14 +122,14 @@ def _of_reading(
         numbers = ", ".join(str(n) for n in sorted(each.partition for each in unread))
         what = f"partition {numbers} of the source" if held else "the source"
         text = f"no worker has been given {what}; another consumer may be in the same group"
-        yield Problem(Obstacle.UNREAD, text, since)
+        yield HealthProblem(Obstacle.UNREAD, text, since)
 
 
-def _of_scoring(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iterator[Problem]:
+def _of_scoring(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iterator[HealthProblem]:
     behind = (loop.behind_since for _, loop in _loops(stream, replicas, LoopKind.INPUTS))
     if since := min(filter(None, behind), default=None):
         text = "records arrive faster than they are scored; `drift-monitor bench` shows why"
-        yield Problem(Obstacle.FALLING_BEHIND, text, since)
+        yield HealthProblem(Obstacle.FALLING_BEHIND, text, since)
 
     scored_at = max(filter(None, (p.last_scored_at for p in stream.partitions)), default=None)
     barren = [
@@ -145,22 +145,26 @@ def _of_scoring(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iterato
             if causes
             else "records are read, but none holds a new input: all are responses or repeats"
         )
-        yield Problem(Obstacle.NOTHING_SCORED, text, max(began, scored_at or began))
+        yield HealthProblem(Obstacle.NOTHING_SCORED, text, max(began, scored_at or began))
 
 
-def _of_controller(stream: StreamFacts, fleet: Fleet, up_since: datetime) -> Iterator[Problem]:
+def _of_controller(
+    stream: StreamFacts, fleet: Fleet, up_since: datetime
+) -> Iterator[HealthProblem]:
     if fleet.controller is None:
         text = "no replica holds the controller's lease, so no window is judged"
-        yield Problem(Obstacle.NO_CONTROLLER, text, fleet.lease_ended or up_since)
+        yield HealthProblem(Obstacle.NO_CONTROLLER, text, fleet.lease_ended or up_since)
     leading = (each for each in fleet.replicas if each.holder == fleet.controller)
     yield from (_of_loop(*each) for each in _loops(stream, leading, LoopKind.JOB))
 
 
-def _of_windows(stream: StreamFacts, now: datetime) -> Iterator[Problem]:
+def _of_windows(stream: StreamFacts, now: datetime) -> Iterator[HealthProblem]:
     windows = stream.windows
     # A busy stream nearly always has a window on its way to the rules.
     if windows.waiting_since and now - windows.waiting_since > LAG_REPORTS:
-        yield Problem(Obstacle.NOTHING_JUDGED, "windows wait to be judged", windows.waiting_since)
+        yield HealthProblem(
+            Obstacle.NOTHING_JUDGED, "windows wait to be judged", windows.waiting_since
+        )
     is_scattered = windows.open_segments >= MANY_SEGMENTS
     if is_scattered and windows.open_since:
         closed_at, due = windows.last_stored_at, windows.open_since + stream.max_age
@@ -169,10 +173,10 @@ def _of_windows(stream: StreamFacts, now: datetime) -> Iterator[Problem]:
                 "nothing is judged yet: the samples are spread over many segments, and wait for "
                 "a window to fill or to reach window.max_age"
             )
-            yield Problem(Obstacle.NOTHING_JUDGED, text, due)
+            yield HealthProblem(Obstacle.NOTHING_JUDGED, text, due)
 
 
-def _of_deliveries(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iterator[Problem]:
+def _of_deliveries(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iterator[HealthProblem]:
     """A destination that has left the config does not count, since nothing could mend it."""
     wanted = {name for each in replicas for name in each.report.destinations}
     for destination, since, error in stream.undelivered:
@@ -180,13 +184,13 @@ def _of_deliveries(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iter
             continue
         if destination == publish_destination(stream.name):
             text = f"the active model cannot be published, so servers keep another: {error}"
-            yield Problem(Obstacle.SWAP_NOT_SERVED, text, since)
+            yield HealthProblem(Obstacle.SWAP_NOT_SERVED, text, since)
         else:
             text = f"messages to {destination} cannot be delivered: {error}"
-            yield Problem(Obstacle.UNDELIVERED, text, since)
+            yield HealthProblem(Obstacle.UNDELIVERED, text, since)
     for swap in stream.reverting:
         text = (
             f"swap {swap.id} to {swap.to_model} failed, and the serving target has not confirmed "
             f"that it is back on {swap.from_model}"
         )
-        yield Problem(Obstacle.SWAP_NOT_SERVED, text, swap.since)
+        yield HealthProblem(Obstacle.SWAP_NOT_SERVED, text, swap.since)

@@ -1,10 +1,10 @@
 """This replica's loops, and what its probes say. Alive means that the loops turn."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 
-from monitor.domain.health import LoopKind, LoopReport, StreamHealth
+from monitor.domain.health import LoopKind, LoopReport, ReplicaReport, StreamHealth
 from monitor.health.judgement import describe
 from monitor.telemetry.pulse import Pulse
 
@@ -19,8 +19,8 @@ class Health:
         self.streams: Callable[[], Mapping[str, StreamHealth]] = dict  # those it is controller of
         self._stall_seconds = stall_timeout.total_seconds()
         self._pulses: dict[str, Pulse] = {}  # replaced whole, as other threads may be reading it
-        self._dispensable: set[str] = set()
-        self._working_elsewhere: set[str] = set()
+        self._vital: set[str] = set()
+        self._peers: Sequence[ReplicaReport] = ()
         self._peers_known_until = 0.0
 
     def watch(
@@ -29,14 +29,17 @@ class Health:
         kind: LoopKind = LoopKind.JOB,
         stream: str | None = None,
         *,
-        vital: bool = True,
+        vital: bool = False,
     ) -> Pulse:
-        """The loop's pulse. Unless the loop is `vital`, its stall is no reason to restart."""
+        """The loop's pulse. Only the stall of a worker, or of a `vital` loop, asks for a restart.
+
+        What hangs a job would hang it again, and each restart would interrupt every other stream.
+        """
         if name not in self._pulses:
             self._pulses = {**self._pulses, name: Pulse(name, kind, stream)}
             self._pulses[name].starting = kind is not LoopKind.JOB
-        if not vital:
-            self._dispensable.add(name)
+        if vital or kind is not LoopKind.JOB:
+            self._vital.add(name)
         return self._pulses[name]
 
     def forget(self, name: str) -> None:
@@ -48,8 +51,16 @@ class Health:
 
     def stalled(self) -> list[str]:
         """The loops that have stood still for so long that the process should be restarted."""
-        stalled = (p.name for p in self._pulses.values() if p.silence > self._stall_seconds)
-        return [name for name in stalled if name not in self._dispensable]
+        return [name for name in self.hung() if name in self._vital]
+
+    def hung(self) -> list[str]:
+        """The loops that have stood still for `stall_timeout`."""
+        return [p.name for p in self._pulses.values() if p.silence > self._stall_seconds]
+
+    @property
+    def peers(self) -> Sequence[ReplicaReport]:
+        """What the other live replicas last said."""
+        return self._peers if time.monotonic() < self._peers_known_until else ()
 
     def reports(self) -> tuple[LoopReport, ...]:
         late_after = self.patience.total_seconds() / 2
@@ -64,13 +75,16 @@ class Health:
 
     def unshared_problems(self) -> dict[str, str]:
         """Why requests are better sent to another replica. A shared outage is no such reason."""
-        is_known = time.monotonic() < self._peers_known_until
-        elsewhere = self._working_elsewhere if is_known else set()
         starting = {name for name, pulse in self._pulses.items() if pulse.starting}
-        return {n: text for n, text in self._own_problems().items() if n in elsewhere | starting}
+        own = self._own_problems()
+        # Two replicas that each fail at something different must not both leave the service.
+        able = ({loop.name for loop in peer.loops if loop.works} for peer in self.peers)
+        workers = {name for name, pulse in self._pulses.items() if pulse.kind is not LoopKind.JOB}
+        blamed = starting | (workers if any(workers <= each for each in able) else set())
+        return {name: text for name, text in own.items() if name in blamed}
 
-    def note_peers(self, loops: Iterable[LoopReport], good_for: timedelta) -> None:
-        self._working_elsewhere = {loop.name for loop in loops if loop.works}
+    def note_peers(self, peers: Sequence[ReplicaReport], good_for: timedelta) -> None:
+        self._peers = peers
         self._peers_known_until = time.monotonic() + good_for.total_seconds()
 
     def _own_problems(self) -> dict[str, str]:

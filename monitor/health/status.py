@@ -5,12 +5,13 @@ from datetime import datetime, timedelta
 
 from monitor.config.stream.settings import StreamSettings
 from monitor.domain.alerts import AlertState
-from monitor.domain.health import HealthState, Problem, StreamHealth
+from monitor.domain.health import HealthProblem, HealthState, StreamHealth
 from monitor.domain.records import OVERFLOW_SEGMENT
 from monitor.domain.swaps import Phase
 from monitor.health.facts import BaselineState, baseline_state, health_of
 from monitor.runtime.lease import CONTROLLER
 from monitor.store import alerts, intake, leases, streams, swaps, windows
+from monitor.store.charts import latest
 from monitor.store.database import Transaction
 
 LAG_FRESH_FOR = timedelta(minutes=1)
@@ -20,14 +21,14 @@ LAG_FRESH_FOR = timedelta(minutes=1)
 class StreamStatus:
     stream: str
     health: HealthState
-    problems: tuple[Problem, ...]
+    problems: tuple[HealthProblem, ...]
     active_model: str
     model_version: str | None  # None before the first run
     generation: int
     mode: str
     pinned: bool
     baseline: BaselineState
-    drift: float | None  # of the newest window
+    drift: float | None  # of the window stored last, whatever its producer's clock says
     last_window_at: datetime | None
     last_read_at: datetime | None
     records: int
@@ -70,7 +71,7 @@ def stream_status(
         mode=settings.swap.mode,
         pinned=bool(state and state.pinned),
         baseline=baseline_state(tx, name, model, state.fingerprint if state else None),
-        drift=newest.scores.drift if newest else None,
+        drift=latest.last_drift(tx, name),
         last_window_at=newest.time if newest else None,
         last_read_at=counts.last_read_at,
         records=counts.records,

@@ -19,22 +19,12 @@ class LiveReplica:
     holder: Holder
     report: ReplicaReport
     reloads_asked: int = 0
-    reloads_answered: int = 0  # what `reloads_asked` was when its last finished reload began
-    reload_error: str | None = None  # why that reload was refused
 
 
-def save(
-    tx: Transaction,
-    me: Holder,
-    report: ReplicaReport,
-    good_for: timedelta,
-    reloads_answered: int = 0,
-    reload_error: str | None = None,
-) -> None:
+def save(tx: Transaction, me: Holder, report: ReplicaReport, good_for: timedelta) -> None:
     """Say that this replica is alive. Unless it says so again in time, it counts as gone."""
     now = database_time(tx)
-    row = {**me._asdict(), "expires": now + good_for, "report": report}
-    upsert(tx, replicas, row | {"reloads_answered": reloads_answered, "reload_error": reload_error})
+    upsert(tx, replicas, {**me._asdict(), "expires": now + good_for, "report": report})
     tx.execute(replicas.delete().where(replicas.c.expires < now - _KEPT))
 
 
@@ -55,18 +45,12 @@ def live(tx: Transaction) -> list[LiveReplica]:
     """Oldest first."""
     query = replicas.select().where(replicas.c.expires > database_time(tx))
     return [
-        LiveReplica(
-            Holder(row.host, row.pid, row.started),
-            row.report,
-            row.reloads_asked,
-            row.reloads_answered,
-            row.reload_error,
-        )
+        LiveReplica(Holder(row.host, row.pid, row.started), row.report, row.reloads_asked)
         for row in tx.execute(query.order_by(replicas.c.started))
     ]
 
 
 def ask_to_reload(tx: Transaction) -> list[LiveReplica]:
-    """Returns the live replicas. Each has answered when it reaches this `reloads_asked`."""
+    """Returns the live replicas. Each has answered once its report names this `reloads_asked`."""
     tx.execute(replicas.update().values(reloads_asked=replicas.c.reloads_asked + 1))
     return live(tx)

@@ -40,7 +40,8 @@ def save_open(
         rows_of_closed = open_windows.c.segment.in_(closed)
         tx.execute(open_windows.delete().filter_by(**place).where(rows_of_closed))
     changed = (still_open[segment] for segment in touched if segment in still_open)
-    upsert(tx, open_windows, *({**place, **_shared(w, w.first), "tally": w.tally} for w in changed))
+    tallies = ((w, {"tally": w.tally, "samples": w.tally.samples}) for w in changed)
+    upsert(tx, open_windows, *(place | _shared(w, w.first) | tally for w, tally in tallies))
 
 
 def unevaluated(tx: Transaction, stream: str, limit: int) -> list[Window]:

@@ -82,7 +82,7 @@ def test_probes_tell_only_readers_why_they_fail(sqlite):
     assert client.get("/readyz").status_code == 200
 
     wedged = Health(timedelta(seconds=-1))
-    wedged.watch("worker")
+    wedged.watch("worker", LoopKind.INPUTS)
     assert client_of(replace(backend, health=wedged)).get("/healthz").status_code == 503
 
 

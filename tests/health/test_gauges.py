@@ -1,4 +1,5 @@
 import threading
+from datetime import timedelta
 
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
@@ -7,10 +8,22 @@ from prometheus_client.parser import text_string_to_metric_families
 from monitor.domain.decisions import Activation
 from monitor.health import gauges
 from monitor.health.gauges import StoredGauges
+from monitor.health.status import stream_status
+from monitor.runtime.clock import utc_now
 from monitor.store import outbox, streams
+from monitor.store.schema import tables
 from monitor.store.upkeep.migrate import open_database
 from monitor.telemetry.metrics import Metrics
-from tests.support.history import STREAM, at, config_of, store, store_alert, store_swap, window
+from tests.support.history import (
+    STREAM,
+    at,
+    config_of,
+    register,
+    store,
+    store_alert,
+    store_swap,
+    window,
+)
 
 
 @pytest.fixture
@@ -46,10 +59,12 @@ def test_before_the_first_run_unknown_values_are_absent(database):
 
 def test_gauges_say_what_is_stored(database):
     odd = 'a "b"\n\\'
+    store(database, [window(-7200, 0.9, segment="gone")])
+    with database.write() as tx:
+        tx.execute(tables.windows.update().values(stored_at=utc_now() - timedelta(hours=2)))
     store(
         database,
         [
-            window(-7200, 0.9, segment="gone"),
             window(0, 0.1),
             window(1, 0.2, entropy=1.5, accuracy=None),
             window(2, 0.3, segment=odd),
@@ -69,6 +84,24 @@ def test_gauges_say_what_is_stored(database):
     assert (found["swaps"]["recommended"], found["swaps"]["failed"]) == (1, 0)
     assert found["swap_awaiting_approval"] == {"": 1}
     assert found["last_window_timestamp_seconds"] == {"": at(3).timestamp()}
+
+
+def test_a_stream_that_never_had_a_record_is_silent_since_its_first_run(database):
+    register(database)
+    assert scraper(database)()["last_record_timestamp_seconds"] == {"": at(0).timestamp()}
+
+
+def test_a_failing_stream_has_its_cause(database):
+    found = scraper(database)()
+    assert (found["stream_healthy"], found["stream_problem"]) == ({"": 0}, {"no_daemon": 1})
+
+
+@pytest.mark.parametrize("error", [-7200, 7200])
+def test_a_producers_wrong_clock_hides_no_segment(database, error):
+    store(database, [window(0, 0.1, segment="right"), window(error, 0.9, segment="wrong")])
+    assert scraper(database)()["drift"] == {"right": 0.1, "wrong": 0.9}
+    with database.read() as tx:
+        assert stream_status(tx, STREAM, config_of().streams[STREAM], utc_now()).drift == 0.9
 
 
 def test_only_destinations_in_the_config_have_a_backlog(database):

@@ -40,8 +40,9 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 20
             timeoutSeconds: 10
+          # Without the scope, a failing stream would take away the dashboard that says why.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: "/readyz?scope=replica", port: http}
             periodSeconds: 10
             timeoutSeconds: 5
           # No CPU limit: throttling one of PyTorch's threads stalls them all.

@@ -26,3 +26,13 @@ class BacklogAnswer(Answer):
     oldest: Time
     attempts: int = Field(description="Of the message tried most.")
     error: str | None
+
+
+class ReplicaReloadAnswer(Answer):
+    host: str
+    pid: int
+    needs_restart: list[str] = Field(description="Changed keys that a reload does not apply.")
+
+
+class ReloadAnswer(Answer):
+    replicas: list[ReplicaReloadAnswer]

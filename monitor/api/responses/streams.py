@@ -10,7 +10,7 @@ from monitor.domain.signals import Direction, Scale
 from monitor.health.facts import BaselineState
 
 
-class ProblemAnswer(Answer):
+class HealthProblemAnswer(Answer):
     cause: Obstacle
     text: str
     since: Time
@@ -20,7 +20,9 @@ class ProblemAnswer(Answer):
 class StreamStatusAnswer(Answer):
     stream: str
     health: HealthState
-    problems: list[ProblemAnswer] = Field(description="Why the health is not ok, oldest first.")
+    problems: list[HealthProblemAnswer] = Field(
+        description="Why the health is not ok, oldest first."
+    )
     active_model: str
     model_version: str | None = Field(description="Null before the first run.")
     generation: int

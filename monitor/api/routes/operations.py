@@ -1,18 +1,24 @@
-"""What orchestrators and Prometheus ask."""
+"""What orchestrators and Prometheus ask, and what is asked of every replica."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from monitor.api import requests
 from monitor.api.access import refusal
-from monitor.api.context import TheBackend
+from monitor.api.context import TheActor, TheBackend
 from monitor.api.errors import documented
-from monitor.api.responses.operations import ProbeAnswer
+from monitor.api.responses.operations import ProbeAnswer, ReloadAnswer
+from monitor.controller.upkeep.reloads import describe_failures, reload_replicas
+from monitor.domain.errors import Conflict
 
 router = APIRouter(tags=["operations"])
+versioned = APIRouter(tags=["operations"])
 
+_RELOAD_TIMEOUT = timedelta(seconds=25)  # under that of most proxies
 _SCOPES = "`replica` fails only while this one starts, or cannot do what another replica can."
 _FAILING: dict[int | str, dict[str, Any]] = {
     503: {"model": ProbeAnswer, "description": "The probe fails"}
@@ -49,6 +55,17 @@ async def readiness(
 def metrics(backend: TheBackend) -> Response:
     """Prometheus's text format."""
     return Response(generate_latest(backend.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+@versioned.post("/actions/reload", responses=documented(400, 409, 413))
+def reload(
+    backend: TheBackend, actor: TheActor, body: requests.Fields | None = None
+) -> ReloadAnswer:
+    """Have every replica read its config again. If one does not take it, the answer is a 409."""
+    results = reload_replicas(backend.database, backend.config().streams, actor, _RELOAD_TIMEOUT)
+    if failures := describe_failures(results):
+        raise Conflict("; ".join(failures))
+    return ReloadAnswer.model_validate({"replicas": results})
 
 
 def _probe(problems: Mapping[str, str], request: Request, response: Response) -> ProbeAnswer:

@@ -1,6 +1,5 @@
 """Commands by which an operator steps in. The running daemon carries them out."""
 
-import getpass
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -103,7 +102,7 @@ def retire(
 
 @contextmanager
 def _actions(path: Path, stream: str | None, swap_id: int = 0) -> "Iterator[Actions]":
-    from monitor.cli.opening import opened
+    from monitor.cli.opening import actor, opened
     from monitor.config.root import load_zoo_manifest
     from monitor.controller.swapping.actions import Actions
     from monitor.runtime.lease import CONTROLLER
@@ -118,13 +117,6 @@ def _actions(path: Path, stream: str | None, swap_id: int = 0) -> "Iterator[Acti
         yield Actions(database, name, settings, actor(), models=models)
     if controller is None:
         print("No daemon is running, so this takes effect at the next `drift-monitor run`.")
-
-
-def actor() -> str:
-    try:
-        return f"{getpass.getuser()} (command line)"
-    except (KeyError, OSError):  # a container's user may have no name
-        return "command line"
 
 
 def _report(pending: "Swap") -> None:

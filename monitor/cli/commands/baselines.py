@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-from monitor.cli.commands.actions import actor
 from monitor.cli.options import CONFIG, ConfigFile, Json, StreamName
 from monitor.cli.output import Printer
 from monitor.domain.errors import UsageError
@@ -34,7 +33,7 @@ def baselines(
     as_json: Json = False,
 ) -> None:
     """List the current and the earlier baselines, or restore one."""
-    from monitor.cli.opening import opened
+    from monitor.cli.opening import actor, opened
     from monitor.controller.operator import Operator
     from monitor.controller.upkeep import baselines as stored
 

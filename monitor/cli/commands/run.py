@@ -1,12 +1,16 @@
-"""`run` and `backup`."""
+"""`run`, `reload` and `backup`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from monitor.cli.options import CONFIG, ConfigFile
+from monitor.cli.options import CONFIG, ConfigFile, Json
+from monitor.cli.output import Printer
 from monitor.daemon.signals import Signals
+from monitor.domain.errors import MonitorError, UsageError
+from monitor.domain.time import parse_duration
 from monitor.telemetry.logs import configure_logs
 
 
@@ -31,6 +35,29 @@ def run(
         from monitor.daemon.process import Daemon
 
         Daemon(config, settings, signals).run()
+
+
+def reload(
+    timeout: Annotated[str, Option(help="How long to wait for the replicas' answers.")] = "1m",
+    config: ConfigFile = CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Have every replica read its config again. Exits 1 unless all of them take it."""
+    from monitor.cli.opening import actor, opened
+    from monitor.controller.upkeep.reloads import describe_failures, reload_replicas
+
+    try:
+        wait = parse_duration(timeout)
+    except ValueError as error:
+        raise UsageError(f"--timeout: {error}") from None
+    with opened(config) as (settings, database):
+        results = reload_replicas(database, settings.streams, actor(), wait)
+    out = Printer(as_json)
+    out.rows(map(asdict, results), {"host": "Host", "pid": "Process", "outcome": "Outcome"})
+    if keys := sorted({key for each in results for key in each.needs_restart}):
+        out.say(f"These changes need a restart: {', '.join(keys)}")
+    if failures := describe_failures(results):
+        raise MonitorError("\n".join(failures))
 
 
 def backup(

@@ -23,6 +23,7 @@ from monitor.scoring.scorer import plain_scores
 from monitor.store import alerts, intake, streams, windows
 from monitor.store.charts import rollups
 from monitor.store.database import Transaction
+from monitor.store.health import coverage
 
 BATCH = 200
 REJECTION_PERIOD = timedelta(minutes=5)
@@ -45,6 +46,7 @@ def evaluate_windows(leadership: Leadership, stream: Stream, now: datetime) -> b
             rules = [rule for rule in stream.settings.built_rules if not rule.watches_health]
             Alerting(tx, stream, now).judge(rules, found, stored_pace(tx, stream))
             alerts.replace_carries(tx, stream.name, segments, carries)
+            coverage.note_readings(tx, stream.name, found)
         streams.touch_segments(tx, stream.name, segments - {NO_SEGMENT}, now)
         rollups.add(tx, waiting, min_samples)
         windows.mark_evaluated(tx, [window.id for window in waiting])

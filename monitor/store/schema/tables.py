@@ -77,8 +77,6 @@ replicas = sa.Table(
     column("expires", Time),
     column("report", Structured(ReplicaReport)),
     sa.Column("reloads_asked", sa.Integer, nullable=False, server_default="0"),
-    column("reloads_answered", sa.Integer),
-    optional("reload_error"),
 )
 
 streams = sa.Table(
@@ -130,6 +128,7 @@ open_windows = state_table(
     key("segment"),
     *_window_columns(),
     column("tally", PackedTally),
+    optional("samples", sa.BigInteger),
 )
 
 windows = log_table(
@@ -149,6 +148,7 @@ windows = log_table(
     # `time` is by the producer's clock, which may be wrong. This and `id` tell of arrival.
     sa.Column("stored_at", Time, default=lambda: datetime.now(UTC)),
     sa.Index(None, "stream", "id"),
+    sa.Index(None, "stream", "stored_at", "id"),
     sa.Index(None, "stream", "segment", "id"),
     sa.Index(None, "stream", "time", "id"),
     sa.Index(None, "stream", "segment", "time"),
@@ -239,6 +239,16 @@ label_totals = state_table(
 )
 
 tracks = state_table("tracks", key("rule"), key("segment"), column("track", Structured(Track)))
+
+last_readings = state_table(
+    "last_readings",
+    key("segment"),
+    column("generation", sa.Integer),
+    column("window_id", sa.BigInteger),  # of the last window in the reading
+    column("is_merged", sa.Boolean),
+    optional("drift", sa.Double),
+    optional("signals", sa.JSON),
+)
 
 carries = state_table(
     "carries",
