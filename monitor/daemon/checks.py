@@ -16,6 +16,8 @@ from monitor.daemon.assembly import assemble
 from monitor.domain.errors import BadRecord, ConfigError, MonitorError
 from monitor.domain.moments import Measurement
 from monitor.domain.records import Batch
+from monitor.domain.signals import SIGNALS, Metric, Need, Signal
+from monitor.drift.scores import MAX_COSINE
 from monitor.health.facts import baseline_state
 from monitor.runtime.stream import Stream
 from monitor.scoring.scorer import Scorer
@@ -74,6 +76,10 @@ def _check_stream(
             yield CheckResult("failed", subject, str(error).removeprefix(f"model {name}: "), error)
     if not settings.rules:
         yield CheckResult("warning", f"{at}.rules", "there are none, so nothing will alert")
+    for rule in settings.rules if settings.drift.metric is Metric.COSINE else ():
+        if rule.signal is Signal.DRIFT and (rule.above or 0) >= MAX_COSINE:
+            problem = f"{rule.name} cannot fire, as cosine drift stays under {MAX_COSINE}"
+            yield CheckResult("warning", f"{at}.rules", problem)
 
 
 def _tried(subject: str, attempt: Callable[[], str]) -> CheckResult:
@@ -107,7 +113,8 @@ def _run_model(
                 raise
             refusal = f"it refuses a record of the source: {error}" if sample else None
             continue
-        _check_layer_rules(stream, scorer, measurement)
+        if scorer.model.name == stream.settings.model:
+            _check_rules(stream, measurement)
         layers, origin = len(measurement.layout.layers), "a sample" if sample else "noise"
         if not stream.scorers.zoo.entries[scorer.model.name].reference:
             scorer.tally(measurement)  # refuses layers that need a baseline and have none
@@ -127,12 +134,21 @@ def made_up_inputs(stream: Stream, scorer: Scorer, samples: int = 2) -> list[Bat
     return [Batch(each, layout="NCHW") for each in images]
 
 
-def _check_layer_rules(stream: Stream, scorer: Scorer, measurement: Measurement) -> None:
+def _check_rules(stream: Stream, measurement: Measurement) -> None:
+    """Refuse the rules that this model's layers and outputs can never fire."""
     layers = [layer.name for layer in measurement.layout.layers]
     for rule in stream.settings.rules:
-        if rule.layer and rule.layer not in layers and scorer.model.name == stream.settings.model:
+        if rule.layer and rule.layer not in layers:
             fix = suggest(rule.layer, layers)
             raise ConfigError(f"rule {rule.name} watches {rule.layer}, which is not scored; {fix}")
+        if (
+            Need.OUTPUTS in SIGNALS[rule.signal].needs
+            and Signal.CONFIDENCE not in measurement.values
+        ):
+            raise ConfigError(
+                f"rule {rule.name} watches {rule.signal}, which needs a classifier; remove the "
+                f"rule, or set `outputs` in the manifest's entry for {stream.settings.model}"
+            )
 
 
 def _baseline_warnings(database: Database, stream: Stream, scorer: Scorer) -> list[str]:

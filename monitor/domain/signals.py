@@ -47,7 +47,7 @@ class Need(StrEnum):
 
     BASELINE = auto()
     LABELS = auto()
-    OUTPUTS = auto()  # `compute.outputs`
+    OUTPUTS = auto()  # `compute.outputs`, and a model that gives classes
     ESTIMATE = auto()  # `estimate.enabled`
     ESTIMATOR = auto()  # `uncertainty`
     VARIANCE = auto()  # an estimator, or outputs that hold a variance
@@ -128,13 +128,13 @@ SIGNALS: Mapping[Signal, SignalSpec] = {
         (Need.LABELS, Need.OUTPUTS),
     ),
     Signal.BRIER: SignalSpec(
-        "Brier score", Subject.WINDOW, Direction.HIGHER, Scale.NUMBER, (Need.LABELS, Need.OUTPUTS)
+        "Brier score", Subject.WINDOW, Direction.HIGHER, Scale.FRACTION, (Need.LABELS, Need.OUTPUTS)
     ),
     Signal.ECE: SignalSpec(
         "Calibration error",
         Subject.WINDOW,
         Direction.HIGHER,
-        Scale.NUMBER,
+        Scale.FRACTION,
         (Need.LABELS, Need.OUTPUTS),
     ),
     Signal.NO_DATA: SignalSpec(

@@ -10,6 +10,9 @@ import numpy as np
 from monitor.domain.moments import Floats, Moments
 from monitor.domain.signals import Metric, Scores
 
+MAX_COSINE = 0.5
+"""No channel scores more under the cosine metric."""
+
 
 def channel_scores(mean: Floats, var: Floats, metric: Metric) -> Floats:
     """How far `N(mean, var)` is from `N(0, 1)`, for each channel.

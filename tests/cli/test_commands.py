@@ -173,6 +173,15 @@ def test_check_tells_an_outage_from_a_mistake(site):
     assert "did you mean block1.norm?" in site.cli("check", code=2).err
 
 
+def test_check_finds_rules_that_the_model_or_the_metric_cannot_fire(site):
+    site.configure(drift={"metric": "cosine"}, rules=[{"name": "a", "above": 0.5}])
+    assert "a cannot fire" in site.cli("check").out
+    site.configure(rules=[{"name": "a", "signal": "entropy", "above": 1}])
+    site.cli("check")
+    site.edit_model("day", outputs="none")
+    assert "needs a classifier" in site.cli("check", code=2).err
+
+
 def test_the_example_configs_work(site, tmp_path):
     for config in (ROOT / "config.yaml", tmp_path / "new" / "config.yaml"):
         site.config = config

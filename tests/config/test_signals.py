@@ -9,9 +9,9 @@ SNGP = {"uncertainty": {"type": "sngp"}}
 DROPOUT = {"uncertainty": {"type": "mc_dropout"}}
 
 
-def stream(signal, keys):
+def stream(signal, keys, **limits):
     source = {"type": "directory", "path": "/in"}
-    rules = [{"name": "r", "signal": signal, "above": 0.5}]
+    rules = [{"name": "r", "signal": signal, **(limits or {"above": 0.5})}]
     return StreamSettings.model_validate(
         {"source": source, "zoo": "/zoo.yaml", "model": "m", "rules": rules, **keys}
     )
@@ -45,3 +45,19 @@ def test_a_rule_that_lacks_outputs_is_refused(signal, keys):
 )
 def test_a_rule_that_can_fire_loads(signal, keys):
     assert stream(signal, keys).built_rules[0].signal == signal
+
+
+@pytest.mark.parametrize(
+    ("signal", "limits", "problem"),
+    [
+        ("drift", {"below": 0}, "never below 0"),
+        ("no_data", {"below": "0s"}, "never below 0"),
+        ("confidence", {"above": 1}, "never above 1"),
+        ("ece", {"above": 5}, "is a fraction"),
+        ("brier", {"above": 1}, "never above 1"),
+        ("drift", {"above": 1, "resolve_at": -1}, "resolve_at: drift is never below 0"),
+    ],
+)
+def test_a_limit_that_the_signal_cannot_pass_is_refused(signal, limits, problem):
+    with pytest.raises(ValidationError, match=problem):
+        stream(signal, {}, **limits)

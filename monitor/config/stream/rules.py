@@ -72,6 +72,16 @@ class RuleSettings(Settings):
         for key in _BOUNDS:
             if is_fraction and not 0 <= (getattr(self, key) or 0) <= 1:
                 raise ValueError(f".{key}: {self.signal} is a fraction; use 0 to 1")
+        self._check_reach()
         if self.resolve_at is not None and self.build().breached_by(self.resolve_at):
             side = f"at least {self.below}" if self.above is None else f"at most {self.above}"
             raise ValueError(f".resolve_at: would resolve while breached; use {side}")
+
+    def _check_reach(self) -> None:
+        least, most = SIGNALS[self.signal].scale.range
+        if self.below is not None and self.below <= least:
+            raise ValueError(f".below: {self.signal} is never below {least}; use more")
+        if self.above is not None and most is not None and self.above >= most:
+            raise ValueError(f".above: {self.signal} is never above {most}; use less")
+        if self.resolve_at is not None and self.resolve_at < least:
+            raise ValueError(f".resolve_at: {self.signal} is never below {least}; use more")
