@@ -69,4 +69,7 @@ def forget(tx: Transaction, stream: str, names: Collection[str]) -> None:
 def _is_over(seen_before: datetime) -> sa.ColumnElement[bool]:
     c, marked = segments.c, retirements.c
     is_retired = sa.exists().where(marked.stream == c.stream, marked.segment == c.segment)
-    return (c.last_seen < seen_before) | is_retired
+    # `last_seen` moves only when a window closes, which may be long after a record arrived.
+    own = (rhythms.c.stream == c.stream) & (rhythms.c.segment == c.segment)
+    has_sent = sa.exists().where(own, rhythms.c.arrived_at >= seen_before)
+    return ((c.last_seen < seen_before) & ~has_sent) | is_retired

@@ -5,6 +5,7 @@ import pytest
 import sqlalchemy as sa
 from structlog.testing import capture_logs
 
+from monitor.controller.alerting.segments import watch_segments
 from monitor.controller.upkeep.retention import apply_retention
 from monitor.domain.alerts import AlertState, Track
 from monitor.domain.decisions import Activation
@@ -45,6 +46,7 @@ class House:
         return self.today + timedelta(days=number)
 
     def clean(self, day):
+        watch_segments(self.leadership, {}, self.config.retention.segments, self.day(day))
         while apply_retention(self.leadership, self.config, self.day(day)):
             pass
 
@@ -191,7 +193,7 @@ def test_labels_wait_as_long_as_their_stream_says(house):
 def test_in_the_end_nothing_remains_of_a_stream_that_left_the_config(house):
     # These hold a fixed number of rows for a stream, or are bounded by whoever writes them.
     bounded = {"leases", "streams", "partitions", "files", "open_windows", "baselines", "carries"}
-    bounded |= {"marks", "horizons"}
+    bounded |= {"marks", "horizons", "replicas", "rhythms", "earlier_baselines"}
     growing = [table for name, table in metadata.tables.items() if name not in bounded]
     store(house.database, [window(0, segment="a")])
     store_alert(house.database, resolved=1)

@@ -9,7 +9,7 @@ from monitor.controller.alerting.segments import watch_segments
 from monitor.domain.progress import Progress
 from monitor.runtime.lease import CONTROLLER, Lease
 from monitor.runtime.stream import Stream
-from monitor.store import alerts, partitions
+from monitor.store import alerts, partitions, segments, streams
 from monitor.store.upkeep.migrate import open_database
 from tests.support.history import STREAM, at, config_of, register
 from tests.support.http_stub import HttpStub
@@ -20,7 +20,7 @@ class Yard:
     """A stream whose worker stores records once a minute."""
 
     def __init__(self, database):
-        self.database, self.minute = database, 0
+        self.database, self.minute, self.max_age = database, 0, timedelta(days=7)
         lease = Lease(database, CONTROLLER, timedelta(hours=1))
         lease.renew()
         self.leadership = lease.leadership()
@@ -39,7 +39,7 @@ class Yard:
             with self.database.write() as tx:
                 revision = partitions.claim(tx, STREAM, 0).revision
                 partitions.save(tx, STREAM, 0, revision, progress, {}, now)
-            watch_segments(self.leadership, {STREAM: self.stream}, timedelta(days=7), now)
+            watch_segments(self.leadership, {STREAM: self.stream}, self.max_age, now)
         with self.database.read() as tx:
             return [(a.rule, a.segment, a.summary) for a in alerts.unresolved(tx, STREAM)]
 
@@ -65,6 +65,19 @@ def test_a_rule_on_no_data_takes_the_place_of_the_default(yard):
     yard.configure(rules=[{"name": "quiet", "signal": "no_data", "above": "5m"}])
     yard.send(12, "gate", "dock")
     assert yard.send(12, "dock") == [("quiet", "gate", "no_data is 6m (limit: above 5m)")]
+
+
+def test_age_retires_a_stopped_camera_but_not_one_whose_window_is_still_open(yard):
+    with yard.database.write() as tx:
+        streams.touch_segments(tx, STREAM, ["gate", "dock"], at(0))
+    yard.max_age = timedelta(minutes=15)
+    yard.send(12, "gate", "dock")
+    assert yard.send(15, "dock")
+    assert yard.send(1, "dock") == []
+    with yard.database.read() as tx:
+        assert streams.known_segments(tx, STREAM) == {"dock"}
+        assert segments.load_rhythms(tx, STREAM).keys() == {"", "dock"}
+        assert alerts.load_tracks(tx, STREAM, ["gate"]) == {}
 
 
 def states(site):

@@ -35,11 +35,12 @@ def watch_segments(
         with leadership.write() as tx:
             streams.lock(tx, name)
             arrivals = segments.take_arrivals(tx, name)
+            stream = watched.get(name)
+            if stream:
+                _judge_silence(tx, stream, arrivals, now)
             outgoing = segments.outgoing(tx, name, now - max_age)
-            if stream := watched.get(name):
-                alerting = Alerting(tx, stream, now)
-                _judge_silence(tx, stream, alerting, arrivals, now)
-                alerting.retire(set(outgoing))
+            if stream and outgoing:
+                Alerting(tx, stream, now).retire(set(outgoing))
             segments.forget(tx, name, outgoing)
         more |= len(outgoing) == segments.BATCH
     return more
@@ -57,11 +58,10 @@ def retire(operator: Operator, names: Collection[str]) -> None:
         segments.retire(tx, operator.stream, names, operator.clock())
 
 
-def _judge_silence(
-    tx: Transaction, stream: Stream, alerting: Alerting, arrivals: list[Arrival], now: datetime
-) -> None:
+def _judge_silence(tx: Transaction, stream: Stream, arrivals: list[Arrival], now: datetime) -> None:
     """A stream's own `no_data` rules take the place of the built-in one."""
     rules = [r for r in stream.settings.built_rules if r.signal is Signal.NO_DATA and r.above]
+    alerting = Alerting(tx, stream, now)
     if rules:
         alerting.clear_builtin(Builtin.SEGMENT_STOPPED)
     limits = {rule: rule.above or 0 for rule in rules or [_DEFAULT_RULE]}

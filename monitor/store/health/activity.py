@@ -10,7 +10,7 @@ from monitor.store.schema.tables import actions, baselines, labels, outbox, stre
 
 _NEWEST_LABEL = sa.select(sa.func.max(labels.c.time)).where(labels.c.stream == streams.c.name)
 _QUERY = sa.select(
-    sa.exists().where(outbox.c.id.is_not(None)).label("has_messages"),
+    sa.exists().where(~outbox.c.held).label("has_messages"),
     sa.exists()
     .where(windows.c.stream == streams.c.name, ~windows.c.evaluated)
     .label("has_windows"),
@@ -22,7 +22,7 @@ _QUERY = sa.select(
 
 
 class Activity(NamedTuple):
-    has_messages: bool  # whether the outbox holds any, of whichever stream
+    has_messages: bool  # whether the outbox has any to send, of whichever stream
     has_windows: bool  # whether any of the stream's wait to be evaluated
     stamp: Hashable  # changes with the stream's state, labels, baselines and operators' actions
 
