@@ -15,7 +15,13 @@ from torch import nn
 
 from monitor.domain.errors import BadRecord, ModelError
 
-_EXTRAS = {"timm": "timm", "transformers": "huggingface", "torchvision": "huggingface"}
+_EXTRAS = {
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+    "timm": "timm",
+    "torchvision": "huggingface",
+    "transformers": "huggingface",
+}
 
 # The import path and the random generator belong to the whole process.
 _lock = threading.RLock()
