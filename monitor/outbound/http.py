@@ -7,7 +7,7 @@ import re
 import ssl
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -21,6 +21,7 @@ import httpx
 from pydantic import SecretStr
 
 from monitor.config.endpoints import HttpAccess
+from monitor.domain.certificates import distrust
 from monitor.domain.errors import Refused, Unavailable
 from monitor.domain.time import format_duration
 from monitor.outbound.secrets import quote_safely
@@ -80,7 +81,7 @@ class Endpoint:
             request = httpx.Request(method, self._locate(path, query), content=body, headers=sent)
             response, content = self._within(timeout, request)
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
-            cause = quote_safely(_root_cause(error), secrets)
+            cause = distrust(error) or quote_safely(_root_cause(error), secrets)
             raise Unavailable(f"the request failed: {cause}") from None
         if not response.is_success:
             secrets += request.headers.get("Authorization", "").split()[-1:]  # from user:password@
@@ -115,7 +116,13 @@ class Endpoint:
         return url.copy_merge_params(query) if query else url
 
     async def _exchange(self, request: httpx.Request) -> tuple[httpx.Response, bytes]:
-        async with self._client() as client:
+        async def close_later(step: str, details: Mapping[str, Any]) -> None:
+            """httpx leaves the socket open if it is cancelled during the TLS handshake."""
+            if step.endswith(".connect_tcp.complete"):
+                sockets.push_async_callback(details["return_value"].aclose)
+
+        request.extensions["trace"] = close_later
+        async with AsyncExitStack() as sockets, self._client() as client:
             response = await client.send(request, stream=True)
             content = bytearray()
             async for chunk in response.aiter_raw():

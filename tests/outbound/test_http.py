@@ -1,8 +1,10 @@
 import base64
 import itertools
 import logging
+import socket
 import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -51,6 +53,27 @@ def test_an_answer_that_trickles_for_ever_meets_the_deadline():
         pytest.raises(Unavailable, match=r"no answer within 0\.3s"),
     ):
         endpoint(stub.url, seconds=0.3).request("GET")
+
+
+@pytest.mark.parametrize(
+    ("scheme", "opening"),
+    [("http", b"HTTP/1.1 200 OK\r\nX-Long: "), ("https", b"\x16\x03\x03\x40\x00")],
+    ids=["headers", "handshake"],
+)
+def test_a_trickle_before_the_body_meets_the_deadline_and_leaves_no_socket(scheme, opening):
+    def trickle():
+        with listener.accept()[0] as client:
+            client.sendall(opening)
+            for _ in range(1000):
+                client.sendall(b"x")
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(30)
+        server = pool.submit(trickle)
+        with pytest.raises(Unavailable, match="no answer within"):
+            endpoint(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}", 0.5).request("GET")
+    assert isinstance(server.exception(), ConnectionError)  # the client hung up
 
 
 def test_an_endless_answer_is_cut_off():
