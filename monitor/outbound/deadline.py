@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from datetime import timedelta
 from threading import Lock, Thread
+from time import monotonic
 from typing import TypeVar
 
 from monitor.domain.errors import Unavailable
@@ -24,11 +25,12 @@ class DeadlineCaller:
         self._turn = Lock()
 
     def call(self, function: Callable[[], Result]) -> Result:
+        deadline = monotonic() + self._seconds
         if not self._turn.acquire(timeout=self._seconds):
             raise Unavailable(self._late)
         outcome: Future[Result] = Future()
         Thread(target=self._run, args=(function, outcome), name="call", daemon=True).start()
-        if not wait([outcome], self._seconds).done:
+        if not wait([outcome], deadline - monotonic()).done:
             raise Unavailable(self._late)
         return outcome.result()
 

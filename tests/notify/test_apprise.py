@@ -6,10 +6,13 @@ import io
 import logging
 import socketserver
 import threading
+from dataclasses import replace
 
 import pytest
+from apprise.plugins.pagerduty import PAGERDUTY_API_LOOKUP
 
 from monitor.domain.errors import ConfigError, Unavailable
+from monitor.domain.messages import Event
 from monitor.notify.apprise import defuse
 from tests.support.http_stub import HttpStub
 from tests.support.outgoing import message, receiver
@@ -81,6 +84,71 @@ def test_a_silent_service_meets_the_deadline():
         with pytest.raises(Unavailable, match="no answer within"):
             chat.send(message())
         release.set()
+
+
+def test_a_service_that_trickles_holds_one_connection_and_delays_no_other():
+    release = threading.Event()
+
+    def trickle():
+        while not release.wait(0.01):
+            yield b" "
+
+    with HttpStub(lambda _: (200, trickle())) as slow, HttpStub() as healthy:
+        try:
+            chat = receiver(type="apprise", url=f"json://127.0.0.1:{slow.port}", timeout="300ms")
+            for _ in range(3):
+                with pytest.raises(Unavailable, match="no answer within"):
+                    chat.send(message())
+            receiver(type="apprise", url=f"json://127.0.0.1:{healthy.port}").send(message())
+            assert (len(slow.requests), len(healthy.requests)) == (1, 1)
+        finally:
+            release.set()
+
+
+@pytest.fixture
+def incidents(monkeypatch):
+    """The summaries of the open incidents by key, kept as PagerDuty's Events API does."""
+    opened = {}
+
+    def enqueue(request):
+        event = request.json()
+        key = event.get("dedup_key", len(stub.requests))
+        if event["event_action"] == "resolve":
+            opened.pop(key, None)
+        else:
+            opened.setdefault(key, event["payload"]["summary"].splitlines()[0])
+        return (202,)
+
+    with HttpStub(enqueue) as stub:
+        for region in PAGERDUTY_API_LOOKUP:
+            monkeypatch.setitem(PAGERDUTY_API_LOOKUP, region, stub.url)
+        yield opened
+
+
+@pytest.mark.parametrize("options", ["", "?action=map&region=eu"])
+def test_a_resolution_ends_its_own_incident_even_after_a_restart(incidents, options):
+    url = f"pagerduty://routing@key{options}"
+    gate = message(title="gate", segment="gate")
+    others = [
+        replace(gate, title="yard", segment="yard"),
+        replace(gate, title="rule", rule="other"),
+        replace(gate, title="stream", stream="other"),
+        replace(gate, title="swap", event=Event.SWAP_FAILED),
+    ]
+    for each in [gate, gate, *others]:
+        receiver(type="apprise", url=url).send(each)
+    assert list(incidents.values()) == ["gate", "yard", "rule", "stream", "swap"]
+
+    pager = receiver(type="apprise", url=url)
+    pager.send(replace(gate, id="m-2", event=Event.ALERT_RESOLVED, title="over"))
+    assert list(incidents.values()) == ["yard", "rule", "stream", "swap"]
+    pager.send(replace(gate, id="m-3", title="again"))
+    assert "again" in incidents.values()
+
+
+def test_a_url_may_name_its_own_incident(incidents):
+    receiver(type="apprise", url="pagerduty://routing@key?dedup=ours").send(message())
+    assert list(incidents) == ["ours"]
 
 
 def test_an_unknown_service_is_a_config_error(logs):
