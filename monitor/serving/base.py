@@ -27,7 +27,10 @@ class BaseTarget(ABC):
 
     @abstractmethod
     def confirm(self, activation: Activation) -> bool:
-        """Whether the target serves this model now."""
+        """Whether the target serves this model now, or True if it has no way to tell.
+
+        It is also asked long after a swap, so it changes nothing and remembers no earlier yes.
+        """
 
     def close(self) -> None:  # noqa: B027
         """Cut short an `apply` that waits in another thread. Most never wait for long."""

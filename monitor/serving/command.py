@@ -28,10 +28,9 @@ class CommandTarget(BaseTarget):
         self._settings = settings
         self._env = {name: value.get_secret_value() for name, value in settings.env.items()}
         self._running: subprocess.Popen[bytes] | None = None
-        self._confirmed: Activation | None = None
 
     def apply(self, activation: Activation) -> None:
-        command, self._confirmed = self._settings.command, None
+        command = self._settings.command
         status, last_line = self._run(command, activation, self._settings.timeout)
         detail = f": {last_line}" if last_line else ""
         if status < 0:
@@ -43,11 +42,8 @@ class CommandTarget(BaseTarget):
     def confirm(self, activation: Activation) -> bool:
         if self._settings.confirm is None:
             return True  # the status 0 that `apply` got is all the program has to say
-        # A user's program is run for a swap, not at each of the later checks that nothing moved.
-        if activation != self._confirmed:
-            status, _ = self._run(self._settings.confirm, activation, self._quick)
-            self._confirmed = activation if status == 0 else None
-        return activation == self._confirmed
+        status, _ = self._run(self._settings.confirm, activation, self._quick)
+        return status == 0
 
     def close(self) -> None:
         if (process := self._running) is not None:

@@ -120,15 +120,19 @@ def test_a_revert_is_not_confirmed_while_a_late_load_can_still_land(server):
     assert answering(server, "late") == 1
 
 
-def test_a_restart_forgets_the_swap_and_a_new_target_says_so(server):
-    add(server, "restarted")
-    triton(server, "restarted").apply(NIGHT)
-    assert triton(server, "restarted").confirm(NIGHT)
-    server.restart()
+def test_a_restart_forgets_the_swap_and_applying_again_mends_it(server):
+    add(server, "restarted", config=None)  # auto-completed, so the highest version serves
     serving = triton(server, "restarted")
-    assert not serving.confirm(NIGHT)
+    serving.apply(DAY)
+    assert serving.confirm(DAY)
+    assert triton(server, "restarted").confirm(DAY)
+    pinned = server.config("restarted")
+    server.restart()
+    assert not serving.confirm(DAY)
     server.load("restarted")
-    assert not serving.confirm(NIGHT)
-    serving.apply(NIGHT)
-    assert serving.confirm(NIGHT)
     assert answering(server, "restarted") == 2
+    assert not serving.confirm(DAY)
+    serving.apply(DAY)
+    assert serving.confirm(DAY)
+    assert answering(server, "restarted") == 1
+    assert server.config("restarted") == pinned

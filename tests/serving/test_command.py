@@ -46,10 +46,12 @@ def test_confirm_is_the_second_programs_status(script):
     assert not deploy.confirm(activation("day"))
 
 
-def test_a_confirmed_swap_runs_nothing_more(script, tmp_path):
-    deploy = script("true", confirm=["sh", "-c", "echo {generation} >> asked"])
-    assert all(deploy.confirm(activation(generation=each)) for each in (2, 2, 2, 3))
-    assert (tmp_path / "asked").read_text().split() == ["2", "3"]
+def test_confirm_notices_that_a_confirmed_swap_was_undone(script, tmp_path):
+    deploy = script("touch served", confirm=["test", "-e", "served"])
+    deploy.apply(activation())
+    assert deploy.confirm(activation())
+    (tmp_path / "served").unlink()
+    assert not deploy.confirm(activation())
 
 
 @pytest.mark.parametrize(("status", "failure"), [(1, Refused), (75, Unavailable)])
