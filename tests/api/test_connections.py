@@ -2,9 +2,8 @@
 
 import resource
 import socket
-import subprocess
-import sys
 from contextlib import ExitStack
+from functools import partial
 
 import httpx
 import pytest
@@ -12,21 +11,7 @@ from starlette.responses import PlainTextResponse
 
 from monitor.api.server import Server
 from monitor.config.http import HttpSettings
-
-# It holds as many files as a busy daemon might.
-SERVER = """
-import os, resource, sys
-resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
-from starlette.responses import PlainTextResponse
-from monitor.api.server import Server
-from monitor.config.http import HttpSettings
-
-server = Server(PlainTextResponse("ok"), HttpSettings(listen="127.0.0.1:0"))
-server.start()
-print(server.url, file=sys.stderr, flush=True)
-files = [os.open(os.devnull, os.O_RDONLY) for _ in range(600)]
-sys.stdin.read()
-"""
+from tests.support.site import Site
 
 
 @pytest.fixture
@@ -41,20 +26,19 @@ def connect(url):
     return socket.create_connection(("127.0.0.1", httpx.URL(url).port), 30)
 
 
-def test_idle_connections_leave_files_to_spare_probes_answered_and_one_warning(many_files):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with (
-        subprocess.Popen([sys.executable, "-c", SERVER], text=True, **pipes) as process,
-        httpx.Client(trust_env=False, timeout=30, headers={"Connection": "close"}) as probe,
-        ExitStack() as idle,
-    ):
-        url = process.stderr.readline().strip()
+def test_a_daemon_goes_on_scoring_and_answering_and_warns_once(many_files, tmp_path):
+    few_files = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (1024, 1024))
+    with Site(tmp_path) as site, ExitStack() as idle:
+        daemon = site.start(prepare=few_files)
         for number in range(1100):
-            idle.enter_context(connect(url)).sendall(b"GET / HT" * (number % 2))
-        assert probe.get(url).text == "ok"
-        log = "".join(process.communicate()).splitlines()
-    assert process.returncode == 0
-    assert ["too many HTTP connections" in line for line in log] == [True]
+            idle.enter_context(connect(daemon.url)).sendall(b"GET / HT" * (number % 2))
+        assert (daemon.probe("/healthz"), daemon.probe("/readyz")) == (200, 200)
+        site.feed("clean", 2)
+        daemon.wait_for(lambda: len(site.json("history")) == 2, "the windows")
+        assert daemon.stop() == 0
+    assert daemon.log.count("too many HTTP connections") == 1
+    assert "Too many open files" not in daemon.log
+    assert len(daemon.log) < 10_000
 
 
 def test_a_connection_that_never_asks_is_closed(monkeypatch):

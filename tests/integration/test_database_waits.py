@@ -97,9 +97,12 @@ def test_a_frozen_server_is_an_outage_and_a_frozen_idle_connection_is_replaced(
     postgres_url, impatient
 ):
     with closing(Database(postgres_url)) as database:
-        with pytest.raises(Unavailable, match="no answer within 1s"), database.read() as tx:
-            with frozen(tx.exec_driver_sql("SELECT pg_backend_pid()").scalar()):
-                tx.exec_driver_sql("SELECT 1")
+        with (
+            pytest.raises(Unavailable, match="no answer within 1s"),
+            database.read() as tx,
+            frozen(tx.exec_driver_sql("SELECT pg_backend_pid()").scalar()),
+        ):
+            tx.exec_driver_sql("SELECT 1")
         with database.write(timedelta(hours=1)) as tx:
             pid = tx.exec_driver_sql("SELECT pg_backend_pid()").scalar()
         with frozen(pid):
