@@ -4,12 +4,16 @@ import time
 from contextlib import ExitStack, closing, suppress
 from threading import Event
 
+import structlog
+
 from monitor.config.root import Config
 from monitor.controller.jobs import Controller
 from monitor.controller.swapping import journal
 from monitor.controller.swapping.reconcile import needs_reconciling, reconcile
 from monitor.daemon.replica import Reader, Replica
 from monitor.domain.errors import Fenced, Unavailable
+from monitor.domain.health import Obstacle
+from monitor.health.facts import health_of
 from monitor.runtime.clock import utc_now
 from monitor.runtime.lease import Leadership, Lease
 from monitor.store import streams
@@ -18,6 +22,8 @@ OUTAGE_SECONDS = 20
 """A daemon waits out any outage, but a job that is meant to end gives up after this long."""
 
 _LEASE_LENGTHS = 3
+
+log = structlog.get_logger()
 
 
 def run_until_idle(config: Config, stopping: Event) -> None:
@@ -35,8 +41,18 @@ def run_until_idle(config: Config, stopping: Event) -> None:
                 _drain(reader, stopping)
         if leadership := _lead(replica):
             controller.settle(leadership, stopping)
+            _warn_of_blindness(replica)
     finally:
         replica.close(patience=0)
+
+
+def _warn_of_blindness(replica: Replica) -> None:
+    with replica.database.read() as tx:
+        healths = health_of(tx, replica.setup.config.streams)
+    for name, health in healths.items():
+        for problem in health.problems:
+            if problem.cause is not Obstacle.NO_DAEMON:
+                log.warning("not watched", stream=name, reason=problem.text)
 
 
 def _take_up_changed_models(replica: Replica, controller: Controller) -> None:

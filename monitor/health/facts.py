@@ -1,15 +1,17 @@
 """Reading what the judgement of health needs. Any machine with the database can."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Literal
 
 from monitor.config.stream.settings import StreamSettings
 from monitor.domain.health import HealthProblem, Obstacle, StreamHealth
 from monitor.health.judgement import Fleet, StreamFacts, judge
+from monitor.health.stranded import stranded
 from monitor.runtime.lease import CONTROLLER
 from monitor.store import baselines, leases, replicas, streams
 from monitor.store.database import Transaction, database_time
-from monitor.store.health import vitals
+from monitor.store.health import coverage, vitals
 
 BaselineState = Literal["current", "stale", "missing"]
 
@@ -19,21 +21,21 @@ def health_of(tx: Transaction, chosen: Mapping[str, StreamSettings]) -> dict[str
     ended = None if controller else leases.expiry(tx, CONTROLLER)
     live = replicas.live(tx)
     fleet = Fleet(live, controller, ended, None if live else replicas.last_vanished(tx))
-    partitions, windows = vitals.of_partitions(tx, chosen), vitals.of_windows(tx, chosen)
+    partitions, waiting = vitals.of_partitions(tx, chosen), vitals.waiting_since(tx, chosen)
+    unjudged, now = coverage.unjudged(tx, chosen), database_time(tx)
     undelivered, reverting = vitals.undelivered(tx, chosen), vitals.reverting(tx, chosen)
     facts = [
         StreamFacts(
             name,
-            settings.window.max_age,
             partitions.get(name, ()),
-            windows.get(name, vitals.WindowVitals()),
+            waiting.get(name),
             undelivered.get(name, ()),
             reverting.get(name, ()),
             missing_baseline(tx, name, settings),
+            _stranded_samples(tx, name, settings, unjudged.get(name, ()), now if live else None),
         )
         for name, settings in chosen.items()
     ]
-    now = database_time(tx)
     return {each.name: judge(each, fleet, now) for each in facts}
 
 
@@ -63,3 +65,23 @@ def baseline_state(
     if any(info.model == model for info in catalogue):
         return "stale" if fingerprint else "current"
     return "missing"
+
+
+def _stranded_samples(
+    tx: Transaction,
+    stream: str,
+    settings: StreamSettings,
+    unjudged: Iterable[coverage.UnjudgedSegment],
+    now: datetime | None,
+) -> HealthProblem | None:
+    """A few stray segments are no problem in a stream whose other samples are judged."""
+    min_samples = settings.window.policy.min_samples
+    found = stranded(unjudged, min_samples, now)
+    if not found or 2 * found.samples < coverage.samples_since(tx, stream, found.median_arrival):
+        return None
+    text = (
+        "samples are not judged: they are spread over segments that never reach "
+        f"window.min_samples ({min_samples}); if subfolders or keys are not cameras, sites or "
+        "tenants, set records.segment to none"
+    )
+    return HealthProblem(Obstacle.NOTHING_JUDGED, text, found.since)

@@ -1,7 +1,7 @@
 """The one judgement of a stream's health. It is pure: the facts and the time are passed in."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from monitor.domain.health import (
@@ -12,17 +12,17 @@ from monitor.domain.health import (
     StreamHealth,
 )
 from monitor.domain.messages import publish_destination
-from monitor.store.health.vitals import PartitionVitals, Reverting, Undelivered, WindowVitals
+from monitor.store.health.vitals import PartitionVitals, Reverting, Undelivered
 from monitor.store.leases import Holder
 from monitor.store.replicas import LiveReplica
 
 LAG_REPORTS = timedelta(seconds=15)
 """How often a worker touches a partition of its own that gets no records."""
 
+_LAG_REPORT_DELAY = timedelta(seconds=10)  # a poll and a write, on a busy machine
+
 MIN_UNSCORED = 5
 """Fewer bad records in a row are the records' own fault, and say little about the stream."""
-
-MANY_SEGMENTS = 10
 
 
 @dataclass(frozen=True)
@@ -38,27 +38,33 @@ class Fleet:
 @dataclass(frozen=True)
 class StreamFacts:
     name: str
-    max_age: timedelta  # of a window
     partitions: Sequence[PartitionVitals] = ()
-    windows: WindowVitals = field(default_factory=WindowVitals)
+    waiting_since: datetime | None = None  # of the next window to be evaluated
     undelivered: Sequence[Undelivered] = ()
     reverting: Sequence[Reverting] = ()
     missing_baseline: HealthProblem | None = None
+    stranded_samples: HealthProblem | None = None
 
 
 def judge(stream: StreamFacts, fleet: Fleet, now: datetime) -> StreamHealth:
     """A stream is failing once a problem has outlasted the replicas' patience."""
     running = [each for each in fleet.replicas if any(_loops(stream, [each], LoopKind.INPUTS))]
+    of_data = (*_of_rejections(stream), *filter(None, [stream.stranded_samples]))
     if not running:
         text = "no running daemon has this stream" if fleet.replicas else "no daemon is running"
         if fleet.vanished:
             text += f": the one on {fleet.vanished} is dead, frozen or cannot write to the database"
         since = min(fleet.lease_ended or now, now)
-        return StreamHealth((HealthProblem(Obstacle.NO_DAEMON, text, since, has_lasted=True),))
+        left = (HealthProblem(Obstacle.NO_DAEMON, text, since), *of_data)
+        return StreamHealth(
+            tuple(replace(p, since=min(p.since, now), has_lasted=True) for p in left)
+        )
     up_since = min(each.report.up_since for each in running)
     found = (
         *_of_reading(stream, running, up_since),
-        *_of_scoring(stream, running),
+        *_of_held_partitions(stream, running, now),
+        *_of_backlog(stream, running),
+        *of_data,
         *_of_controller(stream, fleet, up_since),
         *_of_windows(stream, now),
         *_of_deliveries(stream, running),
@@ -125,12 +131,31 @@ def _of_reading(
         yield HealthProblem(Obstacle.UNREAD, text, since)
 
 
-def _of_scoring(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iterator[HealthProblem]:
+def _of_held_partitions(
+    stream: StreamFacts, replicas: Sequence[LiveReplica], now: datetime
+) -> Iterator[HealthProblem]:
+    """A loop that turns proves little. What it stores does, even if that is only its lag."""
+    touched = {p.partition: (p.lag_at, p.last_read_at) for p in stream.partitions}
+    for replica, loop in _loops(stream, replicas, LoopKind.INPUTS):
+        up_since = replica.report.up_since
+        times = (max(filter(None, (*touched.get(n, ()), up_since))) for n in loop.partitions)
+        since = min(times, default=now) + LAG_REPORTS
+        if loop.works and now - since > _LAG_REPORT_DELAY:
+            text = (
+                f"the worker on {replica.holder.host} stores no progress: "
+                "the source does not answer, or one record is taking very long"
+            )
+            yield HealthProblem(Obstacle.UNREAD, text, since)
+
+
+def _of_backlog(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iterator[HealthProblem]:
     behind = (loop.behind_since for _, loop in _loops(stream, replicas, LoopKind.INPUTS))
     if since := min(filter(None, behind), default=None):
         text = "records arrive faster than they are scored; `drift-monitor bench` shows why"
         yield HealthProblem(Obstacle.FALLING_BEHIND, text, since)
 
+
+def _of_rejections(stream: StreamFacts) -> Iterator[HealthProblem]:
     scored_at = max(filter(None, (p.last_scored_at for p in stream.partitions)), default=None)
     barren = [
         each
@@ -159,21 +184,10 @@ def _of_controller(
 
 
 def _of_windows(stream: StreamFacts, now: datetime) -> Iterator[HealthProblem]:
-    windows = stream.windows
     # A busy stream nearly always has a window on its way to the rules.
-    if windows.waiting_since and now - windows.waiting_since > LAG_REPORTS:
-        yield HealthProblem(
-            Obstacle.NOTHING_JUDGED, "windows wait to be judged", windows.waiting_since
-        )
-    is_scattered = windows.open_segments >= MANY_SEGMENTS
-    if is_scattered and windows.open_since:
-        closed_at, due = windows.last_stored_at, windows.open_since + stream.max_age
-        if closed_at is None or closed_at < windows.open_since - stream.max_age:
-            text = (
-                "nothing is judged yet: the samples are spread over many segments, and wait for "
-                "a window to fill or to reach window.max_age"
-            )
-            yield HealthProblem(Obstacle.NOTHING_JUDGED, text, due)
+    if stream.waiting_since and now - stream.waiting_since > LAG_REPORTS:
+        text = "windows wait for the controller to judge them"
+        yield HealthProblem(Obstacle.NOTHING_JUDGED, text, stream.waiting_since)
 
 
 def _of_deliveries(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iterator[HealthProblem]:

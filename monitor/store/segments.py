@@ -8,7 +8,15 @@ import sqlalchemy as sa
 from monitor.alerts.rhythm import Arrival
 from monitor.domain.alerts import Rhythm
 from monitor.store.database import Transaction, insert, upsert
-from monitor.store.schema.tables import arrivals, carries, retirements, rhythms, segments, tracks
+from monitor.store.schema.tables import (
+    arrivals,
+    carries,
+    last_readings,
+    retirements,
+    rhythms,
+    segments,
+    tracks,
+)
 
 BATCH = 2000
 
@@ -62,7 +70,7 @@ def outgoing(tx: Transaction, stream: str, seen_before: datetime) -> list[str]:
 
 def forget(tx: Transaction, stream: str, names: Collection[str]) -> None:
     """Remove segments, and what rules remember of them. Their windows stay."""
-    for table in (segments, rhythms, tracks, carries) if names else ():
+    for table in (segments, rhythms, tracks, carries, last_readings) if names else ():
         tx.execute(table.delete().filter_by(stream=stream).where(table.c.segment.in_(names)))
 
 

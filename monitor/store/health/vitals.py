@@ -8,14 +8,7 @@ import sqlalchemy as sa
 
 from monitor.domain.swaps import Phase
 from monitor.store.database import Query, Transaction
-from monitor.store.schema.tables import (
-    open_windows,
-    outbox,
-    partitions,
-    streams,
-    swaps,
-    windows,
-)
+from monitor.store.schema.tables import outbox, partitions, streams, swaps, windows
 
 _NAMES = sa.bindparam("names", expanding=True)
 
@@ -28,13 +21,6 @@ class PartitionVitals(NamedTuple):
     unscored: int  # records in a row that held no sample, up to the last one read
     unscored_since: datetime | None
     unscored_cause: str | None  # of the last of them that was rejected
-
-
-class WindowVitals(NamedTuple):
-    waiting_since: datetime | None = None  # when the next window to be evaluated was stored
-    last_stored_at: datetime | None = None
-    open_segments: int = 0
-    open_since: datetime | None = None
 
 
 class Undelivered(NamedTuple):
@@ -54,26 +40,21 @@ def _per_stream(table: sa.Table, *columns: Any) -> Query:
     return sa.select(table.c.stream, *columns).where(table.c.stream.in_(_NAMES))
 
 
-def _of_each_stream(table: sa.Table, column: Any) -> Query:
-    return sa.select(column).where(table.c.stream == streams.c.name)
-
-
-_STORED_AT = _of_each_stream(windows, windows.c.stored_at).limit(1)
-_WINDOWS = sa.select(
-    streams.c.name,
-    _STORED_AT.where(~windows.c.evaluated).order_by(windows.c.time, windows.c.id).scalar_subquery(),
-    _STORED_AT.order_by(windows.c.id.desc()).scalar_subquery(),
-    _of_each_stream(
-        open_windows, sa.func.count(open_windows.c.segment.distinct())
-    ).scalar_subquery(),
-    _of_each_stream(open_windows, sa.func.min(open_windows.c.began)).scalar_subquery(),
-).where(streams.c.name.in_(_NAMES))
+_NEXT_STORED_AT = (
+    sa.select(windows.c.stored_at)
+    .where(windows.c.stream == streams.c.name, ~windows.c.evaluated)
+    .order_by(windows.c.time, windows.c.id)
+    .limit(1)
+)
+_WAITING = sa.select(streams.c.name, _NEXT_STORED_AT.scalar_subquery()).where(
+    streams.c.name.in_(_NAMES)
+)
 _PARTITIONS = _per_stream(partitions, *(partitions.c[name] for name in PartitionVitals._fields))
 _UNDELIVERED = (
     _per_stream(
         outbox, outbox.c.destination, sa.func.min(outbox.c.time), sa.func.max(outbox.c.error)
     )
-    .where(outbox.c.error.is_not(None))
+    .where(outbox.c.error.is_not(None), ~outbox.c.held)
     .group_by(outbox.c.stream, outbox.c.destination)
 )
 _REVERTING = _per_stream(
@@ -81,9 +62,9 @@ _REVERTING = _per_stream(
 ).where(swaps.c.phase == Phase.REVERTING)
 
 
-def of_windows(tx: Transaction, names: Collection[str]) -> dict[str, WindowVitals]:
-    """Of the streams that have run."""
-    return {name: WindowVitals(*row) for name, (row,) in _rows(tx, _WINDOWS, names).items()}
+def waiting_since(tx: Transaction, names: Collection[str]) -> dict[str, datetime | None]:
+    """When the next window to be evaluated was stored, if there is one."""
+    return {name: time for name, ((time,),) in _rows(tx, _WAITING, names).items()}
 
 
 def of_partitions(tx: Transaction, names: Collection[str]) -> dict[str, list[PartitionVitals]]:
