@@ -85,6 +85,7 @@ def open_stream(
         estimator,
         uncertainty.model_dump_json() if uncertainty else "",
         settings.records.feature_names,
+        load_timeout=settings.compute.load_timeout,
     )
     return Stream(
         name=name,

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from monitor.domain.signals import LABELLED_SAMPLES, Metric, Scores, Signal, Sub
 from monitor.drift.quality import label_values, quality_signals
 from monitor.drift.scores import known, score
 from monitor.scoring.ports import Baselines, Catalogue, Estimator, Model
-from monitor.telemetry.pulse import beat
+from monitor.telemetry.pulse import beat, waiting_for
 
 _TOP = 5
 _MEAN_SIGNALS = signals_of(Subject.SAMPLES)
@@ -48,14 +49,16 @@ class Scorers:
     estimator: Callable[[Model], Estimator | None] = lambda _: None
     estimator_key: str = ""  # changes when the estimator's settings do
     feature_names: Sequence[str] = ()
+    load_timeout: timedelta = timedelta(0)  # after which the zoo gives up on a candidate
 
     def get(self, name: str) -> "Scorer":
-        return Scorer(self.zoo.load(name), self)
+        with waiting_for(f"model {name} to load"):
+            return Scorer(self.zoo.load(name), self)
 
     def candidate(self, name: str) -> "Scorer":
         """Like `get`, for a model that the stream can do without, and so waits less long for."""
-        beat()
-        return Scorer(self.zoo.load_in_time(name), self)
+        with waiting_for(f"model {name} to load", self.load_timeout):
+            return Scorer(self.zoo.load_in_time(name), self)
 
 
 class Scorer:

@@ -3,8 +3,6 @@
 import json
 import signal
 
-import httpx
-
 from tests.support.site import RULE, Site
 
 
@@ -32,11 +30,11 @@ def test_a_reload_reaches_every_replica_and_reports_each_refusal(tmp_path, postg
         assert "did you mean above?" in refused.err
         assert list(map(thresholds, daemons)) == [[0.7], [0.5]]
 
-        route = f"{daemons[0].url}/api/v1/actions/reload"
-        answer = httpx.post(route, trust_env=False, timeout=60)
+        route = "/api/v1/actions/reload"
+        answer = daemons[0].post(route)
         assert (answer.status_code, "did you mean above?" in answer.text) == (409, True)
         second.configure(rules=[RULE])
-        assert len(httpx.post(route, trust_env=False, timeout=60).json()["replicas"]) == 2
+        assert len(daemons[0].post(route).json()["replicas"]) == 2
         audit = daemons[0].get("/api/v1/audit").json()["items"]
         assert [each["action"] for each in audit] == ["reload"] * 4
 

@@ -150,6 +150,9 @@ class Kafka:
             )
         wait_until(self._is_listening, "Kafka to start", timeout=300, interval=0.2)
 
+    def signal(self, number):
+        self._process.send_signal(number)
+
     def stop(self):
         if self._process:
             self._process.terminate()

@@ -150,6 +150,9 @@ class Process:
     def get(self, path, **options):
         return httpx.get(self.url + path, trust_env=False, timeout=30, **options)
 
+    def post(self, path):
+        return httpx.post(self.url + path, trust_env=False, timeout=60)
+
     def probe(self, path):
         try:
             return self.get(path).status_code
