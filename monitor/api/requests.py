@@ -155,15 +155,21 @@ class TrafficQuery(InRange):
     points: int = Field(200, ge=2, le=MAX_POINTS, description="At most this many.")
 
 
-class Approval(Fields):
+class SwapAction(Fields):
+    generation: Annotated[StrictInt, Field(ge=0)] | None = Field(
+        None, description="As `status` showed it. If the stream has moved on, the answer is 409."
+    )
+
+
+class Approval(SwapAction):
     swap: int = Field(ge=1, le=_MAX_ID, strict=True)
 
 
-class Choice(Fields):
+class Choice(SwapAction):
     model: Name
 
 
-class Pin(Fields):
+class Pin(SwapAction):
     model: Name | None = Field(None, description="The active model, if left out.")
 
 

@@ -102,14 +102,15 @@ def swap_row(swap: Swap) -> dict[str, Any]:
         **{key: getattr(swap, key) for key in SWAP_COLUMNS[:-2]},
         "models": [asdict(candidate) for candidate in swap.evidence.candidates],
         "steps": [asdict(step) for step in swap.steps],
+        "problem": swap.problem,
     }
 
 
 def status_remarks(status: StreamStatus) -> Iterator[str]:
     """What a table of numbers would not tell."""
     yield from (problem.text for problem in status.problems)
-    if status.awaiting_approval:
-        yield f"a swap awaits `drift-monitor approve {status.awaiting_approval}`"
+    if status.next_step:
+        yield status.next_step
     if status.pinned:
         yield f"pinned to {status.active_model}"
     is_told = any(problem.cause is Obstacle.NO_BASELINE for problem in status.problems)

@@ -11,7 +11,7 @@ from typing import Any
 from monitor.cli.opening import opened
 from monitor.cli.output import progress_bar
 from monitor.config.loading import suggest
-from monitor.controller.swapping.reconcile import wanted_model
+from monitor.controller.swapping.edits import wanted_model
 from monitor.daemon.assembly import open_stream
 from monitor.domain.errors import NotFound
 from monitor.domain.records import Batch

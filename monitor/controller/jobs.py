@@ -14,12 +14,14 @@ from monitor.controller.alerting.evaluator import evaluate_health, evaluate_wind
 from monitor.controller.alerting.health import HealthWatch
 from monitor.controller.alerting.labels import join_labels
 from monitor.controller.alerting.segments import watch_segments
-from monitor.controller.choosing.selector import Selector, retire_answers
+from monitor.controller.choosing.lapses import Lapses
+from monitor.controller.choosing.selector import Selector
+from monitor.controller.choosing.trials import advance_trials
 from monitor.controller.notifying.dispatcher import Dispatcher, remind
 from monitor.controller.notifying.groups import Grouper
-from monitor.controller.swapping.reconcile import reconcile
+from monitor.controller.swapping.edits import take_up_edits
+from monitor.controller.swapping.servers import ServerWatch
 from monitor.controller.swapping.swapper import Swapper
-from monitor.controller.swapping.trials import advance_trials
 from monitor.controller.upkeep.calibration import calibrate_from_reference
 from monitor.controller.upkeep.retention import apply_retention
 from monitor.domain.messages import notifier_destination, publish_destination
@@ -31,6 +33,7 @@ from monitor.telemetry.metrics import Metrics
 from monitor.telemetry.pulse import waiting_for
 
 _TARGET_POLL_SECONDS = 0.2
+_SERVERS_SECONDS = 15
 _IDLE = 10  # seconds; in a quiet stream only the clock brings work, as when a cooldown ends
 
 Step = Callable[[Leadership], bool | None]
@@ -68,10 +71,14 @@ class Job(NamedTuple):
 
 
 class StreamController:
-    def __init__(self, stream: Stream, metrics: Metrics, clock: Clock = utc_now) -> None:
+    def __init__(
+        self, stream: Stream, publisher: Publisher | None, metrics: Metrics, clock: Clock
+    ) -> None:
         self._stream, self._clock = stream, clock
         self._stage = partial(metrics.stage.labels, stream.name)
-        self._selector, self._swapper = Selector(clock), Swapper(clock)
+        self.servers = ServerWatch(stream, publisher, clock)
+        self._swapper = Swapper(stream, self.servers.published_generation, clock)
+        self._selector, self._lapses = Selector(stream, clock), Lapses(stream, clock)
         self._estimates = Estimates(clock)
         self._uncalibrated = list(stream.scorers.zoo.entries)
 
@@ -80,6 +87,10 @@ class StreamController:
         job = partial(Job, stream=name, idle_seconds=_IDLE)
         yield job(f"evaluate {name}", 0.25, self.evaluate)
         yield job(f"decide {name}", 0.5, self.decide)
+        # A job of its own, so that an operator's swap never waits for the zoo to be scored.
+        yield job(f"swap {name}", 0.25, self.apply)
+        if self._stream.settings.swap.publish or self._stream.target:
+            yield Job(f"servers {name}", _SERVERS_SECONDS, self.servers.run, stream=name)
         yield job(f"estimate {name}", 1, self.estimate)
         # Rules on the stream as a whole count their readings, so those keep their pace.
         counted = any(rule.watches_health for rule in self._stream.settings.built_rules)
@@ -102,28 +113,25 @@ class StreamController:
         evaluate_health(leadership, self._stream, self._clock())
 
     def decide(self, leadership: Leadership) -> bool:
-        """Take the next step of the swap life cycle. Returns whether there may be another."""
-        if self.apply(leadership):
-            return True
+        """Do the work that runs models. Returns whether there may be more."""
         stream = self._stream
-        reconcile(leadership, stream, self._clock())
+        take_up_edits(leadership, stream, self._clock())
         if self._uncalibrated:
             calibrate_from_reference(
                 leadership.database, stream, self._uncalibrated[-1], self._clock()
             )
             self._uncalibrated.pop()
             return True
-        retire_answers(leadership, stream, self._clock())
         return (
-            self._timed("trial", lambda: advance_trials(leadership, stream, self._clock()))
-            or self._timed("select", lambda: self._selector.run(leadership, stream))
-            or self.apply(leadership)
+            self._lapses.run(leadership)
+            or self._timed("trial", lambda: advance_trials(leadership, stream, self._clock()))
+            or self._timed("select", lambda: self._selector.run(leadership))
         )
 
     def apply(self, leadership: Leadership) -> bool:
         target = self._stream.settings.swap.target
         with waiting_for("a swap", target.timeout if target else timedelta(0)):
-            applying = self._swapper.run(leadership, self._stream)
+            applying = self._swapper.run(leadership)
         if applying and self._stream.target:
             time.sleep(_TARGET_POLL_SECONDS)
         return applying
@@ -131,7 +139,10 @@ class StreamController:
     def last_steps(self) -> list[Step]:
         """Repeated in turn, these make every decision that the stored windows lead to."""
         estimate = partial(self.estimate, until_idle=True)
-        return [self.evaluate, estimate, self.decide, self.watch_health]
+        return [self.evaluate, estimate, self._apply_or_decide, self.watch_health]
+
+    def _apply_or_decide(self, leadership: Leadership) -> bool:
+        return self.apply(leadership) or self.decide(leadership) or self.apply(leadership)
 
     def _timed(self, stage: str, work: Callable[[], bool]) -> bool:
         """Idle turns are not timed, or they would drown the others."""
@@ -144,7 +155,10 @@ class StreamController:
 class Controller:
     def __init__(self, setup: Setup, metrics: Metrics, clock: Clock = utc_now) -> None:
         self._setup, self._clock = setup, clock
-        self.streams = {n: StreamController(s, metrics, clock) for n, s in setup.streams.items()}
+        self.streams = {
+            name: StreamController(stream, setup.publishers.get(name), metrics, clock)
+            for name, stream in setup.streams.items()
+        }
         self.health = HealthWatch(setup.streams, clock)
         self._dispatchers = [
             *(

@@ -12,7 +12,7 @@ from threading import Event
 
 import numpy as np
 
-from monitor.controller.swapping.reconcile import register_stream
+from monitor.controller.swapping.edits import register_stream
 from monitor.daemon.checks import made_up_inputs
 from monitor.domain.errors import BadRecord, UsageError
 from monitor.domain.records import Batch, Cursor, Fetched, Position, Record

@@ -8,15 +8,15 @@ import structlog
 
 from monitor.config.root import Config
 from monitor.controller.jobs import Controller
-from monitor.controller.swapping import journal
-from monitor.controller.swapping.reconcile import needs_reconciling, reconcile
+from monitor.controller.swapping.edits import take_up_edits
 from monitor.daemon.replica import Reader, Replica
 from monitor.domain.errors import Fenced, Unavailable
 from monitor.domain.health import Obstacle
+from monitor.domain.swaps import Phase
 from monitor.health.facts import health_of
 from monitor.runtime.clock import utc_now
 from monitor.runtime.lease import Leadership, Lease
-from monitor.store import streams
+from monitor.store import swaps
 
 OUTAGE_SECONDS = 20
 """A daemon waits out any outage, but a job that is meant to end gives up after this long."""
@@ -59,19 +59,19 @@ def _take_up_changed_models(replica: Replica, controller: Controller) -> None:
     """A stored swap, or new weights, must be active before the workers score anything."""
 
     def finish_swap(name: str) -> None:
+        with replica.database.read() as tx:
+            if not any(swap.phase is Phase.APPLYING for swap in swaps.unfinished(tx, name)):
+                return
         while (leadership := _lead(replica)) and controller.streams[name].apply(leadership):
             pass
 
     for name, stream in replica.setup.streams.items():
-        with replica.database.read() as tx:
-            is_swapping = journal.applying(tx, name) is not None
-        if is_swapping:
+        finish_swap(name)
+        if stream.settings.swap.publish and (leadership := _lead(replica)):
+            controller.streams[name].servers.run(leadership)
             finish_swap(name)
-        with replica.database.read() as tx:
-            state = streams.get(tx, name)
-        if needs_reconciling(stream, state) and (leadership := _lead(replica)):
-            reconcile(leadership, stream, utc_now())
-            finish_swap(name)
+        take_up_edits(replica.database, stream, utc_now())
+        finish_swap(name)
 
 
 def _drain(reader: Reader, stopping: Event) -> None:

@@ -146,7 +146,7 @@ class Daemon:
     def _reload(self, asked: int) -> ReloadReport:
         replica, metrics = self._replica, self._replica.metrics
         try:
-            setup, needs_restart = reload(self._path, replica.setup.config, replica.database)
+            setup, needs_restart = reload(self._path, replica.setup, replica.database)
         except Exception as error:
             unexpected = not isinstance(error, MonitorError)
             log.error(

@@ -1,13 +1,17 @@
 """Reading the config again, on SIGHUP or when an operator asks."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from monitor.config.root import Config, load_config
 from monitor.config.stream.settings import StreamSettings
 from monitor.controller.jobs import Setup
-from monitor.controller.swapping.reconcile import wanted_model
+from monitor.controller.swapping.edits import take_up_edits, wanted_model
 from monitor.daemon.assembly import assemble
-from monitor.domain.errors import ConfigError
+from monitor.domain.errors import ConfigError, ModelError
+from monitor.runtime.clock import utc_now
+from monitor.runtime.stream import Stream
 from monitor.store import streams
 from monitor.store.database import Database
 
@@ -15,12 +19,12 @@ RELOADABLE = ("notifiers", "retention")
 RELOADABLE_IN_STREAM = ("zoo", "model", "rules", "swap", "estimate", "sampling")
 
 
-def reload(path: Path, running: Config, database: Database) -> tuple[Setup, list[str]]:
+def reload(path: Path, old: Setup, database: Database) -> tuple[Setup, list[str]]:
     """A new setup whose active models load, and the changed keys that need a restart.
 
     Raises `MonitorError` and changes nothing.
     """
-    written = load_config(path)
+    written, running = load_config(path), old.config
     if written.streams.keys() != running.streams.keys():
         raise ConfigError("streams: adding or removing a stream needs a restart")
     merged = {
@@ -32,14 +36,24 @@ def reload(path: Path, running: Config, database: Database) -> tuple[Setup, list
     config = running.model_copy(update={**_keys(written, RELOADABLE), "streams": merged})
     setup = assemble(config, database)
     try:
-        for name, stream in setup.streams.items():
-            with database.read() as tx:
-                state = streams.get(tx, name)
-            stream.scorers.get(wanted_model(stream, state))
+        loaded = {n: _loaded(new, old.streams[n], database) for n, new in setup.streams.items()}
+        for stream in loaded.values():
+            take_up_edits(database, stream, utc_now())
     except BaseException:
         setup.close()
         raise
-    return setup, _differences(config, written)
+    return replace(setup, streams=loaded), _differences(config, written)
+
+
+def _loaded(new: Stream, old: Stream, database: Database) -> Stream:
+    """Weights whose file was overwritten stay in use until their successor is activated."""
+    with database.read() as tx:
+        state = streams.get(tx, new.name)
+    model = new.scorers.get(wanted_model(new, state)).model
+    if (model.name, model.version) != (state.model, state.version):
+        with suppress(ModelError):
+            return replace(new, retained=old.active_scorer(state))
+    return new
 
 
 def _keys(settings: Config | StreamSettings, names: tuple[str, ...]) -> dict[str, object]:

@@ -10,7 +10,7 @@ import structlog
 
 from monitor.config.root import Config
 from monitor.config.stream.sources import DirectorySourceSettings, SourceSettings
-from monitor.controller.swapping.reconcile import register_stream, wanted_model
+from monitor.controller.swapping.edits import register_stream, take_up_edits, wanted_model
 from monitor.controller.upkeep.calibration import calibrate_from_reference
 from monitor.daemon.assembly import assemble
 from monitor.daemon.resources import release_compute_threads
@@ -76,7 +76,7 @@ class Replica:
         """Let a replica that has the stream's model take what this one holds, if there is one."""
         for lease in filter(None, (self.lease, self.directories.get(stream))):
             with suppress(Unavailable):
-                lease.release(rest=lease.length.total_seconds() / 2)
+                lease.step_aside()
 
     def close(self, patience: float) -> bool:
         """Returns whether every job has ended."""
@@ -99,6 +99,7 @@ class Replica:
         with suppress(ModelError):  # the worker reports it, and waits
             scorer = stream.scorers.get(name)
             scorer.estimator  # noqa: B018 - a model that cannot have one is refused now
+            take_up_edits(self.database, stream, utc_now())
 
     def _opener(self, name: str, source: SourceSettings, stream: str) -> Callable[[], Source]:
         if isinstance(source, DirectorySourceSettings):

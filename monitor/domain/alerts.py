@@ -21,6 +21,8 @@ class Builtin(StrEnum):
 
     STREAM_UNHEALTHY = "stream-unhealthy"
     RETRAINING_NEEDED = "retraining-needed"
+    MODEL_UNREADABLE = "model-unreadable"
+    TARGET_DIFFERS = "target-differs"
     SWAP_FAILED = "swap-failed"
     BASELINE_MISSING = "baseline-missing"
     SEGMENT_STOPPED = "segment-stopped"

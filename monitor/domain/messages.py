@@ -16,6 +16,7 @@ class Event(StrEnum):
     SWAP_ACTIVE = "swap.active"
     SWAP_FAILED = "swap.failed"
     SWAP_ROLLED_BACK = "swap.rolled_back"
+    SWAP_INCONCLUSIVE = "swap.inconclusive"
     TEST = "test"
 
 

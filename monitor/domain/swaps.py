@@ -22,6 +22,7 @@ class Phase(StrEnum):
     """What a swap is waiting for."""
 
     SHADOW = "shadow"  # fresh windows, to compare the two models again
+    HELD = "held"  # `unpin`
     APPROVAL = "approval"  # an operator
     APPLYING = "applying"  # the serving target
     REVERTING = "reverting"  # the serving target, to take the old model back after a failure
@@ -37,10 +38,15 @@ class Trigger(StrEnum):
     OPERATOR = "operator"  # an operator named the model
     ROLLBACK = "rollback"
     WEIGHTS = "weights"  # the active model's weights were replaced
+    CONFIG = "config"  # the stream's `model` was edited
+    SERVING = "serving"  # what is published or served was found to differ from the database
 
 
 SELECTED = frozenset({Trigger.RULE, Trigger.REQUEST, Trigger.HOME})
 """Triggers of the swaps whose model the daemon chose."""
+
+EDITS = frozenset({Trigger.WEIGHTS, Trigger.CONFIG})
+"""Triggers of the swaps that follow a user's files."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class Evidence:
     shadow: tuple[Candidate, ...] = ()
     probation: tuple[Candidate, ...] = ()
     probation_windows: tuple[int, ...] = ()
+    failed_tries: int = 0  # comparisons on probation that could not be made
+    blameless: bool = False  # of a rollback: the data moved on, so no model is quarantined
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,11 @@ class Swap:
     undoes: int | None = None  # the swap that this one rolls back
     problem: str | None = None  # what holds it up, such as the serving target's latest error
     id: int = 0  # given by the database
+
+    @property
+    def restores(self) -> bool:
+        """Whether it only gives servers the active model again."""
+        return (self.to_model, self.to_version) == (self.from_model, self.from_version)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Durations and instants as people write and read them."""
 
+import math
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -44,6 +45,25 @@ def backoff(failures: int, longest: timedelta) -> timedelta:
     8
     """
     return min(timedelta(seconds=2 ** min(failures, 20)), longest)
+
+
+class Backoff:
+    """When to try again after failures in a row. Times are seconds, on any one clock."""
+
+    def __init__(self, longest: timedelta) -> None:
+        self._longest = longest
+        self._failures = 0
+        self._resume_at = -math.inf
+
+    def left(self, now: float) -> float:
+        return max(self._resume_at - now, 0)
+
+    def fail(self, now: float, at_least: timedelta = timedelta(0)) -> None:
+        wait = max(at_least, backoff(self._failures, self._longest))
+        self._failures, self._resume_at = self._failures + 1, now + wait.total_seconds()
+
+    def succeed(self) -> None:
+        self._failures = 0
 
 
 def format_time(time: datetime) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +55,16 @@ class Window:
     spans: tuple[Span, ...]
     tally: Tally | None = None  # kept for an undersized window, until rules merge it with others
     id: int = 0  # given by the database
+
+
+class Arrival(NamedTuple):
+    """A stored window, as far as it tells of traffic."""
+
+    id: int
+    segment: str
+    samples: int
+    time: datetime  # by its producer's clock
+    stored_at: datetime | None = None
 
 
 @dataclass(frozen=True, eq=False)

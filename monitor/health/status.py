@@ -1,7 +1,7 @@
 """A stream at a glance, from the database alone."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from monitor.config.stream.settings import StreamSettings
 from monitor.domain.alerts import AlertState
@@ -9,12 +9,12 @@ from monitor.domain.health import HealthProblem, HealthState, StreamHealth
 from monitor.domain.records import OVERFLOW_SEGMENT
 from monitor.domain.swaps import Phase
 from monitor.health.facts import BaselineState, baseline_state, health_of
+from monitor.runtime.circumstances import next_step
 from monitor.runtime.lease import CONTROLLER
 from monitor.store import alerts, intake, leases, streams, swaps, windows
 from monitor.store.charts import latest
 from monitor.store.database import Transaction
-
-LAG_FRESH_FOR = timedelta(minutes=1)
+from monitor.store.intake import LAG_FRESH_FOR
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class StreamStatus:
     segments_overflowed: bool
     firing_alerts: int
     awaiting_approval: int | None  # the swap's id
+    next_step: str | None  # what a firing rule or a waiting swap leads to, or why to nothing
     silenced: dict[str, datetime]
     quarantined: dict[str, datetime]
     controller: str | None  # the host that holds the lease
@@ -84,6 +85,7 @@ def stream_status(
         segments_overflowed=OVERFLOW_SEGMENT in segments,
         firing_alerts=len(alerts.unresolved(tx, name, state=AlertState.FIRING)),
         awaiting_approval=max(awaiting, default=None),
+        next_step=next_step(tx, name, settings, now),
         silenced=alerts.silenced(tx, name, now),
         quarantined=streams.quarantined(tx, name, now),
         controller=controller.host if controller else None,

@@ -4,9 +4,9 @@ import math
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 import psutil
@@ -29,6 +29,7 @@ class Leadership:
     database: Database
     name: str
     epoch: int
+    resign: Callable[[], None] = field(default=lambda: None, compare=False)
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
@@ -60,7 +61,7 @@ class Lease:
     def leadership(self) -> Leadership | None:
         if (epoch := self._epoch) is None or time.monotonic() > self._good_until:
             return None
-        return Leadership(self._database, self.name, epoch)
+        return Leadership(self._database, self.name, epoch, self.step_aside)
 
     def renew(self) -> None:
         """Extend the lease if it is ours, or take it if it is free."""
@@ -83,6 +84,10 @@ class Lease:
             if epoch is not None:
                 with self._database.write() as tx:
                     leases.extend(tx, self.name, epoch, timedelta(0))
+
+    def step_aside(self) -> None:
+        """Let another have it, if there is one that wants it."""
+        self.release(rest=self.length.total_seconds() / 2)
 
     def _is_gone(self, holder: Holder) -> bool:
         """A dead process on this host need not be waited for. A wrong guess is fenced anyway."""

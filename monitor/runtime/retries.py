@@ -7,7 +7,7 @@ from datetime import timedelta
 import structlog
 
 from monitor.domain.errors import Fenced, MonitorError
-from monitor.domain.time import backoff
+from monitor.domain.time import Backoff
 from monitor.telemetry.metrics import Metrics
 
 _LONGEST_WAIT = timedelta(seconds=8)
@@ -19,16 +19,14 @@ class Retries:
     """Logs a problem when it begins or changes, and when it ends."""
 
     def __init__(self, task: str, metrics: Metrics, longest: timedelta = _LONGEST_WAIT) -> None:
-        self._task, self._metrics, self._longest = task, metrics, longest
-        self._failures = 0
-        self._resume_at = 0.0
+        self._task, self._metrics, self._backoff = task, metrics, Backoff(longest)
         self.error: Exception | None = None
         self.problem: str | None = None
 
     @property
     def wait(self) -> float:
         """Seconds until the next try is due."""
-        return max(self._resume_at - time.monotonic(), 0)
+        return self._backoff.left(time.monotonic())
 
     def attempt(self, work: Callable[[], object]) -> bool:
         """Returns whether `work` succeeded with a true result."""
@@ -42,7 +40,8 @@ class Retries:
             return False
         if self.problem:
             log.info("working again", task=self._task)
-        self._failures, self.error, self.problem = 0, None, None
+        self._backoff.succeed()
+        self.error = self.problem = None
         return bool(result)
 
     def _note(self, error: Exception) -> None:
@@ -51,5 +50,5 @@ class Retries:
         if problem != self.problem:
             log.error("waiting", task=self._task, error=problem, exc_info=not expected)
         self._metrics.failures.labels(self._task).inc()
-        self._resume_at = time.monotonic() + backoff(self._failures, self._longest).total_seconds()
-        self._failures, self.error, self.problem = self._failures + 1, error, problem
+        self._backoff.fail(time.monotonic())
+        self.error, self.problem = error, problem

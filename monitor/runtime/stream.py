@@ -7,6 +7,7 @@ from pathlib import Path
 
 from monitor.config.notifiers import NotifierSettings
 from monitor.config.stream.settings import StreamSettings
+from monitor.domain.decisions import Activation
 from monitor.domain.errors import ModelError
 from monitor.domain.records import Batch
 from monitor.domain.swaps import StreamState
@@ -25,13 +26,32 @@ class Stream:
     target: Target | None
     notifiers: Mapping[str, NotifierSettings]
     loaded_at: datetime
+    retained: Scorer | None = None  # the active version, if a reload found its file replaced
+
+    def is_newer_than(self, state: StreamState) -> bool:
+        """Whether these files were loaded after the active model took over."""
+        return self.loaded_at >= state.activated_at
 
     def active_scorer(self, state: StreamState) -> Scorer:
-        """Raises `ModelError` if this replica lacks the active version."""
+        """Raises `ModelError` if this replica lacks the active version.
+
+        New weights stand in for old ones that are gone while their swap waits, unless those are
+        pinned. The stream is watched meanwhile, and a rolling update can go on.
+        """
+        kept = self.retained
+        if kept and (kept.model.name, kept.model.version) == (state.model, state.version):
+            return kept
         scorer = self.scorers.get(state.model)
-        if scorer.model.version != state.version:
-            raise ModelError(
-                f"version {state.version[:12]} of {state.model} is active, but this replica has "
-                f"{scorer.model.version[:12]}; give it the same weights and reload it"
-            )
-        return scorer
+        is_newer = self.is_newer_than(state)
+        if scorer.model.version == state.version or (is_newer and not state.pinned):
+            return scorer
+        advice = "give it the same weights and reload it"
+        raise ModelError(
+            f"version {state.version[:12]} of {state.model} is active, but this replica has "
+            f"{scorer.model.version[:12]}; {advice}{', or unpin the stream' * is_newer}"
+        )
+
+    def activation(self, model: str, version: str, generation: int, time: datetime) -> Activation:
+        entry = self.scorers.zoo.entries.get(model)
+        weights = str(entry.weights) if entry and entry.weights else None
+        return Activation(self.name, generation, model, version, weights, time)

@@ -19,8 +19,8 @@ def pool_candidate(parts: Sequence[Candidate], shares: Sequence[float]) -> Candi
     p_values = [part.p_value for part in parts if part.p_value is not None]
     return replace(
         parts[0],
-        drift=_mean([part.drift for part in parts], shares),
-        adjusted_drift=_mean([part.adjusted_drift for part in parts], shares),
+        drift=_geometric_mean([part.drift for part in parts], shares),
+        adjusted_drift=_geometric_mean([part.adjusted_drift for part in parts], shares),
         p_value=min(p_values, default=None),
         excluded=next((part.excluded for part in parts if part.excluded), None),
     )
@@ -45,3 +45,9 @@ def _gain(parts: Sequence[Gain], shares: Sequence[float]) -> Gain:
 def _mean(values: Sequence[float | None], shares: Sequence[float]) -> float | None:
     known = [value for value in values if value is not None]
     return float(np.dot(shares, known)) if len(known) == len(values) else None
+
+
+def _geometric_mean(drifts: Sequence[float | None], shares: Sequence[float]) -> float | None:
+    """Drift has no upper bound and accuracy has, so drifts are compared by their ratios."""
+    known = [drift for drift in drifts if drift is not None]
+    return float(np.prod(np.power(known, shares))) if len(known) == len(drifts) else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +11,8 @@ from monitor.domain.records import labels_of
 from monitor.store.database import Database, Transaction
 from monitor.store.paging import between, in_time_order
 from monitor.store.schema.tables import gaps, partitions, rejections, traffic
+
+LAG_FRESH_FOR = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)

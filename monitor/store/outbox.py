@@ -98,3 +98,7 @@ def make_due(tx: Transaction, destination: str, now: datetime) -> None:
 def _from_row(row: Row) -> Delivery:
     payload = _PAYLOAD.validate_python(row.payload)
     return Delivery(row.id, row.attempts, payload, row.sealed, row.held)
+
+
+def is_waiting(tx: Transaction, destination: str) -> bool:
+    return bool(tx.scalar(sa.select(sa.exists().where(outbox.c.destination == destination))))

@@ -6,9 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.domain.decisions import Activation
 from monitor.domain.errors import NotFound
-from monitor.domain.swaps import StreamState
+from monitor.domain.swaps import StreamState, Swap
 from monitor.store.database import Transaction, insert, upsert
 from monitor.store.schema.tables import quarantines, segments, streams
 
@@ -39,17 +38,20 @@ def update(tx: Transaction, stream: str, **changes: Any) -> None:
     tx.execute(streams.update().where(streams.c.name == stream).values(changes))
 
 
-def activate(tx: Transaction, activation: Activation, now: datetime) -> None:
-    update(
-        tx,
-        activation.stream,
-        model=activation.model,
-        version=activation.version,
-        generation=activation.generation,
-        issued=activation.generation,
-        activated_at=now,
-        fingerprint=None,
-    )
+def activate(tx: Transaction, swap: Swap, now: datetime, *, lasting: bool) -> None:
+    """A model that takes over leaves quarantine."""
+    changes: dict[str, Any] = {
+        "model": swap.to_model,
+        "version": swap.to_version,
+        "generation": swap.generation,
+    }
+    if not swap.restores:
+        changes |= {"fingerprint": None, "activated_at": now}
+    if lasting:
+        changes["swapped"] = True
+    update(tx, swap.stream, **changes)
+    mine = (quarantines.c.stream == swap.stream) & (quarantines.c.model == swap.to_model)
+    tx.execute(quarantines.delete().where(mine))
 
 
 def known_segments(tx: Transaction, stream: str) -> set[str]:
@@ -63,11 +65,6 @@ def touch_segments(tx: Transaction, stream: str, names: Iterable[str], now: date
 
 def quarantine(tx: Transaction, stream: str, model: str, until: datetime) -> None:
     upsert(tx, quarantines, {"stream": stream, "model": model, "until": until})
-
-
-def release(tx: Transaction, stream: str, model: str) -> None:
-    mine = (quarantines.c.stream == stream) & (quarantines.c.model == model)
-    tx.execute(quarantines.delete().where(mine))
 
 
 def quarantined(tx: Transaction, stream: str, now: datetime) -> dict[str, datetime]:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from monitor.domain.swaps import SELECTED, Phase, Swap, SwapState, Trigger
+from monitor.domain.swaps import EDITS, SELECTED, Phase, StreamState, Swap, SwapState, Trigger
 from monitor.store.database import Database, Query, Row, Transaction, save_row
 from monitor.store.paging import between, in_time_order
 from monitor.store.schema.tables import swaps
@@ -31,9 +31,23 @@ def latest(tx: Transaction, stream: str, triggers: Collection[Trigger]) -> Swap 
     return _last(tx, query)
 
 
-def that_activated(tx: Transaction, stream: str, generation: int) -> Swap | None:
-    query = swaps.select().filter_by(stream=stream, generation=generation)
-    return _last(tx, query.where(swaps.c.activated_at.is_not(None)))
+def arrival(tx: Transaction, state: StreamState) -> Swap | None:
+    """The swap that brought the active model in."""
+    query = swaps.select().filter_by(stream=state.name).where(swaps.c.activated_at.is_not(None))
+    changes = (swaps.c.from_model != swaps.c.to_model) | (
+        swaps.c.from_version != swaps.c.to_version
+    )
+    last = _last(tx, query.where(changes))
+    return last if last and last.to_model == state.model else None
+
+
+def cooling(tx: Transaction, stream: str) -> Swap | None:
+    """The decision that the cooldown runs from: a rule's, or one that reached or failed servers."""
+    c = swaps.c
+    was_made = c.activated_at.is_not(None) | (c.state == SwapState.FAILED)
+    was_chosen = c.trigger.not_in(sorted({*EDITS, Trigger.SERVING}))
+    counts = (c.trigger == Trigger.RULE) | (was_made & was_chosen)
+    return _last(tx, swaps.select().filter_by(stream=stream).where(counts))
 
 
 def count_selected(tx: Transaction, stream: str, since: datetime) -> int:

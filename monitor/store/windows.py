@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from monitor.domain.records import Span
 from monitor.domain.signals import Metric, Scores, Signal
-from monitor.domain.windows import OpenWindow, Origin, Window
+from monitor.domain.windows import Arrival, OpenWindow, Origin, Window
 from monitor.store.database import Database, Query, Row, Transaction, upsert
 from monitor.store.paging import between, in_time_order
 from monitor.store.schema.tables import open_windows, windows
@@ -105,6 +105,13 @@ def recent_sizes(tx: Transaction, stream: str, limit: int) -> list[tuple[datetim
     query = sa.select(c.time, c.segment, c.samples).where(c.stream == stream, c.evaluated)
     query = query.order_by(c.time.desc(), c.id.desc()).limit(limit)
     return [(row.time, row.segment, row.samples) for row in tx.execute(query)]
+
+
+def arrivals(tx: Transaction, stream: str, limit: int) -> list[Arrival]:
+    """The windows that were stored last, in that order."""
+    query = sa.select(*(windows.c[name] for name in Arrival._fields)).filter_by(stream=stream)
+    rows = tx.execute(query.order_by(windows.c.id.desc()).limit(limit))
+    return [Arrival(*row) for row in rows][::-1]
 
 
 def history(

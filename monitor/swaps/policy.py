@@ -1,14 +1,14 @@
-"""When selection may run, and how a swap is judged afterwards."""
+"""A stream's rules for swapping, and how a swap is judged afterwards."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from monitor.domain.decisions import Candidate, Decision, Outcome
-from monitor.domain.swaps import Phase, Swap, SwapState
+from monitor.domain.swaps import Phase, Swap
 
 Mode = Literal["recommend", "auto", "off"]
 
@@ -30,11 +30,16 @@ class SwapPolicy:
     quarantine: timedelta
     return_home: bool
 
+    @property
+    def needs_approval(self) -> bool:
+        return self.mode == "recommend" or self.approval
+
 
 class Verdict(Enum):
     PASSED = auto()
     FAILED = auto()
-    MOOT = auto()  # the data has changed again, so nothing can be learnt of the swap
+    OUTDATED = auto()  # the old model does better, but only since the data changed again
+    UNKNOWN = auto()
 
 
 class Accuracy(NamedTuple):
@@ -42,31 +47,10 @@ class Accuracy(NamedTuple):
     samples: int
 
 
-def is_cooling_down(last: Swap | None, policy: SwapPolicy, now: datetime) -> bool:
-    return last is not None and now - (last.activated_at or last.time) < policy.cooldown
-
-
-def carries_majority(firing: Collection[str], recent: Iterable[tuple[str, int]]) -> bool:
-    """Whether the firing segments have at least half of the recent samples.
-
-    One model serves every segment, so a swap for a few would come at the others' cost.
-
-    >>> carries_majority({"gate"}, [("gate", 256), ("yard", 256), ("dock", 256)])
-    False
-    """
-    return sum(samples if segment in firing else -samples for segment, samples in recent) >= 0
-
-
-def is_stale(window_time: datetime, newest_record: datetime | None, policy: SwapPolicy) -> bool:
-    """Whether the source has moved so far on that the window no longer describes today's data."""
-    return newest_record is not None and newest_record - window_time > policy.max_lag
-
-
-def after_shadow(policy: SwapPolicy) -> tuple[SwapState, Phase]:
-    """Where a chosen swap goes once it needs no more data."""
-    if policy.mode == "recommend":
-        return SwapState.RECOMMENDED, Phase.APPROVAL
-    return SwapState.PENDING, Phase.APPROVAL if policy.approval else Phase.APPLYING
+def cooldown_end(last: Swap, policy: SwapPolicy) -> datetime:
+    """A recommendation that is made again starts the cooldown again."""
+    decided_at = last.phase_time if last.phase is Phase.APPROVAL else last.time
+    return (last.activated_at or decided_at) + policy.cooldown
 
 
 def home_fits_again(home: Candidate, active: Candidate) -> bool:
@@ -81,15 +65,16 @@ def home_fits_again(home: Candidate, active: Candidate) -> bool:
 def judge_rematch(swap: Swap, rematch: Decision) -> Verdict:
     """Judge a swap by a comparison of its two models on the first windows after it.
 
-    If the old model's drift has moved, the data has, and the swap is not to blame for losing.
+    If the old model's drift has moved, the data has, and the new model is not to blame for losing.
     """
-    if rematch.outcome is Outcome.UNKNOWN:
+    old = rematch.candidate(swap.from_model)
+    if rematch.outcome is Outcome.UNKNOWN or old is None or old.drift is None:
+        return Verdict.UNKNOWN
+    if rematch.outcome is not Outcome.SWAP:
         return Verdict.PASSED
     then = _drift_of(swap.from_model, swap.evidence.shadow or swap.evidence.candidates)
-    now = _drift_of(swap.from_model, rematch.candidates)
-    if not then or not now or not 1 / _SAME_DATA <= now / then <= _SAME_DATA:
-        return Verdict.MOOT
-    return Verdict.FAILED if rematch.outcome is Outcome.SWAP else Verdict.PASSED
+    is_same_data = then and 1 / _SAME_DATA <= old.drift / then <= _SAME_DATA
+    return Verdict.FAILED if is_same_data else Verdict.OUTDATED
 
 
 def judge_labels(before: Accuracy, after: Accuracy, policy: SwapPolicy) -> Verdict:

@@ -10,20 +10,7 @@ import safetensors.torch
 
 from tests.support.http_stub import HttpStub
 from tests.support.site import RULE, Site, images
-
-AUTO = {"mode": "auto", "cooldown": "0s"}
-TO_NIGHT = ("day", "night", "active")
-TO_DAY = ("night", "day", "active")
-
-
-def shift(site, kind, windows=2, **options):
-    files = site.feed(kind, windows, **options)
-    site.run()
-    return files
-
-
-def firing(site):
-    return [alert["rule"] for alert in site.json("alerts") if alert["state"] == "firing"]
+from tests.support.swapping import AUTO, TO_DAY, TO_NIGHT, firing, shift
 
 
 def sabotage(site, name):
@@ -57,7 +44,7 @@ def test_a_shift_swaps_in_the_specialist_and_publishes_it(tmp_path, database_url
 def test_probation_blocks_no_later_swap_and_blames_no_model_for_new_data(site):
     for kind in ("night", "clean", "night"):
         shift(site, kind, 3)
-    assert site.decisions() == [TO_NIGHT, TO_DAY, TO_NIGHT]
+    assert [to_model for _, to_model, _ in site.decisions()] == ["night", "day", "night"]
     assert [swap["generation"] for swap in site.json("swaps")] == [1, 2, 3]
     assert site.status["quarantined"] == {}
 
@@ -231,7 +218,7 @@ def test_the_config_names_the_model_until_the_first_swap(site):
     site.run()
     site.configure(model="night")
     shift(site, "night", 1)
-    assert (site.status["active_model"], site.decisions()) == ("night", [])
+    assert (site.status["active_model"], site.decisions()) == ("night", [TO_NIGHT])
     shift(site, "clean")
     site.run()
     assert site.status["active_model"] == "day"

@@ -42,6 +42,7 @@ class StreamStatusAnswer(Answer):
     segments_overflowed: bool
     firing_alerts: int
     awaiting_approval: int | None = Field(description="The swap's id.")
+    next_step: str | None = Field(description="What a firing rule or a waiting swap leads to.")
     silenced: dict[str, Time]
     quarantined: dict[str, Time]
     controller: str | None = Field(description="The host that holds the lease.")

@@ -48,5 +48,6 @@ class SwapAnswer(Answer):
     activated_at: Time | None
     alert_id: int | None
     undoes: int | None
+    problem: str | None = Field(description="What holds it up, such as the target's last error.")
     evidence: EvidenceAnswer
     steps: list[StepAnswer]

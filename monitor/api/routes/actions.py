@@ -28,45 +28,43 @@ def _actions(
 
 
 TheActions = Annotated[Actions, Depends(_actions)]
-# A field that was ignored, such as a stream named in the body, could act on the wrong thing.
-NoBody = requests.Fields | None
 
 
 @router.post("/actions/select")
-def select_now(actions: TheActions, body: NoBody = None) -> OutcomeAnswer:
+def select_now(actions: TheActions, body: requests.SwapAction | None = None) -> OutcomeAnswer:
     """Score the zoo on the newest windows, whether or not a rule fires."""
-    actions.select_now()
+    actions.select_now(_seen(body))
     return _outcome(None)
 
 
 @router.post("/actions/approve")
 def approve(actions: TheActions, body: requests.Approval) -> OutcomeAnswer:
     """Approve a recommendation."""
-    return _outcome(actions.approve(body.swap))
+    return _outcome(actions.approve(body.swap, body.generation))
 
 
 @router.post("/actions/swap")
 def swap_to(actions: TheActions, body: requests.Choice) -> OutcomeAnswer:
     """Activate a model of the zoo."""
-    return _outcome(actions.swap(body.model))
+    return _outcome(actions.swap(body.model, body.generation))
 
 
 @router.post("/actions/rollback")
-def roll_back(actions: TheActions, body: NoBody = None) -> OutcomeAnswer:
+def roll_back(actions: TheActions, body: requests.SwapAction | None = None) -> OutcomeAnswer:
     """Go back to the model before the last swap, and quarantine the active one."""
-    return _outcome(actions.roll_back())
+    return _outcome(actions.roll_back(_seen(body)))
 
 
 @router.post("/actions/pin")
 def pin(actions: TheActions, body: requests.Pin | None = None) -> OutcomeAnswer:
     """Allow no further swaps, after one to `model` if that is not the active model."""
-    return _outcome(actions.pin(body.model if body else None))
+    return _outcome(actions.pin(body.model if body else None, _seen(body)))
 
 
 @router.post("/actions/unpin")
-def unpin(actions: TheActions, body: NoBody = None) -> OutcomeAnswer:
+def unpin(actions: TheActions, body: requests.SwapAction | None = None) -> OutcomeAnswer:
     """Allow swaps again."""
-    actions.unpin()
+    actions.unpin(_seen(body))
     return _outcome(None)
 
 
@@ -99,6 +97,10 @@ def add_labels(
     stream, settings = backend.stream(asked.stream)
     labels.submit(backend.database, stream, settings, body.labels, utc_now())
     return ReceivedAnswer(records=len(body.labels))
+
+
+def _seen(body: requests.SwapAction | None) -> int | None:
+    return body.generation if body else None
 
 
 def _outcome(swap: Swap | None) -> OutcomeAnswer:

@@ -14,56 +14,69 @@ if TYPE_CHECKING:
     from monitor.controller.swapping.actions import Actions
     from monitor.domain.swaps import Swap
 
+Generation = Annotated[
+    int | None, Option(min=0, help="Refuse unless `status` still shows this generation.")
+]
 
-def select(stream: StreamName = None, config: ConfigFile = CONFIG) -> None:
+
+def select(
+    stream: StreamName = None, generation: Generation = None, config: ConfigFile = CONFIG
+) -> None:
     """Score the zoo on the newest windows now, whether or not a rule fires."""
     with _actions(config, stream) as actions:
-        actions.select_now()
+        actions.select_now(generation)
         print("Selection is requested. `drift-monitor swaps` will show the decision.")
 
 
 def approve(
     swap_id: Annotated[int, Argument(metavar="ID", min=1, max=2**62, help="As `swaps` shows it.")],
     stream: StreamName = None,
+    generation: Generation = None,
     config: ConfigFile = CONFIG,
 ) -> None:
     """Approve a recommended or pending swap."""
     with _actions(config, stream, swap_id) as actions:
-        _report(actions.approve(swap_id))
+        _report(actions.approve(swap_id, generation))
 
 
 def swap(
     model: Annotated[str, Argument(help="A zoo model.")],
     stream: StreamName = None,
+    generation: Generation = None,
     config: ConfigFile = CONFIG,
 ) -> None:
     """Make a model the active one."""
     with _actions(config, stream) as actions:
-        _report(actions.swap(model))
+        _report(actions.swap(model, generation))
 
 
-def rollback(stream: StreamName = None, config: ConfigFile = CONFIG) -> None:
+def rollback(
+    stream: StreamName = None, generation: Generation = None, config: ConfigFile = CONFIG
+) -> None:
     """Undo the last swap, and quarantine its model."""
     with _actions(config, stream) as actions:
-        _report(actions.roll_back())
+        _report(actions.roll_back(generation))
 
 
 def pin(
     model: Annotated[str | None, Argument(help="By default, the active model.")] = None,
     stream: StreamName = None,
+    generation: Generation = None,
     config: ConfigFile = CONFIG,
 ) -> None:
     """Keep a model active until `unpin`. Alerts go on."""
     with _actions(config, stream) as actions:
-        if pending := actions.pin(model):
+        if pending := actions.pin(model, generation):
             _report(pending)
         print(f"{actions.stream} is pinned.")
 
 
-def unpin(stream: StreamName = None, config: ConfigFile = CONFIG) -> None:
+def unpin(
+    stream: StreamName = None, generation: Generation = None, config: ConfigFile = CONFIG
+) -> None:
     """Allow swaps again."""
     with _actions(config, stream) as actions:
-        actions.unpin()
+        actions.unpin(generation)
         print(f"{actions.stream} is not pinned.")
 
 

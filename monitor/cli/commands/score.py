@@ -97,6 +97,7 @@ def rank(
 def _select(bench: "Workbench", path: Path) -> dict[str, Any]:
     from monitor.controller.choosing.comparison import rank_inputs
     from monitor.runtime.clock import utc_now
+    from monitor.scoring.comparing.ranking import Part
     from monitor.store import streams
 
     stream, active = bench.stream, bench.scorer(None)
@@ -107,7 +108,11 @@ def _select(bench: "Workbench", path: Path) -> dict[str, Any]:
         quarantined = streams.quarantined(tx, stream.name, utc_now())
     with progress_bar("Scoring the zoo", len(stream.scorers.zoo.entries)) as advance:
         decision = rank_inputs(
-            stream, bench.active, batches, quarantined, on_progress=lambda _: advance(1)
+            stream,
+            bench.active,
+            [Part(1.0, batches)],
+            quarantined,
+            on_progress=lambda _: advance(1),
         )
     return {
         "choice": decision.choice,

@@ -36,6 +36,7 @@ class SwapSettings(Settings):
 
     publish: PublishSettings | None = None
     target: TargetSettings | None = None
+    restore_target: bool = False
 
     @property
     def policy(self) -> SwapPolicy:

@@ -9,7 +9,7 @@ from monitor.alerts.explanation import explain, top_segments
 from monitor.alerts.lifecycle import Pace, Reading, advance
 from monitor.alerts.rules import Rule
 from monitor.controller.notifying.holding import Holding
-from monitor.controller.notifying.messages import announce_alert
+from monitor.controller.notifying.messages import announce_alerts
 from monitor.domain.alerts import Alert, AlertState, Builtin, Track, is_covered
 from monitor.domain.records import NO_SEGMENT
 from monitor.runtime.stream import Stream
@@ -24,6 +24,7 @@ class Alerting:
         self._tx, self._stream, self._now = tx, stream, now
         self._open = {(a.rule, a.segment): a for a in alerts.unresolved(tx, stream.name)}
         self._silences = alerts.silences(tx, stream.name, now)
+        self._news: list[Alert] = []
 
     def judge(self, rules: Collection[Rule], readings: Collection[Reading], pace: Pace) -> None:
         """Advance the rules by each reading in turn."""
@@ -40,6 +41,7 @@ class Alerting:
                     tracks[key] = changed[key] = track
                     self._follow(rule, track, reading)
         alerts.save_tracks(self._tx, self._stream.name, changed)
+        self._announce()
 
     def raise_builtin(self, name: Builtin, summary: str) -> None:
         fresh = Alert(
@@ -47,9 +49,11 @@ class Alerting:
         )
         alert = self._open.get((name, NO_SEGMENT), replace(fresh, fired_at=self._now))
         self._store(replace(alert, summary=summary))
+        self._announce()
 
     def clear_builtin(self, name: Builtin) -> None:
         self._close(alert for alert in self._open.values() if alert.rule == name)
+        self._announce()
 
     def segments_of(self, rule: str) -> tuple[set[str], set[str]]:
         """The segments on which the rule fires, and those on which it fires or is pending."""
@@ -61,6 +65,7 @@ class Alerting:
         self._close(
             replace(a, summary=f"{a.summary}; then its segment was retired") for a in theirs
         )
+        self._announce()
 
     def drop_pending(self) -> None:
         """Streaks restart under a new model."""
@@ -77,6 +82,7 @@ class Alerting:
         for alert in list(self._open.values()):
             if self._is_news(alert):
                 self._store(alert)
+        self._announce()
 
     def _follow(self, rule: Rule, track: Track, reading: Reading) -> None:
         before = self._open.get((rule.name, reading.segment))
@@ -119,4 +125,9 @@ class Alerting:
         if alert.state is AlertState.RESOLVED:
             del self._open[alert.rule, alert.segment]
         if is_news:
-            announce_alert(self._tx, self._stream, alert, self._now)
+            self._news.append(alert)
+
+    def _announce(self) -> None:
+        """Messages say what happens next, so they are worded once every change is stored."""
+        news, self._news = self._news, []
+        announce_alerts(self._tx, self._stream, news, self._now)

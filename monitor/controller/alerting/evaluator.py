@@ -16,7 +16,6 @@ from monitor.domain.signals import Scores, Signal
 from monitor.domain.swaps import StreamState
 from monitor.domain.windows import Carry, Window
 from monitor.health.facts import missing_baseline
-from monitor.health.status import LAG_FRESH_FOR
 from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
 from monitor.scoring.scorer import plain_scores
@@ -24,6 +23,7 @@ from monitor.store import alerts, intake, streams, windows
 from monitor.store.charts import rollups
 from monitor.store.database import Transaction
 from monitor.store.health import coverage
+from monitor.store.intake import LAG_FRESH_FOR
 
 BATCH = 200
 REJECTION_PERIOD = timedelta(minutes=5)

@@ -12,11 +12,11 @@ from monitor.domain.alerts import Builtin
 from monitor.domain.errors import NotFound
 from monitor.domain.records import NO_SEGMENT, OVERFLOW_SEGMENT
 from monitor.domain.signals import Scores, Signal
-from monitor.health.status import LAG_FRESH_FOR
 from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
 from monitor.store import intake, segments, streams
 from monitor.store.database import Transaction
+from monitor.store.intake import LAG_FRESH_FOR
 
 _DEFAULT_RULE = Rule(
     Builtin.SEGMENT_STOPPED, Signal.NO_DATA, above=timedelta(minutes=10).total_seconds()

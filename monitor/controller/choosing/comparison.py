@@ -3,32 +3,33 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 
+from monitor.controller.choosing.inputs import TrafficSample, window_ids
 from monitor.domain.decisions import Decision, Outcome
-from monitor.domain.records import Batch
+from monitor.domain.records import OVERFLOW_SEGMENT
 from monitor.domain.swaps import Evidence
-from monitor.domain.windows import Window
-from monitor.runtime.reread import reread
+from monitor.runtime.reread import Reread, reread
 from monitor.runtime.stream import Stream
-from monitor.scoring.comparing.ranking import rank
+from monitor.scoring.comparing.ranking import Part, rank_parts
 
 
 def compare(
     stream: Stream,
     active: str,
-    windows: Sequence[Window],
+    samples: Sequence[TrafficSample],
     *,
     quarantined: Mapping[str, datetime] | None = None,
     only: Collection[str] | None = None,
 ) -> tuple[Decision, Evidence]:
-    found_inputs = reread(stream, windows, stream.settings.swap.max_samples)
-    if found_inputs.shortfall:
-        decision = Decision(Outcome.UNKNOWN, active, found_inputs.shortfall)
+    found = [reread(stream, each.windows, stream.settings.swap.max_samples) for each in samples]
+    if shortfall := _shortfall(samples, found):
+        decision = Decision(Outcome.UNKNOWN, active, shortfall)
     else:
-        decision = rank_inputs(stream, active, found_inputs.batches, quarantined or {}, only=only)
+        parts = [Part(s.share, f.batches) for s, f in zip(samples, found, strict=True) if f.batches]
+        decision = rank_inputs(stream, active, parts, quarantined or {}, only=only)
     evidence = Evidence(
         strategy=decision.strategy,
-        samples=found_inputs.samples,
-        windows=tuple(window.id for window in windows),
+        samples=sum(each.samples for each in found),
+        windows=window_ids(samples),
         candidates=decision.candidates,
     )
     return decision, evidence
@@ -37,7 +38,7 @@ def compare(
 def rank_inputs(
     stream: Stream,
     active: str,
-    batches: Sequence[Batch],
+    parts: Sequence[Part],
     quarantined: Mapping[str, datetime],
     *,
     only: Collection[str] | None = None,
@@ -48,13 +49,33 @@ def rank_inputs(
         name: f"rolled back, and quarantined until {until:%Y-%m-%d %H:%M} UTC"
         for name, until in quarantined.items()
     }
-    return rank(
+    return rank_parts(
         stream.scorers,
         active,
-        batches,
+        parts,
         stream.settings.swap.selection,
         excluded=excluded,
         only=only,
         needs_baseline=any(rule.needs_baseline for rule in stream.settings.built_rules),
         on_progress=on_progress,
     )
+
+
+def _shortfall(samples: Sequence[TrafficSample], found: Sequence[Reread]) -> str | None:
+    """Why the inputs do not stand for the traffic: too few, or none from a tenth of it."""
+    if samples and (largest := max(found, key=lambda each: each.samples)).shortfall:
+        return largest.shortfall
+    unseen: dict[str, float] = {}
+    for sample, inputs in zip(samples, found, strict=True):
+        seen = {batch.segment for batch in inputs.batches} | {OVERFLOW_SEGMENT}
+        total = sum(window.samples for window in sample.windows)
+        for window in (each for each in sample.windows if each.segment not in seen):
+            share = sample.share * window.samples / total
+            unseen[window.segment] = unseen.get(window.segment, 0) + share
+    if (missing := sum(unseen.values())) > 0.1:
+        worst = max(unseen, key=unseen.__getitem__)
+        return (
+            f"the inputs of {missing:.0%} of the traffic, such as segment {worst!r}, are gone from "
+            "the source or were never forwarded"
+        )
+    return None

@@ -2,104 +2,141 @@
 
 import hashlib
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-import structlog
-
 from monitor.controller.alerting.alerts import Alerting
 from monitor.controller.choosing.comparison import compare
-from monitor.controller.choosing.trigger import Occasion, find_occasion, selecting_alerts
-from monitor.controller.notifying.messages import announce_swap
-from monitor.controller.swapping import journal
+from monitor.controller.choosing.home import compare_with_home
+from monitor.controller.choosing.inputs import window_ids
+from monitor.controller.choosing.trigger import Occasion, find_occasion, lags
+from monitor.controller.swapping.journal import Journal, open_journal
 from monitor.domain.alerts import Builtin
 from monitor.domain.decisions import Decision, Outcome
-from monitor.domain.signals import Scores, Signal
+from monitor.domain.errors import ModelError
 from monitor.domain.swaps import SELECTED, Evidence, Phase, StreamState, Swap, SwapState, Trigger
 from monitor.runtime.clock import Clock
 from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
-from monitor.store import alerts, baselines, streams, swaps
+from monitor.store import baselines, streams, swaps
 from monitor.store.database import Transaction
-from monitor.swaps.policy import after_shadow, home_fits_again, is_stale
+from monitor.swaps.drafts import draft
+from monitor.swaps.events import Decided, DecidedAgain
 
 _HOME_CHECKS = timedelta(seconds=5)  # the least time between two, whatever the cooldown
-
-log = structlog.get_logger()
 
 
 class Selector:
     """One stream's. It remembers only what spares it repeating work."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, stream: Stream, clock: Clock) -> None:
+        self._stream, self._clock = stream, clock
         self._considered = ""
-        self._home_checked_at: datetime | None = None
+        self._home_check_at = clock()
 
-    def run(self, leadership: Leadership, stream: Stream) -> bool:
+    def run(self, leadership: Leadership) -> bool:
         """Returns whether a decision was stored."""
-        now = self._clock()
+        stream, now = self._stream, self._clock()
         with leadership.database.read() as tx:
             state = streams.get(tx, stream.name)
-            if (occasion := find_occasion(tx, stream, state, now)) is None:
+            occasion = find_occasion(tx, stream, state, now, homeward=now >= self._home_check_at)
+            if occasion is None:
                 return False
             quarantined = streams.quarantined(tx, stream.name, now)
             basis = _basis(tx, stream, occasion, quarantined)
             last = swaps.latest(tx, stream.name, SELECTED)
         if occasion.trigger is not Trigger.REQUEST:
-            is_repeat = basis in (self._considered, last and last.evidence.basis)
-            if is_repeat or self._is_too_soon(stream, occasion, now):
+            if basis in (self._considered, last and last.evidence.basis):
                 return False
-            if _lags(stream, occasion):
+            if lags(stream, occasion):
                 self._considered = basis
                 return False
 
-        stream.active_scorer(state)
+        stream.active_scorer(state)  # a replica without the model must leave this to another
         if occasion.trigger is Trigger.HOME:
-            self._home_checked_at, home = now, stream.settings.model
-            # With home as the incumbent, the accuracy floor cannot lock it out.
-            ranked, evidence = compare(stream, home, occasion.windows, only=[state.model])
-            decision = None if home in quarantined else _homecoming(stream, state, ranked)
-        else:
-            windows = occasion.windows
-            decision, evidence = compare(stream, state.model, windows, quarantined=quarantined)
-        if decision is None:
+            self._home_check_at = now + max(stream.settings.swap.cooldown, _HOME_CHECKS)
+        decision, evidence = self._decide(state, occasion, quarantined)
+        if occasion.trigger is Trigger.HOME and (
+            decision.outcome is not Outcome.SWAP or decision.choice in quarantined
+        ):
             self._considered = basis
             return False
-        with leadership.write() as tx:
-            if streams.lock(tx, stream.name) != state or journal.applying(tx, stream.name):
+        # Weights may be mended while the daemon is down, which changes nothing in the basis.
+        evidence = replace(evidence, basis="" if _unreadable(decision) else basis)
+        with open_journal(leadership, stream, self._clock()) as journal:
+            if _standing(journal.state) != _standing(state):
                 return False  # an operator stepped in meanwhile
-            evidence = replace(evidence, basis=basis)
-            return _store(tx, stream, state, occasion, decision, evidence, self._clock())
+            self._store(journal, occasion, decision, evidence)
+            self._considered = basis
+            return True
+        return False
 
-    def _is_too_soon(self, stream: Stream, occasion: Occasion, now: datetime) -> bool:
-        if occasion.trigger is not Trigger.HOME or self._home_checked_at is None:
-            return False
-        return now - self._home_checked_at < max(stream.settings.swap.cooldown, _HOME_CHECKS)
+    def _decide(
+        self, state: StreamState, occasion: Occasion, quarantined: Mapping[str, datetime]
+    ) -> tuple[Decision, Evidence]:
+        """The winner may come from the cache, so its file is read before anyone hears of it."""
+        stream, verified = self._stream, set()
+        while True:
+            if occasion.trigger is Trigger.HOME:
+                decision, evidence = compare_with_home(stream, state.model, occasion.samples)
+            else:
+                samples = occasion.samples
+                decision, evidence = compare(stream, state.model, samples, quarantined=quarantined)
+            winner = decision.candidate(decision.choice)
+            if decision.outcome is not Outcome.SWAP or winner is None or winner.name in verified:
+                return decision, evidence
+            verified.add(winner.name)
+            with suppress(ModelError):  # the next round reports it, as the cache has let it go
+                if stream.scorers.zoo.verify(winner.name).version == winner.version:
+                    return decision, evidence
+
+    def _store(
+        self, journal: Journal, occasion: Occasion, decision: Decision, evidence: Evidence
+    ) -> None:
+        tx, state, now = journal.tx, journal.state, journal.now
+        chosen, reason = decision.candidate(decision.choice), decision.reason
+        if decision.outcome is not Outcome.SWAP and (unreadable := _unreadable(decision)):
+            reason = f"{state.model} stays, though a better fit may be out of reach: {unreadable}"
+        version = chosen.version if chosen and decision.outcome is Outcome.SWAP else state.version
+        swap = replace(
+            draft(state, occasion.trigger, decision.choice, reason, now, version),
+            evidence=evidence,
+            alert_id=occasion.alert.id if occasion.alert else None,
+        )
+        if standing := next((s for s in journal.unfinished if _recommends(s, swap)), None):
+            journal.tell(standing, DecidedAgain(reason, evidence))
+        else:
+            last = swaps.latest(tx, state.name, SELECTED)
+            is_news = occasion.trigger is Trigger.REQUEST or not _repeats(last, swap)
+            made = swaps.count_selected(tx, state.name, now - timedelta(days=1))
+            journal.tell(swap, Decided(decision.outcome, is_news, made))
+        streams.update(tx, state.name, selection_requested=False)
+        if decision.outcome is not Outcome.UNKNOWN:
+            _advise(Alerting(tx, self._stream, now), decision, occasion)
 
 
-def retire_answers(leadership: Leadership, stream: Stream, now: datetime) -> None:
-    """Once no rule asks for a swap, withdraw what was waiting and stop asking for retraining."""
-    with leadership.database.read() as tx:
-        if not _outdated(tx, stream):
-            return
-    with leadership.write() as tx:
-        streams.lock(tx, stream.name)
-        if _outdated(tx, stream):
-            Alerting(tx, stream, now).clear_builtin(Builtin.RETRAINING_NEEDED)
-            for swap in _waiting_answers(tx, stream):
-                journal.withdraw(tx, swap, "The alert resolved before the swap was made.", now)
+def _advise(alerting: Alerting, decision: Decision, occasion: Occasion) -> None:
+    """Retraining is advised only once every model of the zoo has had its say."""
+    advice = {}
+    if occasion.alert and decision.outcome is Outcome.NO_FIT:
+        if unreadable := _unreadable(decision):
+            advice[Builtin.MODEL_UNREADABLE] = (
+                f"no readable model fits the inputs, and {unreadable}"
+            )
+        else:
+            advice[Builtin.RETRAINING_NEEDED] = (
+                f"no model in the zoo fits the inputs: {decision.reason}"
+            )
+    for builtin in (Builtin.MODEL_UNREADABLE, Builtin.RETRAINING_NEEDED):
+        if builtin in advice:
+            alerting.raise_builtin(builtin, advice[builtin])
+        else:
+            alerting.clear_builtin(builtin)
 
 
-def _outdated(tx: Transaction, stream: Stream) -> bool:
-    retraining = alerts.unresolved(tx, stream.name, rule=Builtin.RETRAINING_NEEDED)
-    return bool(retraining or _waiting_answers(tx, stream)) and not selecting_alerts(tx, stream)
-
-
-def _waiting_answers(tx: Transaction, stream: Stream) -> list[Swap]:
-    unfinished = swaps.unfinished(tx, stream.name)
-    return [s for s in unfinished if s.phase in journal.WAITING and s.trigger is Trigger.RULE]
+def _unreadable(decision: Decision) -> str:
+    return "; ".join(str(c.excluded) for c in decision.candidates if c.version is None)
 
 
 def _basis(
@@ -107,7 +144,7 @@ def _basis(
 ) -> str:
     facts = (
         occasion.trigger,
-        [window.id for window in occasion.windows],
+        window_ids(occasion.samples),
         stream.settings.swap.policy,
         stream.settings.swap.selection,
         dict(stream.scorers.zoo.entries),
@@ -117,84 +154,18 @@ def _basis(
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
-def _lags(stream: Stream, occasion: Occasion) -> bool:
-    if not occasion.windows:
-        return False
-    with closing(stream.open_archive()) as archive:
-        newest = archive.newest_time()
-    lags = is_stale(max(w.time for w in occasion.windows), newest, stream.settings.swap.policy)
-    if lags:
-        log.debug("selection waits for newer windows", stream=stream.name)
-    return lags
+def _standing(state: StreamState) -> tuple[int, bool]:
+    return state.generation, state.pinned
 
 
-def _homecoming(stream: Stream, state: StreamState, decision: Decision) -> Decision | None:
-    home, active = decision.candidate(stream.settings.model), decision.candidate(state.model)
-    if not home or not active or not home_fits_again(home, active):
-        return None
-    names = (Signal.ADJUSTED_DRIFT, Signal.P_VALUE, Signal.ESTIMATED_ACCURACY)
-    scores = Scores(home.drift, {}, {name: getattr(home, name) for name in names})
-    for rule in stream.settings.built_rules:
-        value = rule.value(scores)
-        if rule.select_model and value is not None and not rule.recovered_at(value):
-            return None
-    reason = (
-        f"the shift has passed: {home.name} fits again "
-        f"(drift {home.drift:.3g}, against {active.drift:.3g} for {active.name})"
+def _recommends(standing: Swap, swap: Swap) -> bool:
+    same = (standing.to_model, standing.to_version) == (swap.to_model, swap.to_version)
+    return standing.phase is Phase.APPROVAL and same
+
+
+def _repeats(last: Swap | None, swap: Swap) -> bool:
+    """Whether the last decision kept the same model, for the same alert."""
+    kept = last is not None and last.state is SwapState.KEPT and not last.steps
+    return bool(
+        last and kept and (last.from_version, last.alert_id) == (swap.from_version, swap.alert_id)
     )
-    return replace(decision, outcome=Outcome.SWAP, choice=home.name, reason=reason)
-
-
-def _store(
-    tx: Transaction,
-    stream: Stream,
-    state: StreamState,
-    occasion: Occasion,
-    decision: Decision,
-    evidence: Evidence,
-    now: datetime,
-) -> bool:
-    chosen = decision.candidate(decision.choice)
-    swap = replace(
-        journal.draft(state, occasion.trigger, decision.choice, decision.reason, now),
-        to_version=chosen.version if chosen else state.version,
-        evidence=evidence,
-        alert_id=occasion.alert.id if occasion.alert else None,
-    )
-    swap = _routed(tx, stream, swap, decision.outcome)
-    last = swaps.latest(tx, stream.name, SELECTED)
-    is_news = last is None or occasion.trigger is Trigger.REQUEST or _gist(last) != _gist(swap)
-    if occasion.trigger is Trigger.HOME and not is_news:
-        return False
-    # A decision that could not be made leaves a waiting recommendation standing.
-    unknown = decision.outcome is Outcome.UNKNOWN
-    swap = swaps.save(tx, swap) if unknown else journal.begin(tx, swap)
-    streams.update(tx, stream.name, selection_requested=False)
-    if is_news and swap.phase in (Phase.DONE, Phase.APPROVAL):
-        announce_swap(tx, stream, swap, now)
-    if decision.outcome is Outcome.NO_FIT and occasion.alert:
-        summary = f"no model in the zoo fits the inputs: {decision.reason}"
-        Alerting(tx, stream, now).raise_builtin(Builtin.RETRAINING_NEEDED, summary)
-    elif not unknown:
-        Alerting(tx, stream, now).clear_builtin(Builtin.RETRAINING_NEEDED)
-    return True
-
-
-def _routed(tx: Transaction, stream: Stream, swap: Swap, outcome: Outcome) -> Swap:
-    """Give a new decision its first phase."""
-    policy = stream.settings.swap.policy
-    kept = replace(swap, state=SwapState.KEPT, phase=Phase.DONE)
-    if outcome is not Outcome.SWAP:
-        return kept
-    made = swaps.count_selected(tx, stream.name, swap.time - timedelta(days=1))
-    if policy.mode == "auto" and made >= policy.max_per_day:
-        reason = f"{swap.reason}, but the limit of {policy.max_per_day} swaps a day is reached"
-        return replace(kept, to_model=swap.from_model, to_version=swap.from_version, reason=reason)
-    if policy.shadow_windows:
-        return replace(swap, phase=Phase.SHADOW)
-    state, phase = after_shadow(policy)
-    return replace(swap, state=state, phase=phase)
-
-
-def _gist(swap: Swap) -> tuple[object, ...]:
-    return swap.state, swap.phase, swap.from_version, swap.to_version, swap.alert_id

@@ -1,96 +1,74 @@
 """Whether there is a reason to score the zoo now, and on which windows."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 
-from monitor.alerts.lifecycle import calls_for_selection, windows_to_select_on
-from monitor.domain.alerts import Alert, Track
+from monitor.controller.choosing.inputs import TrafficSample, sample_traffic
+from monitor.domain.alerts import Alert
 from monitor.domain.swaps import SELECTED, Phase, StreamState, Trigger
-from monitor.domain.windows import Window
+from monitor.runtime.circumstances import behind, circumstances
 from monitor.runtime.stream import Stream
-from monitor.store import alerts, streams, swaps, windows
+from monitor.store import swaps
 from monitor.store.database import Transaction
-from monitor.swaps.policy import carries_majority, is_cooling_down
-
-_FEWEST_RECENT = 16
-_MOST_RECENT = 10_000
-_RECENT_PER_SEGMENT = 3
-_NEWEST_WINDOWS = 3
+from monitor.swaps.outlook import Circumstances, blocks_selection, outlook
+from monitor.swaps.policy import cooldown_end
 
 
 @dataclass(frozen=True)
 class Occasion:
     trigger: Trigger
-    windows: Sequence[Window]
+    samples: Sequence[TrafficSample]
     alert: Alert | None = None
+    may_lag: bool = False
 
 
 def find_occasion(
-    tx: Transaction, stream: Stream, state: StreamState, now: datetime
+    tx: Transaction, stream: Stream, state: StreamState, now: datetime, *, homeward: bool
 ) -> Occasion | None:
+    """`homeward` says whether it is time to look at the home model again."""
     policy = stream.settings.swap.policy
-    busy = any(s.phase in (Phase.APPLYING, Phase.SHADOW) for s in swaps.unfinished(tx, stream.name))
-    if policy.mode == "off" or state.pinned or busy:
+    if policy.mode == "off" or state.pinned:
+        return None
+    if any(map(blocks_selection, swaps.unfinished(tx, stream.name))):
         return None
     if state.selection_requested:
-        return Occasion(Trigger.REQUEST, _newest(tx, stream))
-    last = swaps.latest(tx, stream.name, set(Trigger) - {Trigger.WEIGHTS})
-    if is_cooling_down(last, policy, now):
+        return Occasion(Trigger.REQUEST, sample_traffic(tx, stream, state))
+    if (last := swaps.cooling(tx, stream.name)) and now < cooldown_end(last, policy):
         return None
-    return _firing(tx, stream, state) or _homeward(tx, stream, state)
+    at = circumstances(tx, state, stream.settings, now)
+    if outlook(at, policy, now).may_select:
+        alert = next(alert for alert in at.alerts if alert.segment in at.firing)
+        return Occasion(Trigger.RULE, sample_traffic(tx, stream, state), alert, at.behind != 0)
+    return _homeward(tx, stream, at, now) if homeward else None
 
 
-def selecting_alerts(tx: Transaction, stream: Stream) -> list[Alert]:
-    """The unresolved alerts of rules with `select_model`."""
-    names = {rule.name for rule in stream.settings.rules if rule.select_model}
-    return [alert for alert in alerts.unresolved(tx, stream.name) if alert.rule in names]
+def lags(stream: Stream, occasion: Occasion) -> bool:
+    """Whether the source has moved so far on that the windows no longer describe today's data."""
+    times = [window.time for sample in occasion.samples for window in sample.windows]
+    if not times or not occasion.may_lag:
+        return False
+    with closing(stream.open_archive()) as archive:
+        newest = archive.newest_time()
+    return newest is not None and newest - max(times) > stream.settings.swap.max_lag
 
 
-def _firing(tx: Transaction, stream: Stream, state: StreamState) -> Occasion | None:
-    if not (open_alerts := selecting_alerts(tx, stream)):
-        return None
-    rules = {rule.name: rule for rule in stream.settings.built_rules}
-    tracks = alerts.load_tracks(tx, stream.name, {alert.segment for alert in open_alerts})
-    calling = [
-        (alert, track)
-        for alert in open_alerts
-        if calls_for_selection(
-            track := tracks.get((alert.rule, alert.segment), Track()),
-            rules[alert.rule],
-            state.generation,
-        )
-    ]
-    segments = {alert.segment for alert, _ in calling}
-    if not calling or not carries_majority(segments, _recent_sizes(tx, stream)):
-        return None
-    ids = {each for _, track in calling for each in windows_to_select_on(track)}
-    newest_ids = sorted(ids)[-stream.settings.swap.max_samples :]
-    return Occasion(Trigger.RULE, windows.by_id(tx, newest_ids), calling[0][0])
-
-
-def _homeward(tx: Transaction, stream: Stream, state: StreamState) -> Occasion | None:
+def _homeward(tx: Transaction, stream: Stream, at: Circumstances, now: datetime) -> Occasion | None:
     """A model that the daemon chose may go on looking healthy after its shift has passed."""
-    if not stream.settings.swap.return_home or state.model == stream.settings.model:
+    settings = stream.settings
+    if not settings.swap.return_home or at.state.model == settings.model:
         return None
-    arrival = swaps.that_activated(tx, stream.name, state.generation)
+    arrival = swaps.arrival(tx, at.state)
     if arrival is None or arrival.trigger not in SELECTED:
         return None
-    newest = [w for w in _newest(tx, stream) if w.origin.generation == state.generation]
-    enough = sum(window.samples for window in newest) >= stream.settings.window.policy.min_samples
-    return Occasion(Trigger.HOME, newest) if enough else None
-
-
-def _newest(tx: Transaction, stream: Stream) -> list[Window]:
-    """A few windows' worth, and one of each segment as far as selection can read that much."""
-    settings = stream.settings
-    readable = settings.swap.max_samples // settings.window.policy.min_samples
-    count = max(_NEWEST_WINDOWS, min(len(streams.known_segments(tx, stream.name)), readable))
-    return windows.newest(tx, stream.name, count)
-
-
-def _recent_sizes(tx: Transaction, stream: Stream) -> list[tuple[str, int]]:
-    """Recent is long enough for every segment to have closed a few windows."""
-    count = _RECENT_PER_SEGMENT * len(streams.known_segments(tx, stream.name))
-    recent = windows.recent_sizes(tx, stream.name, min(max(count, _FEWEST_RECENT), _MOST_RECENT))
-    return [(segment, samples) for _, segment, samples in recent]
+    if any(swap.phase is Phase.APPROVAL for swap in at.unfinished):
+        return None
+    after = max(arrival.evidence.windows, default=0)
+    samples = sample_traffic(tx, stream, at.state, after=after)
+    taken = [window for sample in samples for window in sample.windows]
+    fresh = sum(w.samples for w in taken if w.origin.generation == at.state.generation)
+    if fresh < min(settings.window.policy.min_samples, settings.swap.max_samples):
+        return None
+    unread = behind(tx, stream.name, settings, max(window.time for window in taken), now)
+    return Occasion(Trigger.HOME, samples, may_lag=unread != 0)

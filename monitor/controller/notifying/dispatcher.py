@@ -9,11 +9,11 @@ import structlog
 
 from monitor.config.notifiers import NotifierSettings
 from monitor.controller.notifying.groups import Grouper
-from monitor.controller.notifying.messages import alert_message
+from monitor.controller.notifying.messages import alert_message, next_step_of
 from monitor.domain.alerts import AlertState, is_covered
 from monitor.domain.errors import Unavailable
 from monitor.domain.messages import Message
-from monitor.domain.time import backoff
+from monitor.domain.time import Backoff, backoff
 from monitor.runtime.clock import Clock
 from monitor.runtime.lease import Leadership
 from monitor.runtime.ports import Receiver
@@ -23,7 +23,8 @@ from monitor.telemetry.metrics import Metrics
 
 _ROUND = 50
 _ROUND_SECONDS = 0.5
-_LONGEST_WAIT = timedelta(minutes=5)
+_LONGEST_WAIT = timedelta(minutes=5)  # of a message
+_LONGEST_REST = timedelta(seconds=30)  # of its destination
 
 log = structlog.get_logger()
 
@@ -40,17 +41,16 @@ class Dispatcher:
         self.destination = destination
         self._send, self._metrics, self._clock = send, metrics, clock
         self._grouper = grouper
-        self._resting_until: datetime | None = None
-        self._failures = 0
+        self._backoff, self._has_run = Backoff(_LONGEST_REST), False
 
     def run(self, leadership: Leadership) -> None:
         """Deliver all that is due, and stop at the first failure."""
-        if self._resting_until is None:
+        if not self._has_run:
             # After a restart or a reload, what failed before may well work.
             with leadership.write() as tx:
                 outbox.make_due(tx, self.destination, self._clock())
-            self._resting_until = self._clock()
-        while self._clock() >= self._resting_until:
+            self._has_run = True
+        while not self._backoff.left(self._clock().timestamp()):
             if self._grouper:
                 self._grouper.run(leadership, self._clock())
             with leadership.database.read() as tx:
@@ -82,7 +82,7 @@ class Dispatcher:
         except Unavailable as error:
             self._postpone(leadership, delivery, error)
             return False
-        self._failures = 0
+        self._backoff.succeed()
         self._metrics.deliveries.labels(self.destination, "delivered").inc()
         return True
 
@@ -91,8 +91,7 @@ class Dispatcher:
     ) -> None:
         """The message waits by its own failures, and the destination by its failures in a row."""
         now, asked = self._clock(), error.retry_after or timedelta(0)
-        self._resting_until = now + max(asked, backoff(self._failures, timedelta(seconds=30)))
-        self._failures += 1
+        self._backoff.fail(now.timestamp(), asked)
         self._metrics.deliveries.labels(self.destination, "failed").inc()
         log.warning(
             "delivery failed", to=self.destination, tries=delivery.attempts + 1, error=str(error)
@@ -115,5 +114,6 @@ def remind(
             silences = alerts.silences(tx, stream.name, now)
             told = alerts.unresolved(tx, stream.name, state=AlertState.FIRING, notified=True)
             audible = (each for each in told if not is_covered(silences, each.rule, each.segment))
-            firing += (alert_message(stream, alert, now) for alert in audible)
+            step = next_step_of(tx, stream, now) if told else None
+            firing += (alert_message(stream, alert, step, now) for alert in audible)
     receiver.remind([message for message in firing if settings.wants(message)])

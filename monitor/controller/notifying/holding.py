@@ -56,7 +56,7 @@ class Holding:
     def _is_outdated(self, message: Message) -> bool:
         if message.event in _ADVICE:
             swap = swaps.find(self._tx, message.details["swap_id"])
-            return swap is None or swap.phase is not Phase.APPROVAL
+            return swap is None or swap.phase not in (Phase.HELD, Phase.APPROVAL)
         return message.event is Event.ALERT_FIRING and self._firing.keys().isdisjoint(
             message.alerts
         )

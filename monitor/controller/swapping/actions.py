@@ -1,4 +1,4 @@
-"""What operators can do. Each action is audited, and the controller carries it out."""
+"""What operators can do to swaps. Each action is audited, and the controller carries it out."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -7,48 +7,56 @@ from typing import Any
 
 from monitor.config.loading import suggest
 from monitor.controller.operator import Operator
-from monitor.controller.swapping import journal
+from monitor.controller.swapping.journal import Journal
+from monitor.domain.alerts import Builtin
 from monitor.domain.errors import Conflict, NotFound
-from monitor.domain.swaps import Phase, StreamState, Swap, SwapState, Trigger
-from monitor.store import streams, swaps
-from monitor.store.database import Transaction
+from monitor.domain.swaps import EDITS, Phase, Swap, Trigger
+from monitor.store import alerts, streams, swaps
+from monitor.swaps.drafts import draft, restoration, rollback_of
+from monitor.swaps.events import Approved, Ordered, Pinned, Unpinned
+from monitor.swaps.machine import require_free
+from monitor.swaps.outlook import waits_for
 
 
 @dataclass(frozen=True, kw_only=True)
 class Actions(Operator):
-    """Methods raise `NotFound` or `Conflict`, and then change nothing."""
+    """Methods raise `NotFound` or `Conflict`, and then change nothing.
+
+    Each takes the `generation` that the operator saw, and is refused if the stream has left it.
+    """
 
     models: Collection[str]
 
-    def select_now(self) -> None:
+    def select_now(self, generation: int | None = None) -> None:
         """Score the zoo on the newest windows, whether or not a rule fires."""
-        with self._audited("select") as (tx, state):
+        with self._journal("select", generation) as journal:
             if self.settings.swap.mode == "off":
                 raise Conflict(f"swap.mode is off for {self.stream}; `rank` scores the zoo anyway")
-            self._require_free(tx, state)
-            streams.update(tx, self.stream, selection_requested=True)
+            require_free(journal.situation())
+            if edit := next((s for s in journal.unfinished if s.trigger in EDITS), None):
+                raise Conflict(f"an edit comes first. {waits_for(edit)}")
+            streams.update(journal.tx, self.stream, selection_requested=True)
 
-    def approve(self, swap_id: int) -> Swap:
-        with self._audited("approve", swap=swap_id) as (tx, state):
-            swap = self._awaiting(tx, swap_id)
-            self._require_free(tx, state)
-            why = f"Approved by {self.actor}."
-            return journal.move(
-                tx, swap, Phase.APPLYING, why, self.clock(), state=SwapState.PENDING
-            )
+    def approve(self, swap_id: int, generation: int | None = None) -> Swap:
+        with self._journal("approve", generation, swap=swap_id) as journal:
+            return journal.tell(self._awaiting(journal, swap_id), Approved(self.actor))
 
-    def swap(self, model: str) -> Swap:
-        with self._audited("swap", model=model) as (tx, state):
-            self._require_free(tx, state)
-            if model == state.model:
+    def swap(self, model: str, generation: int | None = None) -> Swap:
+        with self._journal("swap", generation, model=model) as journal:
+            state = journal.state
+            if model != state.model:
+                require_free(journal.situation())
+                return self._swap_to(journal, model)
+            if not alerts.unresolved(journal.tx, self.stream, rule=Builtin.TARGET_DIFFERS):
                 raise Conflict(f"{model} is already active")
-            return self._begin_swap(tx, state, model)
+            reason = f"{self.actor} gave {model} back to the serving target"
+            return journal.tell(restoration(state, reason, journal.now), Ordered())
 
-    def roll_back(self) -> Swap:
+    def roll_back(self, generation: int | None = None) -> Swap:
         """Go back to the model before the last swap, and quarantine the active one."""
-        with self._audited("rollback") as (tx, state):
-            self._require_free(tx, state)
-            last = swaps.that_activated(tx, self.stream, state.generation)
+        with self._journal("rollback", generation) as journal:
+            require_free(journal.situation())
+            last = swaps.arrival(journal.tx, journal.state)
             if last is None:
                 raise Conflict(f"{self.stream} has had no swap to roll back")
             if last.trigger is Trigger.WEIGHTS:
@@ -59,40 +67,50 @@ class Actions(Operator):
                 raise Conflict("the last swap was a rollback; swap to the model that you want")
             self._require_model(last.from_model)
             reason = f"{self.actor} rolled back swap {last.id}"
-            return journal.begin(tx, journal.rollback_of(last, state, reason, self.clock()))
+            return journal.tell(rollback_of(last, journal.state, reason, journal.now), Ordered())
 
-    def pin(self, model: str | None = None) -> Swap | None:
+    def pin(self, model: str | None = None, generation: int | None = None) -> Swap | None:
         """Allow no further swaps, after one to `model` if that is not the active model."""
-        with self._audited("pin", model=model) as (tx, state):
-            self._require_idle(tx)
-            streams.update(tx, self.stream, pinned=True, selection_requested=False)
-            for swap in swaps.unfinished(tx, self.stream):
-                if swap.phase in journal.WAITING:
-                    journal.withdraw(tx, swap, f"{self.actor} pinned the model.", self.clock())
-            return None if model in (None, state.model) else self._begin_swap(tx, state, str(model))
+        with self._journal("pin", generation, model=model) as journal:
+            require_free(journal.situation(), despite_pin=True)
+            journal.tell_all(Pinned(self.actor))
+            streams.update(journal.tx, self.stream, pinned=False)
+            stays = model is None or model == journal.state.model
+            swap = None if stays else self._swap_to(journal, str(model))
+            streams.update(journal.tx, self.stream, pinned=True, selection_requested=False)
+            return swap
 
-    def unpin(self) -> None:
-        with self._audited("unpin") as (tx, _):
-            streams.update(tx, self.stream, pinned=False)
+    def unpin(self, generation: int | None = None) -> None:
+        with self._journal("unpin", generation) as journal:
+            streams.update(journal.tx, self.stream, pinned=False)
+            journal.tell_all(Unpinned(self.actor))
 
     @contextmanager
-    def _audited(self, action: str, **arguments: Any) -> Iterator[tuple[Transaction, StreamState]]:
+    def _journal(self, action: str, generation: int | None, **arguments: Any) -> Iterator[Journal]:
+        """An operator's own events send no messages, so the journal has no reports to deliver."""
         with self.audited(action, **arguments) as tx:
-            yield tx, streams.get(tx, self.stream)
+            journal = Journal(tx, self.stream, self.settings.swap.policy, self.clock())
+            if generation is not None and (state := journal.state).generation != generation:
+                raise Conflict(
+                    f"{self.stream} has moved from generation {generation} to {state.generation}, "
+                    f"and {state.model} is active; look again before you act"
+                )
+            yield journal
 
-    def _begin_swap(self, tx: Transaction, state: StreamState, model: str) -> Swap:
+    def _swap_to(self, journal: Journal, model: str) -> Swap:
         self._require_model(model)
         reason = f"{self.actor} chose {model}"
-        return journal.begin(
-            tx, journal.draft(state, Trigger.OPERATOR, model, reason, self.clock())
-        )
+        swap = draft(journal.state, Trigger.OPERATOR, model, reason, journal.now)
+        return journal.tell(swap, Ordered())
 
-    def _awaiting(self, tx: Transaction, swap_id: int) -> Swap:
+    def _awaiting(self, journal: Journal, swap_id: int) -> Swap:
         """The swap, or the later decision that recommends the same thing again."""
-        asked = swaps.find(tx, swap_id)
+        asked = swaps.find(journal.tx, swap_id)
         if asked is None or asked.stream != self.stream:
             raise NotFound(f"{self.stream} has no swap {swap_id}")
-        for swap in swaps.unfinished(tx, self.stream):
+        if asked.phase is Phase.HELD:
+            require_free(journal.situation())
+        for swap in journal.unfinished:
             same = (swap.from_version, swap.to_version) == (asked.from_version, asked.to_version)
             if swap.phase is Phase.APPROVAL and same:
                 return swap
@@ -102,12 +120,3 @@ class Actions(Operator):
     def _require_model(self, model: str) -> None:
         if model not in self.models:
             raise NotFound(f"the zoo has no model {model}; {suggest(model, self.models)}")
-
-    def _require_free(self, tx: Transaction, state: StreamState) -> None:
-        if state.pinned:
-            raise Conflict(f"{self.stream} is pinned to {state.model}; unpin it first")
-        self._require_idle(tx)
-
-    def _require_idle(self, tx: Transaction) -> None:
-        if swap := journal.applying(tx, self.stream):
-            raise Conflict(f"swap {swap.id} to {swap.to_model} is being applied; wait for it")

@@ -1,66 +1,99 @@
-"""Opening swaps and moving them on. The caller holds the stream's lock."""
+"""Running the swap machine on the database: its swaps are stored, and its effects carried out."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import Any
+from typing import assert_never
 
-from monitor.domain.swaps import Phase, Step, StreamState, Swap, SwapState, Trigger
+from monitor.controller.swapping.reports import deliver
+from monitor.domain.errors import Conflict
+from monitor.domain.swaps import Phase, StreamState, Swap
+from monitor.runtime.lease import Leadership
+from monitor.runtime.stream import Stream
 from monitor.store import streams, swaps
-from monitor.store.database import Transaction
-
-WAITING = (Phase.SHADOW, Phase.APPROVAL)
-
-
-def draft(state: StreamState, trigger: Trigger, to_model: str, reason: str, now: datetime) -> Swap:
-    """A swap that is to be applied at once."""
-    return Swap(
-        stream=state.name,
-        time=now,
-        trigger=trigger,
-        from_model=state.model,
-        from_version=state.version,
-        to_model=to_model,
-        to_version=None,
-        state=SwapState.PENDING,
-        phase=Phase.APPLYING,
-        phase_time=now,
-        reason=reason,
-    )
+from monitor.store.database import Database, Transaction
+from monitor.swaps import effects as do
+from monitor.swaps.events import SwapEvent, Undone
+from monitor.swaps.machine import Situation, advance
+from monitor.swaps.policy import SwapPolicy
 
 
-def rollback_of(swap: Swap, state: StreamState, reason: str, now: datetime) -> Swap:
-    undoing = draft(state, Trigger.ROLLBACK, swap.from_model, reason, now)
-    return replace(undoing, undoes=swap.id, alert_id=swap.alert_id)
+class Journal:
+    """The caller holds the stream's lock, and delivers the `reports` in the same transaction."""
+
+    def __init__(self, tx: Transaction, stream: str, policy: SwapPolicy, now: datetime) -> None:
+        self.tx, self.now = tx, now
+        self._stream, self._policy = stream, policy
+        self.reports: list[tuple[Swap, do.Report]] = []
+
+    @property
+    def state(self) -> StreamState:
+        return streams.get(self.tx, self._stream)
+
+    @property
+    def unfinished(self) -> list[Swap]:
+        return swaps.unfinished(self.tx, self._stream)
+
+    def situation(self, of: int = 0) -> Situation:
+        others = (swap for swap in self.unfinished if swap.id != of)
+        applying = next((swap for swap in others if swap.phase is Phase.APPLYING), None)
+        return Situation(self.state, self._policy, self.now, applying)
+
+    def tell(self, swap: Swap, event: SwapEvent) -> Swap:
+        """Raises `Conflict` if the event may not happen, or the swap has moved on."""
+        if swap.id and _progress(swaps.find(self.tx, swap.id)) != _progress(swap):
+            raise Conflict(f"swap {swap.id} has moved on")
+        moved, effects = advance(swap, event, self.situation(swap.id))
+        if not swap.id or moved != swap:
+            moved = swaps.save(self.tx, moved)
+        for effect in effects:
+            self._carry_out(moved, effect)
+        return moved
+
+    def tell_all(self, event: SwapEvent, but: int = 0) -> None:
+        for swap in self.unfinished:
+            if swap.id != but:
+                self.tell(swap, event)
+
+    def _carry_out(self, swap: Swap, effect: do.Effect) -> None:
+        match effect:
+            case do.TellOthers(event):
+                self.tell_all(event(swap.id), but=swap.id)
+            case do.Undo(undone_id):
+                if undone := swaps.find(self.tx, undone_id):
+                    self.tell(undone, Undone(swap.id, swap.reason, swap.evidence.blameless))
+            case do.Open(other, order):
+                self.tell(other, order)
+            case do.Issue(generation):
+                streams.update(self.tx, self._stream, issued=generation)
+            case do.Activate(lasting):
+                streams.activate(self.tx, swap, self.now, lasting=lasting)
+            case do.Quarantine(model, until):
+                streams.quarantine(self.tx, self._stream, model, until)
+            case do.Publish() | do.Announce() | do.RaiseAlert() | do.ClearAlert():
+                self.reports.append((swap, effect))
+            case _:
+                assert_never(effect)
 
 
-def begin(tx: Transaction, swap: Swap) -> Swap:
-    """Store a new decision. It replaces any that was still waiting."""
-    stored = swaps.save(tx, swap)
-    for other in swaps.unfinished(tx, swap.stream):
-        if other.id != stored.id and other.phase in WAITING:
-            withdraw(tx, other, f"Superseded by decision {stored.id}.", swap.time)
-    return stored
+@contextmanager
+def open_journal(writer: Leadership | Database, stream: Stream, now: datetime) -> Iterator[Journal]:
+    """One transaction. A `Conflict` undoes it quietly: the job looks again at its next turn."""
+    with suppress(Conflict), writer.write() as tx:
+        streams.lock(tx, stream.name)
+        journal = Journal(tx, stream.name, stream.settings.swap.policy, now)
+        yield journal
+        for swap, report in journal.reports:
+            deliver(tx, stream, swap, report, now)
 
 
-def move(
-    tx: Transaction, swap: Swap, phase: Phase, why: str, now: datetime, **changes: Any
-) -> Swap:
-    steps = (*swap.steps, Step(now, why))
-    return swaps.save(tx, replace(swap, phase=phase, phase_time=now, steps=steps, **changes))
+def tell(writer: Leadership, stream: Stream, swap: Swap, event: SwapEvent, now: datetime) -> bool:
+    """Returns whether the event was taken."""
+    with open_journal(writer, stream, now) as journal:
+        journal.tell(swap, event)
+        return True
+    return False
 
 
-def withdraw(tx: Transaction, swap: Swap, why: str, now: datetime) -> Swap:
-    """End a swap that was waiting. A recommendation remains one, but can no longer be approved."""
-    state = SwapState.KEPT if swap.state is SwapState.PENDING else swap.state
-    return move(tx, swap, Phase.DONE, why, now, state=state)
-
-
-def applying(tx: Transaction, stream: str) -> Swap | None:
-    return next((s for s in swaps.unfinished(tx, stream) if s.phase is Phase.APPLYING), None)
-
-
-def hold(tx: Transaction, swap: Swap) -> bool:
-    """Take the stream's lock, and say whether the swap is still as it was read."""
-    streams.lock(tx, swap.stream)
-    stored = swaps.find(tx, swap.id)
-    return stored is not None and (stored.phase, stored.steps) == (swap.phase, swap.steps)
+def _progress(swap: Swap | None) -> object:
+    return swap and (swap.phase, swap.steps)

@@ -78,7 +78,7 @@ def calibrate_from_reference(database: Database, stream: Stream, name: str, now:
     if entry is None or not entry.reference:
         return
     try:
-        scorer = stream.scorers.get(name)
+        scorer = stream.scorers.candidate(name)
         if scorer.baseline() is None:
             log.info("calibrating", stream=stream.name, model=name)
             batches = stream.read_reference(entry.reference, scorer)

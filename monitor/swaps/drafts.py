@@ -1,0 +1,39 @@
+"""Swaps as they are before the machine has seen them."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from monitor.domain.swaps import Phase, StreamState, Swap, SwapState, Trigger
+
+
+def draft(
+    state: StreamState,
+    trigger: Trigger,
+    to_model: str,
+    reason: str,
+    now: datetime,
+    to_version: str | None = None,
+) -> Swap:
+    return Swap(
+        stream=state.name,
+        time=now,
+        trigger=trigger,
+        from_model=state.model,
+        from_version=state.version,
+        to_model=to_model,
+        to_version=to_version,
+        state=SwapState.PENDING,
+        phase=Phase.APPLYING,
+        phase_time=now,
+        reason=reason,
+    )
+
+
+def rollback_of(swap: Swap, state: StreamState, reason: str, now: datetime) -> Swap:
+    undoing = draft(state, Trigger.ROLLBACK, swap.from_model, reason, now)
+    return replace(undoing, undoes=swap.id, alert_id=swap.alert_id)
+
+
+def restoration(state: StreamState, reason: str, now: datetime) -> Swap:
+    """Gives servers the active model again, under a generation that none can have seen."""
+    return draft(state, Trigger.SERVING, state.model, reason, now, state.version)
