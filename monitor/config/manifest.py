@@ -24,6 +24,7 @@ from monitor.config.loading import load_settings
 from monitor.domain.records import TensorLayout
 
 MAX_MODELS = 1000
+_EAGER_KEYS = ("factory", "args", "weights", "weights_key", "adapter")
 _TEXT_KEYS = ("tokenizer", "max_tokens", "pad_id")
 
 
@@ -97,7 +98,8 @@ class Serving(Settings):
 
 
 class ModelEntry(Settings):
-    factory: CallableName = ""  # required, but it may come from `defaults`
+    factory: CallableName = ""  # it or `exported` is required, and may come from `defaults`
+    exported: ConfigPath | None = None  # in a whole entry, `weights` names this file too
     args: dict[str, Any] = {}
     weights: ConfigPath | None = None
     weights_key: str | None = None
@@ -111,6 +113,17 @@ class ModelEntry(Settings):
     classes: PositiveInt | tuple[str, ...] | None = None
     reference: Annotated[tuple[ConfigPath, ...], BeforeValidator(_listed)] = ()
     serving: Serving | None = None
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        eager = [
+            key for key in _EAGER_KEYS if getattr(self, key) not in (None, "", {}, self.exported)
+        ]
+        if self.exported and eager:
+            raise ValueError(f".{eager[0]}: an exported file holds the whole network; remove it")
+        if not self.exported and self.weights and self.weights.suffix in (".onnx", ".pt2"):
+            raise ValueError(".weights: this is an exported model; name it as `exported` instead")
+        return self
 
     @property
     def class_count(self) -> int | None:
@@ -139,8 +152,9 @@ class Manifest(Settings):
         whole: dict[str, ModelEntry] = {}
         for key, written in models.items():
             entry = _with_defaults(written, info.data["defaults"])
-            if not entry.factory:
-                raise ValueError(f".{key}.factory: required; add it, like nets:build")
+            if not entry.factory and not entry.exported:
+                fix = "add it, like nets:build, or name an ONNX or .pt2 file as `exported`"
+                raise ValueError(f".{key}.factory: required; {fix}")
             for name, each in _expand(key, entry, folder_of(info).absolute()):
                 if name in whole:
                     raise ValueError(f".{key}: two models would be named {name}; rename one")
@@ -167,6 +181,11 @@ def _with_defaults(entry: ModelEntry, defaults: ModelEntry) -> ModelEntry:
         own["args"] = defaults.args | entry.args
     else:  # another factory takes other arguments
         own["args"] = entry.args
+    # One zoo may hold both kinds of model, so an entry takes no defaults meant for the other kind.
+    is_eager = any(getattr(entry, key) for key in _EAGER_KEYS) and not entry.exported
+    own["exported"] = None if is_eager else entry.exported or defaults.exported
+    if own["exported"]:
+        own |= {key: getattr(entry, key) for key in _EAGER_KEYS} | {"weights": own["exported"]}
     return defaults.model_copy(update=own)
 
 
@@ -185,10 +204,12 @@ def _expand(key: str, entry: ModelEntry, folder: Path) -> Iterator[tuple[str, Mo
     root = wild[-1].parent
     files = [file for file in root.glob(str(path.relative_to(root))) if file.is_file()]
     if not files:
-        raise ValueError(f".{key}.weights: no file matches {path}")
+        raise ValueError(
+            f".{key}.{'exported' if entry.exported else 'weights'}: no file matches {path}"
+        )
     for file in sorted(files, key=_natural_order):
         name = "-".join((key, *file.relative_to(root).with_suffix("").parts))
-        yield name, entry.model_copy(update={"weights": file})
+        yield name, entry.model_copy(update={"weights": file, "exported": entry.exported and file})
 
 
 def _natural_order(path: Path) -> str:

@@ -15,6 +15,7 @@ import safetensors.torch
 import torch
 
 from monitor.domain.errors import ModelError
+from monitor.models.backends.exported.files import CONVERT_TORCHSCRIPT
 
 RESAVE = "save model.state_dict() with torch.save or safetensors"
 
@@ -140,6 +141,8 @@ def _read_file(path: Path) -> Any:
     except (FileNotFoundError, PermissionError) as error:
         raise ModelError(f"{path}: {error.strerror}") from None
     except Exception as error:  # each reader has its own errors for a damaged file
+        if "TorchScript" in str(error):
+            raise ModelError(f"{path} {CONVERT_TORCHSCRIPT}") from None
         raise ModelError(f"{path} {_unreadable(start, str(error))}; {RESAVE}") from None
     if start == _LFS:
         raise ModelError(f"{path} is a Git LFS pointer; fetch the weights with git lfs pull")
@@ -155,8 +158,6 @@ def _unpickle(file: IO[bytes]) -> Any:
 
 
 def _unreadable(start: bytes, error: str) -> str:
-    if "TorchScript" in error:
-        return "is a TorchScript archive, which holds code"
     if "Weights only load failed" in error:
         return "holds more than tensors, which TORCH_FORCE_WEIGHTS_ONLY_LOAD forbids"
     if start.startswith(_PICKLE):

@@ -144,7 +144,8 @@ class LoadedModel:
             with suppress(SamplesMixed):
                 if self._keeps_samples_apart is None:
                     # A first axis of tokens or regions may match the batch's by chance.
-                    self._backend.measure(feed[[0] * (3 if len(feed) == 2 else 2)], True)
+                    repeated = feed[[0] * (3 if len(feed) == 2 else 2)]
+                    self._backend.measure(repeated, self._wants_outputs)
                 together = self._measure_pass(feed)
                 self._keeps_samples_apart = True
                 return [together]

@@ -7,8 +7,18 @@ import torch
 from torch import nn
 
 
+class Versioned(nn.Module):
+    """A module whose weights are in an exported file, which gives it its version."""
+
+    def __init__(self, version: str) -> None:
+        super().__init__()
+        self.version = version
+
+
 def version_of(module: nn.Module) -> str:
     """The same on every device and memory layout, and through `torch.compile` or DataParallel."""
+    if isinstance(module, Versioned):
+        return module.version
     digest = hashlib.sha256()
     state = {plain_name(key): value for key, value in unwrap(module).state_dict().items()}
     for key, tensor in sorted(state.items()):

@@ -7,7 +7,7 @@ import torch
 
 from monitor.domain.errors import BadRecord, Cause, ModelError, MonitorError
 from monitor.domain.records import Batch
-from monitor.models.backends.eager import recorder
+from monitor.models.backends import recorder
 from tests.models import plain
 from tests.models.rig import layer_scores, load, noise, odd, scores_of, tally_of
 

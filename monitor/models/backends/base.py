@@ -3,15 +3,22 @@
 Feeding, reading outputs, standardising and deciding whose fault a failure is all happen above it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from torch import nn
+from torch import Tensor, nn
 
 from monitor.domain.moments import Floats
 from monitor.models.inputs.feed import Feed, Signature
 from monitor.models.layers import ScoredLayer
 from monitor.models.moments.readings import LayerReading
+
+Observer = Callable[[ScoredLayer, Tensor, Tensor | None], Tensor | None]
+"""Sees a layer's input, channels on axis 1, and which of it is real. May return a replacement."""
+
+
+class Interrupt(BaseException):
+    """Ends a pass from inside an observer. The network's own `except Exception` lets it by."""
 
 
 class SamplesMixed(Exception):

@@ -18,6 +18,8 @@ class Signature:
     takes_ids: bool = False
     pad_id: int | None = None
     max_tokens: int | None = None
+    fixed_tokens: int | None = None  # in each sample, if it takes no other number
+    fixed_samples: int = 1  # a pass costs as much as the next multiple of this many
     classes: int | None = None  # that it tells apart
 
 

@@ -29,7 +29,7 @@ class Feeder:
         self._signature = signature
         self._converter = Converter(name, entry, signature, folder)
         shape = entry.input_shape
-        self._fixed_tokens = shape[0] if shape and len(shape) == 1 else None
+        self._fixed_tokens = shape[0] if shape and len(shape) == 1 else signature.fixed_tokens
         self._mask = next((name for name in signature.names if name in MASKS), None)
         self._takes_all = signature.takes_any_name and not signature.names
         self._batch_sizes: dict[tuple[object, ...], int] = {}
@@ -44,7 +44,7 @@ class Feeder:
         # Remembered, since finding out costs as much as preprocessing a record of one image.
         key = (*(self._form(x[0]) for x in first.named.values()), batch.layout, values)
         if (size := self._batch_sizes.get(key)) is None:
-            size = samples_per_pass(next(self._converter.convert(first)).arrays, values)
+            size = self._fitting(next(self._converter.convert(first)), values)
             if len(self._batch_sizes) < _KNOWN_SHAPES:
                 self._batch_sizes[key] = size
         return size
@@ -54,7 +54,7 @@ class Feeder:
         held: list[Converted] = []
         count = most = 0
         for piece in (piece for batch in batches for piece in self._converter.convert(batch)):
-            fit = samples_per_pass(piece.arrays, values)
+            fit = self._fitting(piece, values)
             while len(piece):
                 # Texts are padded to the longest, which therefore decides how many fit.
                 if held and (count >= min(most, fit) or self._kind(piece) != self._kind(held[0])):
@@ -72,6 +72,10 @@ class Feeder:
         blank = np.zeros((1, preprocess.channels or 3, 97, 97), dtype=np.uint8)
         shape = preprocess(blank).shape[1:]
         return None if shape[1:] == blank.shape[2:] else shape
+
+    def _fitting(self, piece: Converted, values: int) -> int:
+        step = self._signature.fixed_samples
+        return max(1, samples_per_pass(piece.arrays, values) // step) * step
 
     def _form(self, sample: NDArray[Any]) -> tuple[object, ...]:
         is_image = sample.dtype == np.uint8 and sample.ndim == 3

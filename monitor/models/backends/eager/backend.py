@@ -7,13 +7,13 @@ from pathlib import Path
 from monitor.config.manifest import ModelEntry
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.moments import Floats
-from monitor.models.backends.base import MeasuredPass
-from monitor.models.backends.eager.aligner import HookAligner
+from monitor.models.backends.aligner import PassAligner
+from monitor.models.backends.base import Aligner, MeasuredPass
 from monitor.models.backends.eager.gradients import gradient_weights
-from monitor.models.backends.eager.recorder import Done, Recorder
 from monitor.models.backends.eager.runner import Runner, restarting
 from monitor.models.backends.eager.signature import signature_of
 from monitor.models.backends.eager.taps import find_taps
+from monitor.models.backends.recorder import Done, Recorder
 from monitor.models.factories import build, explained, resolve
 from monitor.models.inputs.feed import Feed
 from monitor.models.version import unwrap, version_of
@@ -50,8 +50,8 @@ class EagerBackend:
     def run(self, feed: Feed) -> object:
         return restarting(self._runner.run, feed)
 
-    def aligner(self, wanted: Mapping[str, tuple[Floats, Floats]]) -> HookAligner:
-        return HookAligner(self._runner, wanted, self._rank_ratio)
+    def aligner(self, wanted: Mapping[str, tuple[Floats, Floats]]) -> Aligner:
+        return _RestartingAligner(PassAligner(self._runner.run, wanted, self._rank_ratio))
 
     def gradient_weights(self, shape: tuple[int, ...], relative: bool) -> dict[str, float]:
         return gradient_weights(self._runner, self.layers, shape, relative)
@@ -68,3 +68,11 @@ class EagerBackend:
         if each_ran_once and len(self._stoppable_shapes) < _KNOWN_SHAPES:
             self._stoppable_shapes.add(feed.shapes)
         return MeasuredPass(recorder.readings, output)
+
+
+class _RestartingAligner:
+    def __init__(self, aligner: Aligner) -> None:
+        self._aligner = aligner
+
+    def run(self, feed: Feed, learn: bool) -> object:
+        return restarting(partial(self._aligner.run, learn=learn), feed)

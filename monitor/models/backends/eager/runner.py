@@ -12,14 +12,12 @@ from torch import Tensor, nn
 from monitor.config.stream.drift import ComputeSettings
 from monitor.domain.errors import BadRecord, Cause, ModelError, MonitorError
 from monitor.domain.records import UNNAMED
+from monitor.models.backends.base import Interrupt, Observer
 from monitor.models.backends.eager.ids import CheckedIds
 from monitor.models.backends.eager.signature import first_embedding
 from monitor.models.backends.eager.taps import Tap, first_tensor
 from monitor.models.factories import explained
 from monitor.models.inputs.feed import Feed
-
-Observer = Callable[[Tap, Tensor, Tensor | None], Tensor | None]
-"""Sees a layer's input, channels on axis 1, and which of it is real. May return a replacement."""
 
 Adapter = Callable[..., object]
 T = TypeVar("T")
@@ -39,10 +37,6 @@ class _Watch(NamedTuple):
 
 # Hooks stay on the shared network; each thread's pass brings its own observer.
 _watching: ContextVar[_Watch | None] = ContextVar("watch", default=None)
-
-
-class Interrupt(BaseException):
-    """Ends a pass from inside an observer. The network's own `except Exception` lets it by."""
 
 
 class Restart(Interrupt):
@@ -75,7 +69,7 @@ class Runner:
             self._device = torch.device(compute.device)
             network.to(self._device)
         network.float().requires_grad_(False).eval()
-        _keep_float32_exact()
+        keep_float32_exact()
         self._looks_up_ids = first_embedding(network) is not None
         for module in network.modules():
             if isinstance(module, nn.TransformerEncoder):
@@ -161,7 +155,7 @@ def restarting(run: Callable[[Feed], T], feed: Feed) -> T:
         return run(feed)
 
 
-def _keep_float32_exact() -> None:
+def keep_float32_exact() -> None:
     """Turn off TF32, which cuDNN uses by default and an imported training script may turn on.
 
     It keeps 10 bits of each product, which a baseline from another device would take for a shift.

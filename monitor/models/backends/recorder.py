@@ -2,10 +2,9 @@
 
 from torch import Tensor
 
-from monitor.models.backends.base import SamplesMixed
-from monitor.models.backends.eager.runner import Interrupt
-from monitor.models.backends.eager.taps import Tap
+from monitor.models.backends.base import Interrupt, SamplesMixed
 from monitor.models.inputs.feed import Feed
+from monitor.models.layers import ScoredLayer
 from monitor.models.moments.readings import LayerReading, read_layer
 
 
@@ -22,11 +21,11 @@ class Recorder:
         self.layers: set[str] = set()
         self.readings: list[LayerReading] = []
 
-    def __call__(self, tap: Tap, x: Tensor, real: Tensor | None) -> None:
+    def __call__(self, layer: ScoredLayer, x: Tensor, real: Tensor | None) -> None:
         if self._samples not in (1, len(x)):
             raise SamplesMixed
         if x.numel():
-            self.readings.append(read_layer(tap, x, real, self._rank_ratio))
-            self.layers.add(tap.name)
+            self.readings.append(read_layer(layer, x, real, self._rank_ratio))
+            self.layers.add(layer.name)
         if len(self.layers) == self._stop_after:
             raise Done

@@ -1,0 +1,1 @@
+"""What exported graphs share, whichever runtime runs them."""

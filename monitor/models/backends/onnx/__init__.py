@@ -1,0 +1,1 @@
+"""ONNX files on ONNX Runtime. Only `moments_output` can be imported without the extra."""
