@@ -193,7 +193,7 @@ def main() -> None:
             with database.read() as tx:
                 count = tx.scalar(sa.select(sa.func.count()).select_from(tables.windows))
             print(f"{count:,} windows", flush=True)
-            clients.append(stack.enter_context(history.client_of(history.backend_of(database))))
+            clients.append(stack.enter_context(history.client_of(history.context_of(database))))
         os.sync()  # so that writing the history back does not compete with reading it
         report(clients, arguments.days)
 

@@ -28,7 +28,7 @@ class _App(FastAPI):
         return with_public_names(super().openapi())
 
 
-def create_app(backend: ApiContext) -> FastAPI:
+def create_app(context: ApiContext) -> FastAPI:
     app = _App(
         title="Drift Monitor",
         version=streams.VERSION,
@@ -39,8 +39,8 @@ def create_app(backend: ApiContext) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     # Read once: a reload does not move the socket, so it must not lift that socket's guard.
-    app.state.http = backend.config().http
-    app.state.backend = backend
+    app.state.http = context.config().http
+    app.state.context = context
     app.add_middleware(GZipMiddleware, compresslevel=1)
     app.add_middleware(Guard, http=app.state.http)
     handle_errors(app)

@@ -38,16 +38,16 @@ class ApiContext:
         return name, streams[name]
 
 
-async def _backend(request: Request) -> ApiContext:
-    backend: ApiContext = request.app.state.backend
-    return backend
+async def _context(request: Request) -> ApiContext:
+    context: ApiContext = request.app.state.context
+    return context
 
 
 async def _caller(request: Request) -> Caller | None:
     return identify(request.app.state.http, request.headers)
 
 
-TheBackend = Annotated[ApiContext, Depends(_backend)]
+TheContext = Annotated[ApiContext, Depends(_context)]
 TheCaller = Annotated[Caller, Depends(_caller)]  # never None: `Guard` has refused strangers
 
 

@@ -28,14 +28,14 @@ def matching(table: sa.Table, asked: Paged, **wanted: Any) -> Query:
 
 
 def page_of(
-    backend: ApiContext, table: sa.Table, query: Query, asked: Paged, shown: Callable[[Row], Item]
+    context: ApiContext, table: sa.Table, query: Query, asked: Paged, shown: Callable[[Row], Item]
 ) -> Page[Item]:
-    stream, settings = backend.stream(asked.stream)
+    stream, settings = context.stream(asked.stream)
     # A label source's rejections and gaps are the stream's too.
     of_source = table in (tables.rejections, tables.gaps)
     has_labels = settings.labels and settings.labels.source
     names = [stream, labels_of(stream)] if of_source and has_labels else [stream]
-    with backend.database.read() as tx:
+    with context.database.read() as tx:
         rows, following = listings.page(
             tx,
             table,
@@ -47,9 +47,9 @@ def page_of(
     return Page(items=list(map(shown, rows)), next=cursor_of(following) if following else None)
 
 
-def row_of(backend: ApiContext, table: sa.Table, row_id: int) -> Row:
-    with backend.database.read() as tx:
+def row_of(context: ApiContext, table: sa.Table, row_id: int) -> Row:
+    with context.database.read() as tx:
         row = tx.execute(table.select().filter_by(id=row_id)).first()
-    if row is None or row.stream not in backend.config().streams:
+    if row is None or row.stream not in context.config().streams:
         raise NotFound(f"id: {row_id} is not among the stored {table.name}")
     return row

@@ -78,14 +78,14 @@ class Daemon:
         replica.metrics.registry.register(StoredGauges(replica.database, config))
         replica.metrics.leader.set_function(lambda: replica.lease.leadership() is not None)
         replica.metrics.ready.set_function(lambda: not replica.health.problems())
-        backend = ApiContext(
+        context = ApiContext(
             replica.database,
             config,
             lambda stream: replica.setup.streams[stream].scorers.zoo.entries,
             replica.health,
             replica.metrics.registry,
         )
-        return Server(create_app(backend), config().http)
+        return Server(create_app(context), config().http)
 
     def _start(self) -> None:
         replica, scheduler = self._replica, self._replica.scheduler

@@ -1,7 +1,7 @@
 import pytest
 
 from monitor.store.upkeep.migrate import open_database
-from tests.support.history import backend_of, client_of, register
+from tests.support.history import client_of, context_of, register
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def database(database_url):
 
 @pytest.fixture
 def client(database):
-    with client_of(backend_of(database)) as client:
+    with client_of(context_of(database)) as client:
         yield client
 
 

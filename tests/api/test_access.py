@@ -8,7 +8,7 @@ from monitor.api.guard import MAX_BODY_BYTES
 from monitor.config.http import HttpSettings
 from monitor.domain.health import LoopKind
 from monitor.health.pulses import Health
-from tests.support.history import backend_of, client_of, config_of
+from tests.support.history import client_of, config_of, context_of
 
 READ, ADMIN = "read-0123456789abcdef", "admin-0123456789abcdef"
 GUARDED = {"listen": "0.0.0.0:8650", "tokens": {"read": READ, "admin": ADMIN}}
@@ -20,7 +20,7 @@ def bearer(token):
 
 
 def client_with(database, **http):
-    return client_of(backend_of(database, config_of(http=http)))
+    return client_of(context_of(database, config_of(http=http)))
 
 
 def test_every_route_but_the_probes_needs_its_token(sqlite):
@@ -72,9 +72,9 @@ def test_the_dashboard_loads_without_a_token_under_a_strict_policy(sqlite):
 
 
 def test_probes_tell_only_readers_why_they_fail(sqlite):
-    backend = backend_of(sqlite, config_of(http=GUARDED))
-    pulse = backend.health.watch("worker", LoopKind.INPUTS)
-    client = client_of(backend)
+    context = context_of(sqlite, config_of(http=GUARDED))
+    pulse = context.health.watch("worker", LoopKind.INPUTS)
+    client = client_of(context)
     assert (client.get("/healthz").status_code, client.head("/readyz").status_code) == (200, 503)
     assert client.get("/readyz").json() == {"ok": False, "problems": {}}
     assert client.get("/readyz", headers=bearer(READ)).json()["problems"] == {"worker": "starting"}
@@ -83,7 +83,7 @@ def test_probes_tell_only_readers_why_they_fail(sqlite):
 
     wedged = Health(timedelta(seconds=-1))
     wedged.watch("worker", LoopKind.INPUTS)
-    assert client_of(replace(backend, health=wedged)).get("/healthz").status_code == 503
+    assert client_of(replace(context, health=wedged)).get("/healthz").status_code == 503
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_without_tokens_only_known_host_names_are_served(sqlite):
 
 def test_a_reload_cannot_lift_the_guard(sqlite):
     configs = [config_of(http=GUARDED)]
-    client = client_of(replace(backend_of(sqlite), config=lambda: configs[-1]))
+    client = client_of(replace(context_of(sqlite), config=lambda: configs[-1]))
     configs.append(config_of())
     assert client.post(PIN).status_code == 401
 

@@ -5,14 +5,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from monitor.store import baselines, segments, streams
-from tests.support.history import STREAM, at, backend_of, client_of
+from tests.support.history import STREAM, at, client_of, context_of
 
 ODD = "<b>/=1+1 & 'é'"
 
 
 @pytest.fixture
 def api(sqlite):
-    return client_of(backend_of(sqlite))
+    return client_of(context_of(sqlite))
 
 
 def act(api, action, **body):

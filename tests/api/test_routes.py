@@ -15,9 +15,9 @@ from monitor.store.upkeep.migrate import open_database
 from tests.support.history import (
     STREAM,
     at,
-    backend_of,
     client_of,
     config_of,
+    context_of,
     store,
     store_alert,
     store_swap,
@@ -43,7 +43,7 @@ def insert(database, table, **row):
 
 
 def test_every_route_answers_before_the_first_run():
-    client = client_of(backend_of(open_database("sqlite://")))
+    client = client_of(context_of(open_database("sqlite://")))
     for path, methods in get(client, "openapi.json")["paths"].items():
         if "get" in methods:
             status = client.get(path.replace("{id}", "1")).status_code
@@ -150,7 +150,7 @@ def test_a_recommendation_is_shown_approved_and_audited(client, database):
 
 
 def test_the_other_actions_take_effect(sqlite):
-    client = client_of(backend_of(sqlite))
+    client = client_of(context_of(sqlite))
 
     def act(action, **body):
         return client.post(f"/api/v1/actions/{action}", json=body or None)
@@ -181,7 +181,7 @@ def test_the_other_actions_take_effect(sqlite):
 def test_labels_are_stored_for_a_stream_that_takes_them(client, database):
     body = {"labels": {"request/1": [3, 0]}}
     assert client.post("/api/v1/labels", json=body).status_code == 409
-    taking = client_of(backend_of(database, config_of(stream={"labels": {}})))
+    taking = client_of(context_of(database, config_of(stream={"labels": {}})))
     assert taking.post("/api/v1/labels", json=body).json() == {"records": 1}
     with database.read() as tx:
         row = tx.execute(tables.labels.select()).one()
@@ -190,7 +190,7 @@ def test_labels_are_stored_for_a_stream_that_takes_them(client, database):
 
 def test_rejections_include_those_of_the_label_source(sqlite):
     labels = {"source": {"type": "directory", "path": "labels"}}
-    client = client_of(backend_of(sqlite, config_of(stream={"labels": labels})))
+    client = client_of(context_of(sqlite, config_of(stream={"labels": labels})))
     for stream, cause in ((STREAM, "empty"), (labels_of(STREAM), "bad_labels"), ("x", "empty")):
         place = {"time": at(0), "partition": 0, "offset": 1}
         insert(sqlite, tables.rejections, stream=stream, cause=cause, detail="why", **place)
@@ -202,7 +202,7 @@ def test_the_zoo_shows_state_but_no_arguments(sqlite):
     later = datetime.now(UTC) + timedelta(days=1)
     with sqlite.write() as tx:
         streams.quarantine(tx, STREAM, "night/v2", later)
-    found = get(client_of(backend_of(sqlite)), "zoo")["items"]
+    found = get(client_of(context_of(sqlite)), "zoo")["items"]
     assert [(m["name"], m["active"], m["baseline"], m["quarantined_until"]) for m in found] == [
         ("day", True, "missing", None),
         ("night/v2", False, "missing", format_time(later)),
@@ -223,7 +223,7 @@ def test_the_outbox_names_what_is_stuck(client, database):
 
 def test_streams_follow_a_reload(sqlite):
     configs = [config_of()]
-    client = client_of(replace(backend_of(sqlite), config=lambda: configs[-1]))
+    client = client_of(replace(context_of(sqlite), config=lambda: configs[-1]))
     assert column(client, "rules", "above") == [0.05]
     configs.append(config_of(STREAM, "a/b?"))
     assert column(client, "status", "stream") == [STREAM, "a/b?"]
@@ -237,7 +237,7 @@ def test_status_leaves_out_nothing_that_the_command_shows():
 
 @pytest.fixture(scope="module")
 def strict():
-    return client_of(backend_of(open_database("sqlite://"), config_of(stream={"labels": {}})))
+    return client_of(context_of(open_database("sqlite://"), config_of(stream={"labels": {}})))
 
 
 @pytest.mark.parametrize(
@@ -275,7 +275,7 @@ def test_a_malformed_request_names_the_field(strict, request_line, status, detai
 
 def test_an_outage_is_a_503_that_passes(postgres, postgres_url):
     database = open_database(postgres_url.replace("monitor@", "monitor:hunter2@"))
-    client = client_of(backend_of(database))
+    client = client_of(context_of(database))
     postgres.stop()
     for response in (client.get("/api/v1/series"), client.post("/api/v1/actions/pin")):
         assert (response.status_code, response.headers["Retry-After"]) == (503, "5")

@@ -17,12 +17,12 @@ from monitor.api.app import MAX_QUERIES, create_app
 from monitor.api.server import Server
 from monitor.config.http import HttpSettings
 from monitor.domain.errors import MonitorError
-from tests.support.history import backend_of, config_of, store, store_alert, store_swap, window
+from tests.support.history import config_of, context_of, store, store_alert, store_swap, window
 
 
 @contextmanager
-def serving(backend, listen="127.0.0.1:0"):
-    server = Server(create_app(backend), HttpSettings(listen=listen))
+def serving(context, listen="127.0.0.1:0"):
+    server = Server(create_app(context), HttpSettings(listen=listen))
     server.start()
     try:
         yield server
@@ -35,20 +35,20 @@ def test_it_serves_at_once_and_frees_its_port(sqlite):
         return signal.getsignal(signal.SIGTERM), list(logging.getLogger().handlers)
 
     before = process_state()
-    with serving(backend_of(sqlite)) as server, httpx.Client(trust_env=False) as idle:
+    with serving(context_of(sqlite)) as server, httpx.Client(trust_env=False) as idle:
         assert idle.get(f"{server.url}/healthz").json()["ok"]
         assert process_state() == before
         address = server.url.removeprefix("http://")
         with pytest.raises(MonitorError, match=r"http\.listen: .*Address already in use"):
-            Server(create_app(backend_of(sqlite)), HttpSettings(listen=address)).start()
+            Server(create_app(context_of(sqlite)), HttpSettings(listen=address)).start()
         server.stop()
-        with serving(backend_of(sqlite), address) as again:
+        with serving(context_of(sqlite), address) as again:
             assert again.url == server.url
 
 
 def test_json_sent_as_curl_sends_it_is_understood(sqlite):
     form = {"Content-Type": "application/x-www-form-urlencoded"}
-    with serving(backend_of(sqlite)) as server, httpx.Client(trust_env=False) as client:
+    with serving(context_of(sqlite)) as server, httpx.Client(trust_env=False) as client:
         url = f"{server.url}/api/v1/actions/swap"
         headers = form | {"X-Forwarded-For": "192.0.2.1"}
         response = client.post(url, content='{"model": "night/v2"}', headers=headers)
@@ -64,7 +64,7 @@ def test_slow_queries_take_few_connections_and_leave_the_probes_alone(database):
         return {}
 
     with (
-        serving(replace(backend_of(database), entries=slow_entries)) as server,
+        serving(replace(context_of(database), entries=slow_entries)) as server,
         httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client,
         ThreadPoolExecutor(12) as pool,
     ):
@@ -83,7 +83,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(database,
     store_alert(database)
     store_swap(database)
     checks = "not_a_server_error,status_code_conformance,content_type_conformance"
-    with serving(backend_of(database, config_of(stream={"labels": {}}))) as server:
+    with serving(context_of(database, config_of(stream={"labels": {}}))) as server:
         result = subprocess.run(
             [
                 *(sys.executable, "-c", "from schemathesis.cli import schemathesis as s; s()"),

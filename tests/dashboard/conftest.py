@@ -58,8 +58,8 @@ def visit(page, database):
     with ExitStack() as stack:
 
         def visit(query="", *names, **config):
-            backend = history.backend_of(database, history.config_of(*names, **config))
-            page.goto(stack.enter_context(proxied(create_app(backend))) + query)
+            context = history.context_of(database, history.config_of(*names, **config))
+            page.goto(stack.enter_context(proxied(create_app(context))) + query)
 
         yield visit
         page.goto("about:blank")

@@ -39,14 +39,14 @@ def config_of(*names, stream=None, **keys):
     return Config.model_validate({"streams": dict.fromkeys(names or [STREAM], settings), **keys})
 
 
-def backend_of(database, config=None):
+def context_of(database, config=None):
     config = config or config_of()
     health = Health(timedelta(minutes=5))
     return ApiContext(database, lambda: config, lambda _: ZOO, health, CollectorRegistry())
 
 
-def client_of(backend):
-    return TestClient(create_app(backend), base_url="http://localhost:8650")
+def client_of(context):
+    return TestClient(create_app(context), base_url="http://localhost:8650")
 
 
 def window(

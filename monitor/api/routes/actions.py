@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query
 
 from monitor.api import requests
-from monitor.api.context import TheActor, TheBackend
+from monitor.api.context import TheActor, TheContext
 from monitor.api.errors import documented
 from monitor.api.responses.actions import OutcomeAnswer, ReceivedAnswer
 from monitor.api.responses.swaps import SwapAnswer
@@ -21,10 +21,10 @@ router = APIRouter(tags=["actions"], responses=documented(400, 409, 413))
 
 
 def _actions(
-    backend: TheBackend, actor: TheActor, asked: Annotated[requests.InStream, Query()]
+    context: TheContext, actor: TheActor, asked: Annotated[requests.InStream, Query()]
 ) -> Actions:
-    stream, settings = backend.stream(asked.stream)
-    return Actions(backend.database, stream, settings, actor, models=backend.entries(stream))
+    stream, settings = context.stream(asked.stream)
+    return Actions(context.database, stream, settings, actor, models=context.entries(stream))
 
 
 TheActions = Annotated[Actions, Depends(_actions)]
@@ -91,11 +91,11 @@ def restore_baseline(actions: TheActions, body: requests.Restoration) -> Outcome
 
 @router.post("/labels")
 def add_labels(
-    backend: TheBackend, asked: Annotated[requests.InStream, Query()], body: requests.Labels
+    context: TheContext, asked: Annotated[requests.InStream, Query()], body: requests.Labels
 ) -> ReceivedAnswer:
     """Give the true classes of records, before or after they are scored."""
-    stream, settings = backend.stream(asked.stream)
-    labels.submit(backend.database, stream, settings, body.labels, utc_now())
+    stream, settings = context.stream(asked.stream)
+    labels.submit(context.database, stream, settings, body.labels, utc_now())
     return ReceivedAnswer(records=len(body.labels))
 
 

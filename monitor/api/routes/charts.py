@@ -8,7 +8,7 @@ import numpy as np
 from fastapi import APIRouter, Query
 
 from monitor.api import requests
-from monitor.api.context import ApiContext, TheBackend
+from monitor.api.context import ApiContext, TheContext
 from monitor.api.responses.charts import (
     ContentsAnswer,
     HeatMapAnswer,
@@ -32,20 +32,20 @@ router = APIRouter(tags=["history"])
 
 
 @router.get("/contents")
-def contents(backend: TheBackend, asked: Annotated[requests.InStream, Query()]) -> ContentsAnswer:
+def contents(context: TheContext, asked: Annotated[requests.InStream, Query()]) -> ContentsAnswer:
     """The times, signals, layers and models that the history holds."""
-    stream, _ = backend.stream(asked.stream)
-    with backend.database.read() as tx:
+    stream, _ = context.stream(asked.stream)
+    with context.database.read() as tx:
         return ContentsAnswer.model_validate(series.contents(tx, stream))
 
 
 @router.get("/series")
 def signal_over_time(
-    backend: TheBackend, asked: Annotated[requests.SeriesQuery, Query()]
+    context: TheContext, asked: Annotated[requests.SeriesQuery, Query()]
 ) -> SeriesAnswer:
     """A signal, or one layer's drift, with the extremes of each bucket. Empty ones are left out."""
-    with backend.database.read() as tx:
-        scope = _scope(tx, backend, asked, asked.segment, asked.model)
+    with context.database.read() as tx:
+        scope = _scope(tx, context, asked, asked.segment, asked.model)
         if asked.layer is None:
             found = series.over_time(tx, scope, asked.signal, asked.points)
         else:
@@ -57,11 +57,11 @@ def signal_over_time(
 
 @router.get("/heatmap")
 def heat_map(
-    backend: TheBackend, asked: Annotated[requests.HeatMapQuery, Query()]
+    context: TheContext, asked: Annotated[requests.HeatMapQuery, Query()]
 ) -> HeatMapAnswer:
     """The drift of every layer over time. Times without windows are left out."""
-    with backend.database.read() as tx:
-        scope = _scope(tx, backend, asked, asked.segment, asked.model)
+    with context.database.read() as tx:
+        scope = _scope(tx, context, asked, asked.segment, asked.model)
         found = layers.heat_map(tx, scope, asked.points)
     values = found.values(asked.statistic).T
     return HeatMapAnswer(
@@ -76,12 +76,12 @@ def heat_map(
 
 @router.get("/segments")
 def segments(
-    backend: TheBackend, asked: Annotated[requests.SegmentsQuery, Query()]
+    context: TheContext, asked: Annotated[requests.SegmentsQuery, Query()]
 ) -> SegmentsAnswer:
     """Segments ranked by a signal. Those with only undersized windows come last."""
     firing = defaultdict(list)
-    with backend.database.read() as tx:
-        scope = _scope(tx, backend, asked, None, asked.model)
+    with context.database.read() as tx:
+        scope = _scope(tx, context, asked, None, asked.model)
         plan, found = series.by_segment(tx, scope, asked.signal)
         for alert in alerts.unresolved(tx, scope.stream, state=AlertState.FIRING):
             firing[alert.segment].append(alert.rule)
@@ -99,12 +99,12 @@ def segments(
 
 
 @router.get("/traffic")
-def traffic(backend: TheBackend, asked: Annotated[requests.TrafficQuery, Query()]) -> TrafficAnswer:
+def traffic(context: TheContext, asked: Annotated[requests.TrafficQuery, Query()]) -> TrafficAnswer:
     """Records, samples and rejections, by the time at which they were read."""
-    stream, _ = backend.stream(asked.stream)
+    stream, _ = context.stream(asked.stream)
     until = asked.until or max(utc_now(), asked.since or utc_now())
     since = asked.since or until - DEFAULT_RANGE
-    with backend.database.read() as tx:
+    with context.database.read() as tx:
         plan, found = listings.traffic_over_time(tx, stream, since, until, asked.points)
     points = list(map(TrafficPointAnswer.model_validate, found))
     return TrafficAnswer(since=since, until=until, step=plan.step, points=points)
@@ -112,13 +112,13 @@ def traffic(backend: TheBackend, asked: Annotated[requests.TrafficQuery, Query()
 
 def _scope(
     tx: Transaction,
-    backend: ApiContext,
+    context: ApiContext,
     asked: requests.InRange,
     segment: str | None,
     model: str | None,
 ) -> Scope:
     """The range ends at the newest window by default, which in a replayed backlog is long ago."""
-    stream, settings = backend.stream(asked.stream)
+    stream, settings = context.stream(asked.stream)
     until = asked.until or series.extent(tx, stream)[1] or utc_now()
     since = asked.since or until - DEFAULT_RANGE
     min_samples = settings.window.policy.min_samples

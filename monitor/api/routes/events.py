@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from monitor.api.context import TheBackend
+from monitor.api.context import TheContext
 from monitor.api.pages import matching, page_of, row_of
 from monitor.api.requests import AlertsQuery, Paged, PathId, RejectionsQuery, SwapsQuery
 from monitor.api.responses.base import Page
@@ -16,7 +16,7 @@ router = APIRouter(tags=["events"])
 
 
 @router.get("/alerts")
-def alerts(backend: TheBackend, asked: Annotated[AlertsQuery, Query()]) -> Page[AlertAnswer]:
+def alerts(context: TheContext, asked: Annotated[AlertsQuery, Query()]) -> Page[AlertAnswer]:
     """The episodes that overlap the range, in the order of their first breach."""
     table, from_the_start = tables.alerts, asked.model_copy(update={"since": None})
     query = matching(
@@ -24,45 +24,45 @@ def alerts(backend: TheBackend, asked: Annotated[AlertsQuery, Query()]) -> Page[
     )
     if asked.since:
         query = query.where(table.c.resolved_at.is_(None) | (table.c.resolved_at >= asked.since))
-    return page_of(backend, table, query, asked, AlertAnswer.model_validate)
+    return page_of(context, table, query, asked, AlertAnswer.model_validate)
 
 
 @router.get("/alerts/{id}")
-def alert(backend: TheBackend, id: PathId) -> AlertAnswer:
-    return AlertAnswer.model_validate(row_of(backend, tables.alerts, id))
+def alert(context: TheContext, id: PathId) -> AlertAnswer:
+    return AlertAnswer.model_validate(row_of(context, tables.alerts, id))
 
 
 @router.get("/swaps")
-def swaps(backend: TheBackend, asked: Annotated[SwapsQuery, Query()]) -> Page[SwapAnswer]:
+def swaps(context: TheContext, asked: Annotated[SwapsQuery, Query()]) -> Page[SwapAnswer]:
     """Decisions with their evidence, those that kept the model included."""
     query = matching(tables.swaps, asked, state=asked.state, phase=asked.phase)
-    return page_of(backend, tables.swaps, query, asked, SwapAnswer.model_validate)
+    return page_of(context, tables.swaps, query, asked, SwapAnswer.model_validate)
 
 
 @router.get("/swaps/{id}")
-def swap(backend: TheBackend, id: PathId) -> SwapAnswer:
-    return SwapAnswer.model_validate(row_of(backend, tables.swaps, id))
+def swap(context: TheContext, id: PathId) -> SwapAnswer:
+    return SwapAnswer.model_validate(row_of(context, tables.swaps, id))
 
 
 @router.get("/rejections")
 def rejections(
-    backend: TheBackend, asked: Annotated[RejectionsQuery, Query()]
+    context: TheContext, asked: Annotated[RejectionsQuery, Query()]
 ) -> Page[RejectionAnswer]:
     """Records that could not be scored."""
     query = matching(tables.rejections, asked, cause=asked.cause)
-    return page_of(backend, tables.rejections, query, asked, RejectionAnswer.model_validate)
+    return page_of(context, tables.rejections, query, asked, RejectionAnswer.model_validate)
 
 
 @router.get("/gaps")
-def gaps(backend: TheBackend, asked: Annotated[Paged, Query()]) -> Page[GapAnswer]:
+def gaps(context: TheContext, asked: Annotated[Paged, Query()]) -> Page[GapAnswer]:
     """Offsets that the source dropped before they were read, or that sampling thinned out."""
     return page_of(
-        backend, tables.gaps, matching(tables.gaps, asked), asked, GapAnswer.model_validate
+        context, tables.gaps, matching(tables.gaps, asked), asked, GapAnswer.model_validate
     )
 
 
 @router.get("/audit")
-def audit(backend: TheBackend, asked: Annotated[Paged, Query()]) -> Page[ActionAnswer]:
+def audit(context: TheContext, asked: Annotated[Paged, Query()]) -> Page[ActionAnswer]:
     """What operators did, here or on the command line."""
     query = matching(tables.actions, asked)
-    return page_of(backend, tables.actions, query, asked, ActionAnswer.model_validate)
+    return page_of(context, tables.actions, query, asked, ActionAnswer.model_validate)

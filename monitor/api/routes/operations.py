@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from monitor.api import requests
 from monitor.api.access import refusal
-from monitor.api.context import TheActor, TheBackend
+from monitor.api.context import TheActor, TheContext
 from monitor.api.errors import documented
 from monitor.api.responses.operations import ProbeAnswer, ReloadAnswer
 from monitor.controller.upkeep.reloads import describe_failures, reload_replicas
@@ -28,21 +28,21 @@ _FAILING: dict[int | str, dict[str, Any]] = {
 # The probes are coroutines, so that they never queue for a thread behind slow queries.
 @router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", responses=_FAILING)
-async def liveness(backend: TheBackend, request: Request, response: Response) -> ProbeAnswer:
+async def liveness(context: TheContext, request: Request, response: Response) -> ProbeAnswer:
     """Whether every loop still turns. An outage of the database or the source does not count."""
-    return _probe(dict.fromkeys(backend.health.stalled(), "stalled"), request, response)
+    return _probe(dict.fromkeys(context.health.stalled(), "stalled"), request, response)
 
 
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses=_FAILING)
 async def readiness(
-    backend: TheBackend,
+    context: TheContext,
     request: Request,
     response: Response,
     scope: Annotated[Literal["streams", "replica"], Query(description=_SCOPES)] = "streams",
 ) -> ProbeAnswer:
     """Whether this replica's loops can work and, on the controller, no stream is failing."""
-    health = backend.health
+    health = context.health
     problems = health.problems() if scope == "streams" else health.unshared_problems()
     return _probe(problems, request, response)
 
@@ -52,17 +52,17 @@ async def readiness(
     response_class=Response,
     responses={200: {"content": {"text/plain": {}}}, **documented(401, 403)},
 )
-def metrics(backend: TheBackend) -> Response:
+def metrics(context: TheContext) -> Response:
     """Prometheus's text format."""
-    return Response(generate_latest(backend.registry), media_type=CONTENT_TYPE_LATEST)
+    return Response(generate_latest(context.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @versioned.post("/actions/reload", responses=documented(400, 409, 413))
 def reload(
-    backend: TheBackend, actor: TheActor, body: requests.Fields | None = None
+    context: TheContext, actor: TheActor, body: requests.Fields | None = None
 ) -> ReloadAnswer:
     """Have every replica read its config again. If one does not take it, the answer is a 409."""
-    results = reload_replicas(backend.database, backend.config().streams, actor, _RELOAD_TIMEOUT)
+    results = reload_replicas(context.database, context.config().streams, actor, _RELOAD_TIMEOUT)
     if failures := describe_failures(results):
         raise Conflict("; ".join(failures))
     return ReloadAnswer.model_validate({"replicas": results})

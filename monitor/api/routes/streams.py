@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from monitor.api.context import TheBackend, TheCaller
+from monitor.api.context import TheCaller, TheContext
 from monitor.api.requests import InStream
 from monitor.api.responses.base import Items
 from monitor.api.responses.operations import AboutAnswer, BacklogAnswer
@@ -32,7 +32,7 @@ router = APIRouter(tags=["streams"])
 
 
 @router.get("/about")
-def about(backend: TheBackend, caller: TheCaller, request: Request) -> AboutAnswer:
+def about(context: TheContext, caller: TheCaller, request: Request) -> AboutAnswer:
     """This replica, and what the caller may do. It answers while the database is down."""
     return AboutAnswer(
         version=VERSION,
@@ -40,26 +40,26 @@ def about(backend: TheBackend, caller: TheCaller, request: Request) -> AboutAnsw
         tokens=request.app.state.http.tokens is not None,
         may_act=caller.may_act,
         caller=caller.name,
-        streams=list(backend.config().streams),
-        problems=backend.health.problems(),
+        streams=list(context.config().streams),
+        problems=context.health.problems(),
     )
 
 
 @router.get("/status")
-def status(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[StreamStatusAnswer]:
+def status(context: TheContext, asked: Annotated[InStream, Query()]) -> Items[StreamStatusAnswer]:
     """The named stream at a glance, or every stream."""
-    every = backend.config().streams.items()
-    chosen = every if asked.stream is None else [backend.stream(asked.stream)]
-    with backend.database.read() as tx:
+    every = context.config().streams.items()
+    chosen = every if asked.stream is None else [context.stream(asked.stream)]
+    with context.database.read() as tx:
         found = [stream_status(tx, name, settings, utc_now()) for name, settings in chosen]
     return Items(items=list(map(StreamStatusAnswer.model_validate, found)))
 
 
 @router.get("/rules")
-def rules(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[RuleAnswer]:
+def rules(context: TheContext, asked: Annotated[InStream, Query()]) -> Items[RuleAnswer]:
     """The rules and their thresholds. Those of `no_data` are in seconds."""
-    stream, settings = backend.stream(asked.stream)
-    with backend.database.read() as tx:
+    stream, settings = context.stream(asked.stream)
+    with context.database.read() as tx:
         silenced = alerts.silenced(tx, stream, utc_now())
     return Items(
         items=[
@@ -74,10 +74,10 @@ def rules(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[Rul
 
 
 @router.get("/silences")
-def silences(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[SilenceAnswer]:
+def silences(context: TheContext, asked: Annotated[InStream, Query()]) -> Items[SilenceAnswer]:
     """The silences in force, of rules and of built-in alerts."""
-    stream, _ = backend.stream(asked.stream)
-    with backend.database.read() as tx:
+    stream, _ = context.stream(asked.stream)
+    with context.database.read() as tx:
         found = alerts.silences(tx, stream, utc_now())
     return Items(
         items=[SilenceAnswer(rule=s.rule, segment=s.segment or None, until=s.until) for s in found]
@@ -96,14 +96,14 @@ def signals() -> Items[SignalAnswer]:
 
 
 @router.get("/zoo")
-def zoo(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[ModelAnswer]:
+def zoo(context: TheContext, asked: Annotated[InStream, Query()]) -> Items[ModelAnswer]:
     """The models, in the manifest's order."""
-    stream, settings = backend.stream(asked.stream)
+    stream, settings = context.stream(asked.stream)
     models = []
-    with backend.database.read() as tx:
+    with context.database.read() as tx:
         state, quarantined = streams.find(tx, stream), streams.quarantined(tx, stream, utc_now())
         catalogue = baselines.catalogue(tx, stream)
-        for name, entry in backend.entries(stream).items():
+        for name, entry in context.entries(stream).items():
             active = name == (state.model if state else settings.model)
             loaded = state if active else None
             newest = {info.segment: info for info in catalogue if info.model == name}
@@ -131,16 +131,16 @@ def zoo(backend: TheBackend, asked: Annotated[InStream, Query()]) -> Items[Model
 
 @router.get("/baselines")
 def stored_baselines(
-    backend: TheBackend, asked: Annotated[InStream, Query()]
+    context: TheContext, asked: Annotated[InStream, Query()]
 ) -> Items[StoredBaselineAnswer]:
     """The current baselines, and the earlier ones that can be restored."""
-    stream, _ = backend.stream(asked.stream)
-    with backend.database.read() as tx:
+    stream, _ = context.stream(asked.stream)
+    with context.database.read() as tx:
         return Items(items=list(map(StoredBaselineAnswer.model_validate, listed(tx, stream))))
 
 
 @router.get("/outbox")
-def outbox(backend: TheBackend) -> Items[BacklogAnswer]:
+def outbox(context: TheContext) -> Items[BacklogAnswer]:
     """The destinations that have messages waiting."""
-    with backend.database.read() as tx:
+    with context.database.read() as tx:
         return Items(items=list(map(BacklogAnswer.model_validate, listings.backlogs(tx))))

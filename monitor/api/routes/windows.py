@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from monitor.api.context import TheBackend
+from monitor.api.context import TheContext
 from monitor.api.pages import matching, page_of, row_of
 from monitor.api.requests import PathId, WindowsQuery
 from monitor.api.responses.base import Page
@@ -22,12 +22,12 @@ _LISTED = [each for each in tables.windows.c if each.name in WindowAnswer.model_
 
 
 @router.get("/windows")
-def windows(backend: TheBackend, asked: Annotated[WindowsQuery, Query()]) -> Page[WindowAnswer]:
+def windows(context: TheContext, asked: Annotated[WindowsQuery, Query()]) -> Page[WindowAnswer]:
     """The windows that retention has not yet removed."""
-    _, settings = backend.stream(asked.stream)
+    _, settings = context.stream(asked.stream)
     query = matching(tables.windows, asked, segment=asked.segment, model=asked.model)
     return page_of(
-        backend,
+        context,
         tables.windows,
         query.with_only_columns(*_LISTED),
         asked,
@@ -36,11 +36,11 @@ def windows(backend: TheBackend, asked: Annotated[WindowsQuery, Query()]) -> Pag
 
 
 @router.get("/windows/{id}")
-def window(backend: TheBackend, id: PathId) -> WindowDetailAnswer:
+def window(context: TheContext, id: PathId) -> WindowDetailAnswer:
     """One window, with what moved most and where its records sit in the source."""
-    row = row_of(backend, tables.windows, id)
+    row = row_of(context, tables.windows, id)
     stored = from_row(row)
-    fields = _fields(row, backend.stream(row.stream)[1]) | {
+    fields = _fields(row, context.stream(row.stream)[1]) | {
         "moved_layers": stored.scores.moved_layers,
         "moved_features": stored.scores.moved_features,
         "first": _place(stored.first),
