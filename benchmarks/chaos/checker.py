@@ -10,6 +10,7 @@ from psycopg.rows import namedtuple_row
 
 from tests.support.site import RULE
 
+FIRST = (0, "day")
 TABLES = {
     "windows": "id",
     "rejections": "id",
@@ -92,8 +93,8 @@ def _swaps(tables, calls, published):
         yield "the swaps are not the changes of the active model"
     if any(a.to_model != b.from_model or b.from_model == b.to_model for a, b in pairwise(made)):
         yield "a swap did not start from the model before it, or was made twice"
-    if {(each["generation"], each["model"]) for each in published} != set(history):
-        yield "the topic does not hold exactly the swaps that were made"
+    if {(each["generation"], each["model"]) for each in published} != {FIRST, *history}:
+        yield "the topic does not hold exactly the first model and the swaps that were made"
     told = {(call["generation"], call["model"]) for call in calls}
     if len(told) != len(dict(told)) or not told.issuperset(history):
         yield "the target missed a swap, or was told two models for one generation"

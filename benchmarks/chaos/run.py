@@ -41,7 +41,7 @@ def run(folder, kafka, postgres, counts, seed, *, broken_fence=False, report=lam
             _settle(cluster)
     tables = checker.read_tables(url)
     messages = [(request.headers["webhook-id"], request.json()) for request in receiver.requests]
-    published = _published(kafka, f"{topic}-active") if tables["seen_generations"] else []
+    published = _published(kafka, f"{topic}-active")
     return Result(
         violations=list(
             checker.violations(

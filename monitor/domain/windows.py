@@ -65,6 +65,8 @@ class Arrival(NamedTuple):
     samples: int
     time: datetime  # by its producer's clock
     stored_at: datetime | None = None
+    generation: int = 0
+    drift: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,9 @@ _TURNS = 6
 _OVERDUE = 3
 """It has stopped once it has also been away this many times as long as ever before."""
 
+_UNLIKE = 4
+"""Segments whose drifts are this many times apart, with none between, are scored apart."""
+
 _DRAWS = 64
 """The most segments whose records are read again for one comparison."""
 
@@ -56,6 +59,22 @@ class Traffic:
         rest = self.samples() - self.samples(segments)
         largest = max((window.samples for window in mine), default=0)
         return bool(mine) and (not rest or self.samples(segments) - largest > rest)
+
+    def alike(self, segments: Collection[str]) -> list[list[str]]:
+        """Groups whose inputs can be scored as one, going by each segment's latest drift.
+
+        Only drifts of one model compare, so segments that it has yet to score are set apart.
+        """
+        latest = [self.by_segment[name][-1] for name in segments]
+        newest = max((window.generation for window in latest), default=0)
+        groups = []
+        for is_scored in (True, False):
+            mine = [window for window in latest if (window.generation == newest) is is_scored]
+            mine.sort(key=_drift)
+            gaps = [_drift(high) / _drift(low) for low, high in pairwise(mine)]
+            cut = gaps.index(max(gaps)) + 1 if max(gaps, default=0) >= _UNLIKE else 0
+            groups += [mine[:cut], mine[cut:]]
+        return [[window.segment for window in group] for group in groups if group]
 
     def quotas(self, held: Mapping[str, int], fewest: int, most: int) -> dict[str, int]:
         """How many samples to take of each segment that has `held` to give, by its traffic."""
@@ -111,6 +130,10 @@ def _stopped(
     away = max(now.time - before.time, _between(last.stored_at, now.stored_at))
     longest_pause = max((b.time - a.time for a, b in pairwise(own)), default=max_lag / _OVERDUE)
     return away > max(max_lag, _OVERDUE * longest_pause)
+
+
+def _drift(window: Arrival) -> float:
+    return window.drift or 1e-12
 
 
 def _between(earlier: datetime | None, later: datetime | None) -> timedelta:

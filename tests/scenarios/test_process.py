@@ -138,15 +138,16 @@ def test_a_missing_model_rejects_nothing_and_the_worker_waits(site):
     assert site.status["rejected_records"] == 0
 
 
-def test_a_replica_with_other_weights_turns_unready_and_changes_nothing(tmp_path, postgres_url):
+def test_under_a_pin_a_replica_with_other_weights_turns_unready(tmp_path, postgres_url):
     sites = [Site(tmp_path / name, {"database": postgres_url}) for name in ("first", "second")]
     with sites[0] as first, sites[1] as second:
         zoo = second.manifest.parent
         shutil.copy(zoo / "night.safetensors", zoo / "day.safetensors")
         first.start()
+        first.cli("pin")
         stray = second.start(ready=False)
         stray.wait_for(lambda: "but this replica has" in stray.log, "the complaint")
-        assert (stray.probe("/readyz"), first.decisions()) == (503, [])
+        assert (stray.probe("/readyz"), first.json("swaps")[0]["phase"]) == (503, "held")
 
 
 def test_a_database_outage_loses_nothing(tmp_path, postgres, postgres_url):

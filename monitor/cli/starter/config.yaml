@@ -27,6 +27,7 @@ streams:
       mode: recommend # or auto, or off
       cooldown: 30m
       # publish: {type: file, path: active-model.json}
+      restore_target: true # if a `target` restarts on another model, give it the active one back
 
 # notifiers:
 #   on-call: {type: webhook, url: "${WEBHOOK_URL}"}

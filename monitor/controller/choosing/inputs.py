@@ -25,33 +25,37 @@ class TrafficSample(NamedTuple):
 def sample_traffic(
     tx: Transaction, stream: Stream, state: StreamState, *, after: int = 0
 ) -> list[TrafficSample]:
-    """One sample of the segments that fire, and one of the others.
+    """A sample of each group of segments that look alike. Those that fire are apart from the rest.
 
-    Of a segment that has windows stored `after` the given one, only those are taken.
+    Of a segment that has enough windows stored `after` the given one, only those are taken.
     """
     traffic = read_traffic(tx, stream.name, stream.settings)
     firing = firing_windows(tx, state, stream.settings, traffic)
-    enough = _NEWEST_WINDOWS * stream.settings.window.samples
-    shifted, others = {}, {}
+    policy, usable = stream.settings.window.policy, {}
     for segment, own in traffic.by_segment.items():
-        fresh = [window for window in own if window.id > after] or own[-1:]
-        if segment in firing:
-            shifted[segment] = [window for window in fresh if window.id in firing[segment]] or fresh
-        else:
-            others[segment] = _newest(fresh, enough)
-    return [_sample(tx, stream, traffic, group) for group in (shifted, others) if group]
+        fresh = [window for window in own if window.id > after]
+        fresh = max(fresh, _newest(own, policy.min_samples), key=len)
+        breaching = [window for window in fresh if window.id in firing.get(segment, ())]
+        usable[segment] = breaching or _newest(fresh, _NEWEST_WINDOWS * policy.samples)
+    groups = [*traffic.alike(firing), *traffic.alike(usable.keys() - firing)]
+    # A few stray samples cannot be judged by themselves, and weigh next to nothing.
+    judged = [group for group in groups if traffic.samples(group) >= policy.min_samples]
+    return [
+        _sample(tx, stream, traffic, {segment: usable[segment] for segment in group})
+        for group in judged or filter(None, [list(usable)])
+    ]
 
 
 def window_ids(parts: Sequence[TrafficSample]) -> tuple[int, ...]:
     return tuple(sorted(window.id for part in parts for window in part.windows))
 
 
-def _newest(own: Sequence[Arrival], enough: int) -> Sequence[Arrival]:
+def _newest(own: Sequence[Arrival], enough: int) -> list[Arrival]:
     samples = 0
     for count, window in enumerate(reversed(own), start=1):
         if (samples := samples + window.samples) >= enough:
-            return own[-count:]
-    return own
+            return list(own[-count:])
+    return list(own)
 
 
 def _sample(

@@ -1,0 +1,309 @@
+"""The swap machine under any order of events and crashes, on a real database and published file."""
+
+import json
+import tempfile
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import hypothesis
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from monitor.config.manifest import ModelEntry
+from monitor.config.stream.settings import StreamSettings
+from monitor.controller.notifying.dispatcher import Dispatcher
+from monitor.controller.swapping.actions import Actions
+from monitor.controller.swapping.edits import register_stream, take_up_edits
+from monitor.controller.swapping.journal import tell
+from monitor.controller.swapping.servers import ServerWatch
+from monitor.controller.swapping.swapper import Swapper
+from monitor.domain.decisions import Outcome
+from monitor.domain.errors import Conflict, ModelError, Refused, Unavailable
+from monitor.domain.messages import publish_destination
+from monitor.domain.swaps import Evidence, Phase, Trigger
+from monitor.runtime.lease import CONTROLLER, Leadership, Lease
+from monitor.runtime.stream import Stream
+from monitor.serving.file import FilePublisher
+from monitor.store import alerts, streams, swaps
+from monitor.store.upkeep.migrate import open_database
+from monitor.swaps import events
+from monitor.swaps.drafts import draft
+from monitor.swaps.machine import TRANSITIONS
+from monitor.swaps.policy import Verdict
+from monitor.telemetry.metrics import Metrics
+
+MODELS = ("day", "night", "fog")
+models = st.sampled_from(MODELS)
+
+
+@cache
+def empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        open_database(f"sqlite:///{folder}/monitor.db").close()
+        return Path(folder, "monitor.db").read_bytes()
+
+
+class Crash(Exception):
+    pass
+
+
+class World:
+    """Weights on disk, a serving target, and a fuse that kills the process at a chosen moment."""
+
+    def __init__(self):
+        self.files = {name: f"{name}-0" for name in MODELS}
+        self.served, self.generation, self.told = ("day", "day-0"), 0, {}
+        self.mood, self.fuse = "well", None
+
+    def tick(self):
+        if self.fuse is not None:
+            self.fuse -= 1
+            if self.fuse < 0:
+                self.fuse = None
+                raise Crash
+
+    def apply(self, activation):
+        self.tick()
+        model = (activation.model, activation.version)
+        assert self.told.setdefault(activation.generation, model) == model, "a generation is reused"
+        if self.mood == "refusing":
+            raise Refused("no")
+        if self.mood != "down" and activation.generation >= self.generation:
+            self.served, self.generation = model, activation.generation
+        if self.mood != "well":
+            raise Unavailable("no answer")
+        self.tick()
+
+    def confirm(self, activation):
+        return self.served == (activation.model, activation.version)
+
+
+class Zoo:
+    def __init__(self, world):
+        self._world, self._loaded = world, {}
+        self.entries = {name: ModelEntry(factory="nets:build") for name in MODELS}
+        self.zoo = self
+
+    def get(self, name):
+        return SimpleNamespace(model=self.load_in_time(name), fingerprint="")
+
+    def load_in_time(self, name):
+        return self._loaded.get(name) or self.verify(name)
+
+    def verify(self, name):
+        if (version := self._world.files[name]) is None:
+            raise ModelError(f"{name} is broken")
+        self._loaded[name] = SimpleNamespace(name=name, version=version)
+        return self._loaded[name]
+
+
+class Swapping(RuleBasedStateMachine):
+    @initialize(
+        mode=st.sampled_from(["auto", "recommend"]),
+        shadow=st.integers(0, 1),
+        approval=st.booleans(),
+    )
+    def begin(self, mode, shadow, approval):
+        self.temporary = tempfile.TemporaryDirectory()
+        self.file = Path(self.temporary.name) / "active.json"
+        self.file.with_name("monitor.db").write_bytes(empty_database())
+        self.database = open_database(f"sqlite:///{self.file.with_name('monitor.db')}")
+        self.now, self.world, self.home = datetime(2030, 1, 1, tzinfo=UTC), World(), "day"
+        self.swap = {
+            "mode": mode,
+            "shadow_windows": shadow,
+            "approval": approval,
+            "publish": {"type": "file", "path": str(self.file)},
+            "target": {"type": "http", "url": "http://127.0.0.1/unused", "timeout": "1m"},
+        }
+        lease = Lease(self.database, CONTROLLER, timedelta(hours=1))
+        lease.renew()
+        world = self.world
+
+        class Mortal(Leadership):
+            @contextmanager
+            def write(self):
+                with super().write() as tx:
+                    yield tx
+                    world.tick()
+                world.tick()
+
+        self.leadership = Mortal(self.database, CONTROLLER, lease.leadership().epoch)
+        self.metrics = Metrics()
+        self.restart()
+        self.last, self.excused = self.state, None
+
+    def clock(self):
+        self.now += timedelta(milliseconds=1)
+        return self.now
+
+    @property
+    def state(self):
+        with self.database.read() as tx:
+            return streams.get(tx, "cameras")
+
+    def unfinished(self, *phases):
+        with self.database.read() as tx:
+            return [s for s in swaps.unfinished(tx, "cameras") if not phases or s.phase in phases]
+
+    @contextmanager
+    def running(self):
+        try:
+            with suppress(ModelError):
+                yield
+        except Crash:
+            self.restart()
+
+    def tell(self, swap, event):
+        with self.running():
+            tell(self.leadership, self.stream, swap, event, self.clock())
+
+    @rule()
+    def restart(self):
+        keys = {"source": {"type": "directory", "path": "/"}, "zoo": "/zoo.yaml", "swap": self.swap}
+        settings = StreamSettings.model_validate(
+            {**keys, "model": self.home}, context={"folder": Path("/")}
+        )
+        self.stream = Stream(
+            "cameras", settings, Zoo(self.world), None, None, None, self.world, {}, self.clock()
+        )
+        publisher = FilePublisher(self.file)
+        self.servers = ServerWatch(self.stream, publisher, self.clock)
+        self.swapper = Swapper(self.stream, self.servers.published_generation, self.clock)
+        self.dispatcher = Dispatcher(
+            publish_destination("cameras"), publisher.publish, self.metrics, self.clock
+        )
+        self.actions = Actions(self.database, "cameras", settings, "ana", self.clock, models=MODELS)
+        register_stream(self.database, self.stream, self.stream.loaded_at)
+        with suppress(ModelError):
+            take_up_edits(self.database, self.stream, self.clock())
+
+    @rule(steps=st.integers(1, 3), fuse=st.none() | st.integers(0, 5), seconds=st.integers(0, 90))
+    def work(self, steps, fuse, seconds):
+        self.now += timedelta(seconds=seconds)
+        self.world.fuse = fuse
+        with self.running():
+            for _ in range(steps):
+                self.swapper.run(self.leadership)
+            self.servers.run(self.leadership)
+            self.dispatcher.run(self.leadership)
+            take_up_edits(self.leadership, self.stream, self.clock())
+        self.world.fuse = None
+
+    @rule(model=models, outcome=st.sampled_from([*Outcome, Outcome.SWAP, Outcome.SWAP]))
+    def select(self, model, outcome):
+        if model != (state := self.state).model:
+            swap = draft(state, Trigger.RULE, model, "", self.clock(), self.world.files[model])
+            self.tell(swap, events.Decided(outcome))
+
+    @rule(verdict=st.sampled_from(Verdict))
+    def try_out(self, verdict):
+        for swap in self.unfinished(Phase.SHADOW):
+            self.tell(swap, events.ShadowEnded(verdict is not Verdict.FAILED, "", Evidence()))
+        for swap in self.unfinished(Phase.PROBATION, Phase.LABELS):
+            self.tell(swap, events.Judged(verdict, "", swap.evidence))
+
+    @rule()
+    def lapse(self):
+        for swap in self.unfinished():
+            self.tell(swap, events.Lapsed("time passed"))
+
+    @rule(action=st.sampled_from(["approve", "swap", "roll_back", "pin", "unpin"]), model=models)
+    def operate(self, action, model):
+        waiting = [swap.id for swap in self.unfinished(Phase.APPROVAL, Phase.HELD)]
+        arguments = {"approve": waiting[:1], "swap": [model], "pin": [model]}.get(action, [])
+        if action != "approve" or waiting:
+            with suppress(Conflict):
+                getattr(self.actions, action)(*arguments)
+                self.excused = model if action == "pin" else self.excused
+
+    @rule(model=models, broken=st.booleans(), reloads=st.booleans())
+    def overwrite(self, model, broken, reloads):
+        self.world.files[model] = None if broken else f"{model}-{self.clock()}"
+        if reloads:
+            self.restart()
+
+    @rule(model=models)
+    def edit_config(self, model):
+        self.home = model
+        self.restart()
+
+    @rule(mood=st.sampled_from(["well", "well", "down", "refusing", "switching without a word"]))
+    def upset_target(self, mood):
+        self.world.mood = mood
+
+    @invariant()
+    def one_swap_applies_generations_rise_and_a_pin_holds(self):
+        before, now = self.last, self.state
+        self.last = now
+        assert len(self.unfinished(Phase.APPLYING)) <= 1
+        assert before.generation <= now.generation <= now.issued >= before.issued
+        if (now.model, now.version) != (before.model, before.version):
+            assert now.generation > before.generation
+            assert not before.pinned or now.model == self.excused != before.model
+
+    def teardown(self):
+        if not hasattr(self, "database"):
+            return
+        with self.temporary:
+            try:
+                self.come_to_rest()
+            finally:
+                self.database.close()
+
+    def come_to_rest(self):
+        self.world.mood = "well"
+        with suppress(Conflict):
+            self.actions.unpin()
+        for _ in range(4):
+            self.now += timedelta(minutes=10)
+            self.swapper = Swapper(self.stream, self.servers.published_generation, self.clock)
+            self.work(3, None, 0)
+            self.lapse()
+            self.try_out(Verdict.UNKNOWN)
+        assert self.unfinished() == [], "every swap ends"
+        state, published = self.state, json.loads(self.file.read_text())
+        active = (state.model, state.version)
+        assert self.world.served == active == (published["model"], published["version"])
+        assert published["generation"] == state.generation
+
+
+TestSwapping = Swapping.TestCase
+TestSwapping.settings = settings(
+    max_examples=40,
+    stateful_step_count=30,
+    phases=[hypothesis.Phase.generate],
+    report_multiple_bugs=False,
+)
+
+
+def test_every_phase_has_a_way_out_and_every_event_a_place():
+    assert {phase for phase, _ in TRANSITIONS} == {None, *Phase}
+    assert {event for _, event in TRANSITIONS} == set(events.SwapEvent.__subclasses__())
+
+
+@pytest.mark.parametrize("restores", [False, True])
+def test_a_target_that_restarts_on_its_old_model_is_noticed_and_put_right(restores):
+    run = Swapping()
+    run.begin("auto", shadow=0, approval=False)
+    run.swap["restore_target"] = restores
+    run.restart()
+    run.actions.swap("night")
+    run.work(3, None, 0)
+    run.world.served = ("day", "day-0")
+    for seconds in (0, 15, 0):
+        run.work(3, None, seconds)
+    with run.database.read() as tx:
+        firing = [alert.rule for alert in alerts.unresolved(tx, "cameras")]
+    assert firing == ([] if restores else ["target-differs"])
+    if not restores:
+        assert run.world.served == ("day", "day-0")
+        run.actions.swap("night")
+        run.work(3, None, 0)
+    assert (run.world.served, run.state.generation) == (("night", "night-0"), 2)
+    run.teardown()
