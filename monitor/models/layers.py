@@ -59,15 +59,20 @@ class ScoredLayer:
         return bool((mean == 0).all() and (var == 1).all())
 
 
-def choose_layers(kinds: Mapping[str, LayerKind], patterns: Sequence[str]) -> list[str]:
-    """The names that the patterns choose, in the network's order. Raises `ModelError`."""
+def choose_layers(
+    kinds: Mapping[str, LayerKind], patterns: Sequence[str], first: int | None = None
+) -> list[str]:
+    """The names that the patterns choose, in the network's order, or only the `first` so many.
+
+    Raises `ModelError`.
+    """
     chosen = {name for pattern in patterns for name in _choose(kinds, pattern)}
     if not chosen and "*" in patterns:
         raise ModelError(f"it has no normalisation layer to score: {NOTHING_TO_SCORE}")
     if not chosen:
         examples = ", ".join((_choose(kinds, "*") or [name for name in kinds if name])[:5])
         raise ModelError(f"drift.layers matches none of its modules, which include {examples}")
-    return [name for name in kinds if name in chosen]
+    return [name for name in kinds if name in chosen][:first]
 
 
 def given_weights(

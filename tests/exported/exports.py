@@ -13,6 +13,7 @@ from monitor.cli.commands.start import STARTER
 from monitor.config.manifest import Manifest
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.demo.nets import build
+from monitor.domain.records import Batch
 from monitor.models.weights import load_weights
 from monitor.models.zoo import Zoo
 from tests.support.site import images
@@ -34,6 +35,22 @@ def eager(name="day", **options):
 
 def normalised(shift="clean", count=11, seed=0):
     return ((images(shift, count, seed).inputs / 255 - 0.29) / 0.35).astype(np.float32)
+
+
+X = normalised()
+
+
+def assert_alike(measured, expected, tolerance=1e-4):
+    assert measured.layout == expected.layout
+    np.testing.assert_array_equal(measured.count, expected.count)
+    np.testing.assert_allclose(measured.mean, expected.mean, rtol=tolerance, atol=tolerance)
+    np.testing.assert_allclose(measured.var, expected.var, rtol=tolerance, atol=tolerance)
+    if expected.log_probs is not None:
+        np.testing.assert_allclose(measured.log_probs, expected.log_probs, atol=10 * tolerance)
+
+
+def measure(model, inputs=X):
+    return model.measure([Batch(inputs)])
 
 
 def network(name="day"):

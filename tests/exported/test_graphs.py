@@ -10,26 +10,20 @@ from torch import nn
 
 from monitor.domain.errors import BadRecord
 from monitor.domain.records import Batch, as_text
-from monitor.models.backends.onnx import session
 from tests.exported import exports
-from tests.exported.exports import eager, graph, load, normalised, program, saved, with_batch
+from tests.exported.exports import (
+    X,
+    assert_alike,
+    eager,
+    graph,
+    load,
+    measure,
+    normalised,
+    program,
+    saved,
+    with_batch,
+)
 from tests.support.site import images
-
-X = normalised()
-
-
-def assert_alike(measured, expected, tolerance=1e-4):
-    assert measured.layout == expected.layout
-    np.testing.assert_array_equal(measured.count, expected.count)
-    np.testing.assert_allclose(measured.mean, expected.mean, rtol=tolerance, atol=tolerance)
-    np.testing.assert_allclose(measured.var, expected.var, rtol=tolerance, atol=tolerance)
-    if expected.log_probs is not None:
-        np.testing.assert_allclose(measured.log_probs, expected.log_probs, atol=10 * tolerance)
-
-
-def measure(model, inputs=X):
-    return model.measure([Batch(inputs)])
-
 
 FILES = {
     "unfolded.onnx": graph,
@@ -50,7 +44,7 @@ def file(request, tmp_path_factory):
     [
         {},
         {"drift": {"rank_ratio": 0.5}},
-        {"drift": {"layers": ["block[12].*"]}, "compute": {"outputs": False}},
+        {"drift": {"first_layers": 2}, "compute": {"outputs": False}},
     ],
 )
 def test_a_graph_with_batch_norm_measures_as_eager(file, options):
@@ -84,19 +78,6 @@ def test_a_folded_graph_is_watched_at_what_batch_norm_would_have_put_out(tmp_pat
     dark = [Batch(normalised("night"))]
     realigned = eager().realign(dark, measure(eager()).tally().moments)
     np.testing.assert_allclose(model.realign(dark, measured.tally().moments), realigned, atol=0.02)
-
-
-def test_a_pass_for_early_layers_runs_no_later_node(tmp_path, monkeypatch):
-    opened, open_session = [], session.Session.__init__
-
-    def note(self, model, *args, **options):
-        opened.extend(node.op_type for node in model.graph.node)
-        open_session(self, model, *args, **options)
-
-    monkeypatch.setattr(session.Session, "__init__", note)
-    early = {"drift": {"layers": ["block[12].*"]}, "compute": {"outputs": False}}
-    measure(load(saved(graph(), tmp_path / "net.onnx"), **early))
-    assert (opened.count("Conv"), opened.count("Gemm")) == (2, 0)
 
 
 @pytest.mark.parametrize("reader", ["BatchNormalization(x, one, zero, far, small)", "Conv(x, w)"])

@@ -17,7 +17,7 @@ _TABLE = {
 }
 _HINTS = {
     "decode": "runs beside the others; raw tensors decode faster than images or JSON",
-    "score": "compute.precision, compute.outputs, drift.layers, a GPU, or the probe",
+    "score": "drift.first_layers, compute.precision, an ONNX export, a GPU, or the probe",
     "store": "larger windows, or fewer segments",
 }
 

@@ -18,6 +18,9 @@ def instrument(
         list[str] | None,
         Option(help="A pattern, as in drift.layers. Repeat it for more. By default, *."),
     ] = None,
+    first_layers: Annotated[
+        int | None, Option(min=1, help="Only so many of them, as in drift.first_layers.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Copy an ONNX model with one more output, its moments, for the probe to send."""
@@ -35,7 +38,7 @@ def instrument(
 
     output.parent.mkdir(parents=True, exist_ok=True)
     try:
-        copy = onnx.instrument(model, output, layers or ["*"])
+        copy = onnx.instrument(model, output, layers or ["*"], first_layers)
     except ModelError as error:
         raise ModelError(f"{model} cannot be instrumented: {error}") from error.__cause__
     with Printer(as_json) as out:

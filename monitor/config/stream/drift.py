@@ -20,6 +20,7 @@ class DriftSettings(Settings):
     metric: Metric = Metric.WASSERSTEIN
     rank_ratio: Annotated[float, Field(gt=0, le=1)] = 1.0
     layers: Annotated[tuple[str, ...], Field(min_length=1)] = ("*",)
+    first_layers: Annotated[int, Field(ge=1)] | None = None  # of those that `layers` chooses
     weights: dict[str, Fraction] | Literal["gradient", "relative_gradient"] = {}
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from monitor.alerts.rules import Rule
 from monitor.config.base import ConfigPath, Duration, Name, Settings
@@ -65,7 +65,7 @@ class StreamSettings(Settings):
     sampling: SamplingSettings | None = None
     window: WindowSettings = WindowSettings()
     drift: DriftSettings = DriftSettings()
-    compute: ComputeSettings = ComputeSettings()
+    compute: Annotated[ComputeSettings, Field(validate_default=True)] = ComputeSettings()
     uncertainty: UncertaintySettings | None = None
     estimate: EstimateSettings = EstimateSettings()
     labels: LabelSettings | None = None
@@ -75,6 +75,15 @@ class StreamSettings(Settings):
     @cached_property
     def built_rules(self) -> tuple[Rule, ...]:
         return tuple(rule.build() for rule in self.rules)
+
+    @field_validator("compute")
+    @classmethod
+    def _stops_early(cls, compute: ComputeSettings, info: ValidationInfo) -> ComputeSettings:
+        """Outputs take the whole pass, so `drift.first_layers` gives them only on request."""
+        drift = info.data.get("drift")
+        if drift and drift.first_layers and "outputs" not in compute.model_fields_set:
+            return compute.model_copy(update={"outputs": False})
+        return compute
 
     @model_validator(mode="after")
     def _rules_can_fire(self) -> Self:

@@ -52,7 +52,7 @@ class Backend(Protocol):
 
     @property
     def layers(self) -> Sequence[ScoredLayer]:
-        """Those that `drift.layers` chooses, in the network's order."""
+        """Those that `drift.layers` and `drift.first_layers` choose, in the network's order."""
 
     @property
     def signature(self) -> Signature: ...

@@ -25,7 +25,7 @@ def open_backend(
         return EagerBackend(name, entry, folder, drift, compute)
     if is_program(entry.exported):
         graph = ProgramGraph(entry.exported, compute.device)
-        watched = WatchedProgram(graph, drift.layers)
+        watched = WatchedProgram(graph, drift.layers, drift.first_layers)
         return ExportedBackend(name, entry, graph, watched, drift.rank_ratio)
     require_onnx()
     from monitor.models.backends.onnx.backend import OnnxBackend

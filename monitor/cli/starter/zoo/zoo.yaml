@@ -14,3 +14,5 @@ models:
   night:
     weights: night.safetensors
     accuracy: 0.856
+  # served:
+  #   exported: model.onnx # or a .pt2 program, in place of factory and weights

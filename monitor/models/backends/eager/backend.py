@@ -37,7 +37,7 @@ class EagerBackend:
                 load_weights(module, entry.weights, entry.weights_key)
             check_finite(module)
         self.version = version_of(module)
-        self.layers = find_taps(module, drift.layers)
+        self.layers = find_taps(module, drift.layers)[: drift.first_layers]
         adapter = resolve(entry.adapter, folder) if entry.adapter else None
         self.signature = signature_of(module, adapter)
         self._runner = Runner(name, module, self.layers, adapter, compute)

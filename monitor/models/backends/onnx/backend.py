@@ -33,7 +33,7 @@ class OnnxBackend(ExportedBackend):
         compute: ComputeSettings,
     ) -> None:
         self._graph = graph = OnnxGraph(path, compute.device)
-        self._taps = find_tensor_taps(graph.topology, drift.layers)
+        self._taps = find_tensor_taps(graph.topology, drift.layers, drift.first_layers)
         staged = StagedGraph(graph, self._taps)
         super().__init__(name, entry, graph, staged, drift.rank_ratio)
         self._added = NewNodes()

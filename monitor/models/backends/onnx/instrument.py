@@ -35,10 +35,12 @@ class Instrumented:
     largest_change: float  # of an output on noise, as a share of its largest value
 
 
-def instrument(source: Path, target: Path, patterns: Sequence[str]) -> Instrumented:
+def instrument(
+    source: Path, target: Path, patterns: Sequence[str], first: int | None
+) -> Instrumented:
     """Both graphs are tried on noise before anything is written. Raises `ModelError`."""
     graph = OnnxGraph(source, "cpu")
-    taps = find_tensor_taps(graph.topology, patterns)
+    taps = find_tensor_taps(graph.topology, patterns, first)
     add = NewNodes()
     moments = add_moments(add, graph.topology, taps, _real_tokens(add, graph))
     inputs, before = _trial(graph)

@@ -37,7 +37,9 @@ class TensorTap:
     quantised: tuple[str, ...] = ()  # the scale and zero point of a tensor of integers
 
 
-def find_tensor_taps(graph: Topology, patterns: Sequence[str]) -> list[TensorTap]:
+def find_tensor_taps(
+    graph: Topology, patterns: Sequence[str], first: int | None
+) -> list[TensorTap]:
     """In the network's order. A layer that is called twice has two. Raises `ModelError`."""
     taps = _named_apart([tap for node in graph.nodes for tap in _taps_of(graph, node)])
     if not taps:
@@ -46,7 +48,7 @@ def find_tensor_taps(graph: Topology, patterns: Sequence[str]) -> list[TensorTap
         raise ModelError(f"it has no normalisation, convolution or dense layer to score{where}")
     kinds = {tap.layer.name: tap.kind for tap in taps}
     kinds |= {tap.layer.name: LayerKind.NORM for tap in _stand_ins(graph, taps)}
-    chosen = set(choose_layers(kinds, patterns))
+    chosen = set(choose_layers(kinds, patterns, first))
     return [tap for tap in taps if tap.layer.name in chosen]
 
 

@@ -34,10 +34,10 @@ class _ProgramTap:
 
 
 class WatchedProgram:
-    def __init__(self, graph: ProgramGraph, patterns: Sequence[str]) -> None:
+    def __init__(self, graph: ProgramGraph, patterns: Sequence[str], first: int | None) -> None:
         """Raises `ModelError`."""
         taps = _find_taps(graph)
-        chosen = choose_layers({tap.layer.name: tap.kind for tap in taps}, patterns)
+        chosen = choose_layers({tap.layer.name: tap.kind for tap in taps}, patterns, first)
         layers = {tap.layer.name: tap.layer for tap in taps}
         self.layers = [layers[name] for name in chosen]
         self._graph = graph
