@@ -66,6 +66,12 @@ class AppriseNotifier(GroupingNotifier):
     type: Literal["apprise"]
     url: SecretStr
 
+    @property
+    def grouping(self) -> timedelta:
+        """Alerts that fire together end apart, and a PagerDuty incident cannot be half resolved."""
+        is_pager = self.url.get_secret_value().strip().lower().startswith("pagerduty://")
+        return timedelta(0) if is_pager else self.group_interval
+
 
 NotifierSettings = Annotated[
     WebhookNotifier | AlertmanagerNotifier | KafkaNotifier | AppriseNotifier,

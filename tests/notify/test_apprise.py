@@ -11,6 +11,7 @@ from dataclasses import replace
 import pytest
 from apprise.plugins.pagerduty import PAGERDUTY_API_LOOKUP
 
+from monitor.config.notifiers import AppriseNotifier
 from monitor.domain.errors import ConfigError, Unavailable
 from monitor.domain.messages import Event
 from monitor.notify.apprise import defuse
@@ -144,6 +145,11 @@ def test_a_resolution_ends_its_own_incident_even_after_a_restart(incidents, opti
     assert list(incidents.values()) == ["yard", "rule", "stream", "swap"]
     pager.send(replace(gate, id="m-3", title="again"))
     assert "again" in incidents.values()
+
+
+def test_alerts_are_grouped_for_chat_but_not_for_pagerduty():
+    assert AppriseNotifier(type="apprise", url="mmost://127.0.0.1/token").grouping
+    assert not AppriseNotifier(type="apprise", url=" PagerDuty://routing@key").grouping
 
 
 def test_a_url_may_name_its_own_incident(incidents):

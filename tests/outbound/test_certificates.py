@@ -61,7 +61,12 @@ def apprise(address, _):
     receiver(type="apprise", url=f"jsons://{address}/s3cret").send(message())
 
 
-CLIENTS = [webhook, serving, apprise]
+def kafka(address, ca_file):
+    brokers = {"bootstrap_servers": [address], "tls": {"ca_file": ca_file}}
+    receiver(type="kafka", topic="alerts", **brokers).send(message())
+
+
+CLIENTS = [webhook, serving, apprise, kafka]
 
 
 @pytest.mark.usefixtures("strict")

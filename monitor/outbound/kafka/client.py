@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from kafka import KafkaProducer, errors
 
 from monitor.config.stream.sources import KafkaConnection, TlsSettings
+from monitor.domain.certificates import distrust
 from monitor.domain.errors import ConfigError, MonitorError, Unavailable
 from monitor.outbound.kafka.logins import NoCredentials, forget_credentials, login_options
 from monitor.outbound.kafka.patches import patched_network
@@ -126,7 +127,7 @@ def _from_first_reachable(connection: KafkaConnection, tls: ssl.SSLContext | Non
                     tls.wrap_socket(channel, server_hostname=host).close()
             return list(connection.bootstrap_servers[index:])
         except ssl.SSLCertVerificationError as error:
-            problem = f"its certificate is not trusted ({error.verify_message}); check tls.ca_file"
+            problem = f"its certificate is not trusted ({distrust(error)}); check tls.ca_file"
             raise ConfigError(f"Kafka at {server}: {problem}") from None
         except (ssl.SSLError, ConnectionResetError):
             problems.append(f"{server} (it hung up; does this port speak TLS?)")
