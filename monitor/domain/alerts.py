@@ -61,7 +61,7 @@ class Alert:
 
 
 @dataclass(frozen=True)
-class Silence:
+class SilencePeriod:
     """A time for which a rule, or a built-in alert, notifies nobody."""
 
     rule: str
@@ -69,7 +69,7 @@ class Silence:
     until: datetime
 
 
-def is_covered(silences: Iterable[Silence], rule: str, segment: str) -> bool:
+def is_covered(silences: Iterable[SilencePeriod], rule: str, segment: str) -> bool:
     return any(each.rule == rule and each.segment in (EVERY_SEGMENT, segment) for each in silences)
 
 

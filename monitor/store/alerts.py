@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.domain.alerts import EVERY_SEGMENT, Alert, AlertState, Silence, Track
+from monitor.domain.alerts import EVERY_SEGMENT, Alert, AlertState, SilencePeriod, Track
 from monitor.domain.windows import Carry
 from monitor.store.database import Database, Row, Transaction, save_row, upsert
 from monitor.store.paging import between, in_time_order
@@ -89,16 +89,16 @@ def replace_carries(
     upsert(tx, carries, *({"stream": stream, "segment": s, **vars(c)} for s, c in kept.items()))
 
 
-def silence(tx: Transaction, stream: str, given: Silence) -> None:
+def silence(tx: Transaction, stream: str, given: SilencePeriod) -> None:
     """One that has already ended lifts the silence that it replaces."""
     upsert(tx, tables.silences, {"stream": stream, **vars(given)})
 
 
-def silences(tx: Transaction, stream: str, now: datetime) -> list[Silence]:
+def silences(tx: Transaction, stream: str, now: datetime) -> list[SilencePeriod]:
     """Those in force."""
     c = tables.silences.c
     query = sa.select(c.rule, c.segment, c.until).where(c.stream == stream, c.until > now)
-    return [Silence(*row) for row in tx.execute(query.order_by(c.rule, c.segment))]
+    return [SilencePeriod(*row) for row in tx.execute(query.order_by(c.rule, c.segment))]
 
 
 def silenced(tx: Transaction, stream: str, now: datetime) -> dict[str, datetime]:

@@ -1,8 +1,11 @@
 """From alerts to what a receiver gets: groups and silences, on a clock that the test moves."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
+import sqlalchemy as sa
+from alembic import command
 
 from monitor.alerts.lifecycle import Pace
 from monitor.alerts.readings import reading_of
@@ -17,7 +20,8 @@ from monitor.notify.payload import encode_message
 from monitor.runtime.lease import CONTROLLER, Lease
 from monitor.runtime.stream import Stream
 from monitor.store.charts import listings
-from monitor.store.upkeep.migrate import open_database
+from monitor.store.database import Database
+from monitor.store.upkeep.migrate import alembic_config, open_database
 from monitor.telemetry.metrics import Metrics
 from tests.support.history import STREAM, at, config_of, register, window
 
@@ -190,3 +194,15 @@ def test_one_segment_cannot_be_lifted_from_the_silence_of_all(desk):
     desk.silence(3600)
     with pytest.raises(Conflict, match="every segment"):
         desk.silence(0, "gate")
+
+
+def test_a_released_silence_covers_every_segment_and_leaves_room_for_others(database_url):
+    with closing(Database(database_url)) as database, database.write() as tx:
+        command.upgrade(alembic_config(tx), "0001")
+        released = sa.Table("silences", sa.MetaData(), autoload_with=tx)
+        tx.execute(released.insert().values(stream=STREAM, rule="high-drift", until=at(60)))
+    with closing(open_database(database_url)) as database:
+        desk = Desk(database)
+        desk.silence(3600, "gate")
+        desk.score(0.5, "gate", "yard")
+        assert (desk.wait(), desk.wait(60)) == ([], [("firing", "yard")])

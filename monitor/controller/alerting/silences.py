@@ -6,7 +6,7 @@ from typing import Any
 from monitor.config.loading import suggest
 from monitor.controller.notifying.holding import Holding
 from monitor.controller.operator import Operator
-from monitor.domain.alerts import EVERY_SEGMENT, Builtin, Silence
+from monitor.domain.alerts import EVERY_SEGMENT, Builtin, SilencePeriod
 from monitor.domain.errors import Conflict, NotFound
 from monitor.domain.time import format_time
 from monitor.store import alerts
@@ -29,5 +29,5 @@ def silence(operator: Operator, rule: str, until: datetime, segment: str = EVERY
         # With no silence of the whole rule to lift, those of its segments are meant.
         lifts_each = lifts and not segment and EVERY_SEGMENT not in silenced
         for name in silenced if lifts_each else [segment]:
-            alerts.silence(tx, stream, Silence(rule, name, until))
+            alerts.silence(tx, stream, SilencePeriod(rule, name, until))
         Holding(tx, stream, now).review()

@@ -37,7 +37,9 @@ class Holding:
     def review(self) -> None:
         """Bring the outbox in line with the silences, and drop held news that is out of date."""
         only = {} if self._silences else {"held": True}
-        hold, release, drop = [], [], []
+        hold: list[int] = []
+        release: list[int] = []
+        drop: list[int] = []
         for delivery, message in outbox.messages(self._tx, stream=self._stream, **only):
             is_silenced = self.is_silenced(message)
             if delivery.held and self._is_outdated(message):
