@@ -22,13 +22,15 @@ _HALF_LIFE = timedelta(days=7).total_seconds()  # of a pause; a weekly one is ne
 
 
 @dataclass(frozen=True)
-class Arrival:
+class Sighting:
+    """A segment's newest record has arrived."""
+
     segment: str
     time: datetime  # by the clock of the worker that stored the record
 
 
 def heard(
-    rhythms: Mapping[str, Rhythm], arrivals: Iterable[Arrival], limit: float, is_behind: bool
+    rhythms: Mapping[str, Rhythm], arrivals: Iterable[Sighting], limit: float, is_behind: bool
 ) -> dict[str, Rhythm]:
     """The rhythms that the arrivals change. That of `NO_SEGMENT` is the stream's clock.
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from monitor.alerts.rhythm import Arrival
+from monitor.alerts.rhythm import Sighting
 from monitor.domain.alerts import Rhythm
 from monitor.store.database import Transaction, insert, upsert
 from monitor.store.schema.tables import (
@@ -36,11 +36,11 @@ def streams_to_tend(tx: Transaction, seen_before: datetime) -> set[str]:
     return set(tx.scalars(sa.union(sa.select(arrivals.c.stream), leaving)))
 
 
-def take_arrivals(tx: Transaction, stream: str) -> list[Arrival]:
+def take_arrivals(tx: Transaction, stream: str) -> list[Sighting]:
     """Remove them, and return them oldest first."""
     delete = arrivals.delete().filter_by(stream=stream)
     rows = tx.execute(delete.returning(arrivals.c.segment, arrivals.c.time))
-    return sorted((Arrival(*row) for row in rows), key=lambda arrival: arrival.time)
+    return sorted((Sighting(*row) for row in rows), key=lambda arrival: arrival.time)
 
 
 def load_rhythms(tx: Transaction, stream: str) -> dict[str, Rhythm]:

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from monitor.alerts.rhythm import Arrival, has_stopped, heard
+from monitor.alerts.rhythm import Sighting, has_stopped, heard
 from monitor.domain.alerts import Rhythm
 
 START, LIMIT, HOUR = datetime(2030, 1, 1, tzinfo=UTC), 600, 3600
@@ -17,7 +17,7 @@ def stops(behind=(0, 0), **times):
     events = sorted((time, name) for name, own in times.items() for time in own)
     rhythms, found, stopped = {}, [], set()
     for time, name in events:
-        arrival = Arrival(name, START + timedelta(seconds=float(time)))
+        arrival = Sighting(name, START + timedelta(seconds=float(time)))
         rhythms |= heard(rhythms, [arrival], LIMIT, behind[0] <= time < behind[1])
         now = {n for n, r in rhythms.items() if n and has_stopped(r, rhythms[""].last, LIMIT)}
         found += [(name, time) for name in sorted(now - stopped)]
@@ -72,5 +72,5 @@ def test_segments_that_send_at_random_rarely_seem_to_stop():
             if "s" in rhythms and has_stopped(rhythms["s"], time, LIMIT):
                 noisy += 1
                 break
-            rhythms |= heard(rhythms | clock, [Arrival("s", START)], LIMIT, is_behind=False)
+            rhythms |= heard(rhythms | clock, [Sighting("s", START)], LIMIT, is_behind=False)
     assert noisy < 5

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 
 from monitor.alerts.lifecycle import Pace, Reading
-from monitor.alerts.rhythm import Arrival, has_stopped, heard
+from monitor.alerts.rhythm import Sighting, has_stopped, heard
 from monitor.alerts.rules import Rule
 from monitor.controller.alerting.alerts import Alerting
 from monitor.controller.operator import Operator
@@ -58,7 +58,9 @@ def retire(operator: Operator, names: Collection[str]) -> None:
         segments.retire(tx, operator.stream, names, operator.clock())
 
 
-def _judge_silence(tx: Transaction, stream: Stream, arrivals: list[Arrival], now: datetime) -> None:
+def _judge_silence(
+    tx: Transaction, stream: Stream, arrivals: list[Sighting], now: datetime
+) -> None:
     """A stream's own `no_data` rules take the place of the built-in one."""
     rules = [r for r in stream.settings.built_rules if r.signal is Signal.NO_DATA and r.above]
     alerting = Alerting(tx, stream, now)

@@ -20,13 +20,15 @@ log = structlog.get_logger()
 
 
 def announce_alerts(tx: Transaction, stream: Stream, news: Sequence[Alert], now: datetime) -> None:
-    needs_step = any(alert.state is AlertState.FIRING and _selects(stream, alert) for alert in news)
-    step = next_step_of(tx, stream, now) if needs_step else None
+    step = step_after(tx, stream, news, now)
     for alert in news:
         post(tx, stream, f"alert:{alert.id}", alert_message(stream, alert, step, now))
 
 
-def next_step_of(tx: Transaction, stream: Stream, now: datetime) -> str | None:
+def step_after(tx: Transaction, stream: Stream, told: Sequence[Alert], now: datetime) -> str | None:
+    """The stream's next step, if one of these alerts leads to it."""
+    if not any(alert.state is AlertState.FIRING and _selects(stream, alert) for alert in told):
+        return None
     return next_step(tx, stream.name, stream.settings, now, len(stream.scorers.zoo.entries))
 
 
