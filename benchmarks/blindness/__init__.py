@@ -1,0 +1,1 @@
+"""Ways for a daemon to go blind or stall, and what its health then says."""
