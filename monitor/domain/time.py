@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 _UNITS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 _TERM = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*"
 _LONGEST = timedelta(days=36_500)
+_FIRST_WAIT = timedelta(seconds=1)
 
 
 def parse_duration(text: str) -> timedelta:
@@ -38,20 +39,20 @@ def format_duration(duration: timedelta) -> str:
     return "".join(terms[:2]) or f"{duration.total_seconds():.3g}s"
 
 
-def backoff(failures: int, longest: timedelta) -> timedelta:
-    """A second after the first failure, and twice as long after each further one.
+def backoff(failures: int, longest: timedelta, first: timedelta = _FIRST_WAIT) -> timedelta:
+    """`first` after the first failure, and twice as long after each further one.
 
     >>> backoff(3, timedelta(minutes=1)).seconds
     8
     """
-    return min(timedelta(seconds=2 ** min(failures, 20)), longest)
+    return min(min(first, longest) * (1 << min(failures, 20)), longest)
 
 
 class Backoff:
     """When to try again after failures in a row. Times are seconds, on any one clock."""
 
-    def __init__(self, longest: timedelta) -> None:
-        self._longest = longest
+    def __init__(self, longest: timedelta, first: timedelta = _FIRST_WAIT) -> None:
+        self._longest, self._first = longest, first
         self._failures = 0
         self._resume_at = -math.inf
 
@@ -59,7 +60,7 @@ class Backoff:
         return max(self._resume_at - now, 0)
 
     def fail(self, now: float, at_least: timedelta = timedelta(0)) -> None:
-        wait = max(at_least, backoff(self._failures, self._longest))
+        wait = max(at_least, backoff(self._failures, self._longest, self._first))
         self._failures, self._resume_at = self._failures + 1, now + wait.total_seconds()
 
     def succeed(self) -> None:

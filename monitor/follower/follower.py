@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import timedelta
 from time import monotonic
 from typing import Self
 
@@ -12,6 +13,7 @@ from torch import nn
 
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ModelError, MonitorError
+from monitor.domain.time import Backoff
 from monitor.follower.feeds import Published, open_feed
 from monitor.follower.loaders import Loader
 from monitor.models.version import version_of
@@ -19,7 +21,7 @@ from monitor.serving.published import later
 
 log = structlog.get_logger()
 
-MAX_RETRY_SECONDS = 60.0
+_LONGEST_WAIT = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,7 @@ class Follower:
         self._current = Served(prepare(initial.eval()), version, None)
         self._error: str | None = None
         self._wanted: Activation | None = None
-        self._retry_in = interval
-        self._retry_at = 0.0
+        self._backoff = self._new_backoff()
         self._looked = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="drift-follower", daemon=True)
@@ -115,7 +116,7 @@ class Follower:
     def _follow(self) -> None:
         self._look()
         while (swap := self._wanted) is not None and swap != self._current.activation:
-            if monotonic() < self._retry_at or self._stopping.is_set():
+            if self._backoff.left(monotonic()) or self._stopping.is_set():
                 return
             served = self._make_ready(swap)
             self._look()
@@ -128,7 +129,10 @@ class Follower:
     def _look(self) -> None:
         wanted = later(self._wanted, self._feed.read(self._stream))
         if wanted != self._wanted:
-            self._wanted, self._retry_at, self._retry_in = wanted, 0.0, self._interval
+            self._wanted, self._backoff = wanted, self._new_backoff()
+
+    def _new_backoff(self) -> Backoff:
+        return Backoff(_LONGEST_WAIT, first=timedelta(seconds=self._interval))
 
     def _make_ready(self, swap: Activation) -> Served:
         if swap.version == self._current.version:
@@ -143,8 +147,7 @@ class Follower:
             return Served(self._prepare(module.eval()), version, swap)
         except Exception:
             # The weights may still be on their way to this machine.
-            self._retry_at = monotonic() + self._retry_in
-            self._retry_in = min(2 * self._retry_in, MAX_RETRY_SECONDS)
+            self._backoff.fail(monotonic())
             raise
 
     def _report(self, error: Exception) -> None:
