@@ -41,8 +41,8 @@ class AppriseReceiver(BaseReceiver):
         self._apprise = Apprise(service, asset=asset)
         self._caller = DeadlineCaller(self._name, settings.timeout)
         # A URL with a `dedup` key of its own has chosen its incident.
-        is_pager = isinstance(service, NotifyPagerDuty) and not service.dedup
-        self._incidents = _Incidents(service) if is_pager else None
+        pager = service if isinstance(service, NotifyPagerDuty) and not service.dedup else None
+        self._incidents = None if pager is None else _Incidents(pager)
 
     def send(self, message: Message) -> None:
         self._caller.call(lambda: self._notify(message))

@@ -10,7 +10,7 @@ from monitor.domain.swaps import Phase
 from monitor.store.database import Query, Transaction
 from monitor.store.schema.tables import outbox, partitions, streams, swaps, windows
 
-_NAMES = sa.bindparam("names", expanding=True)
+_NAMES: sa.BindParameter[list[str]] = sa.bindparam("names", expanding=True)
 
 
 class PartitionVitals(NamedTuple):
