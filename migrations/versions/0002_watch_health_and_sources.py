@@ -13,6 +13,7 @@ def upgrade() -> None:
     _stopped_segments()
     _earlier_baselines()
     _health()
+    _sources()
 
 
 def _silences_and_groups() -> None:
@@ -61,6 +62,18 @@ def _earlier_baselines() -> None:
 
 def _swaps() -> None:
     op.add_column("swaps", sa.Column("problem", sa.Text()))
+
+
+def _sources() -> None:
+    """A stream's first source takes over the positions that are already stored."""
+    op.create_table(
+        "sources",
+        sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("identity", sa.JSON(), nullable=False),
+        sa.Column("parked", sa.JSON()),
+        sa.PrimaryKeyConstraint("stream", "number", name=op.f("pk_sources")),
+    )
 
 
 def _health() -> None:

@@ -16,6 +16,7 @@ from monitor.domain.records import Batch
 from monitor.notify.receivers import open_receiver
 from monitor.records.decoder import Decoder
 from monitor.runtime.clock import utc_now
+from monitor.runtime.identity import StreamArchive
 from monitor.runtime.ports import Publisher, Receiver, Target
 from monitor.runtime.stream import Stream
 from monitor.scoring.ports import Estimator, Model
@@ -87,12 +88,13 @@ def open_stream(
         settings.records.feature_names,
         load_timeout=settings.compute.load_timeout,
     )
+    source, records = settings.source, settings.records
     return Stream(
         name=name,
         settings=settings,
         scorers=scorers,
         decoder=Decoder(settings.records),
-        open_archive=partial(open_archive, settings.source, settings.records),
+        open_archive=lambda: StreamArchive(database, name, open_archive(source, records)),
         read_reference=partial(read_reference, settings.records, manifest.models),
         target=target,
         notifiers=config.notifiers,

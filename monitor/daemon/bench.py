@@ -15,7 +15,7 @@ import numpy as np
 from monitor.controller.swapping.edits import register_stream
 from monitor.daemon.checks import made_up_inputs
 from monitor.domain.errors import BadRecord, UsageError
-from monitor.domain.records import Batch, Cursor, Fetched, Position, Record
+from monitor.domain.records import Batch, Cursor, Fetched, Position, Record, SourceId
 from monitor.runtime.clock import utc_now
 from monitor.runtime.ports import RecordDecoder
 from monitor.runtime.stream import Stream
@@ -103,6 +103,9 @@ class _Carousel:
             self._per_poll *= 2
         taken, now = itertools.islice(self._records, self._per_poll), utc_now()
         return Fetched([Record(Position(0, offset), now, value) for offset, value in taken])
+
+    def recognises(self, known: SourceId) -> bool:
+        return False
 
     def seek(self, partition: int, cursor: Cursor) -> None:
         """There is no position to go back to."""

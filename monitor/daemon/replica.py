@@ -24,6 +24,7 @@ from monitor.runtime.clock import utc_now
 from monitor.runtime.lease import CONTROLLER, Lease
 from monitor.runtime.ports import Source
 from monitor.runtime.stream import Stream
+from monitor.sources.directory.deadline import in_time
 from monitor.sources.opening import open_source
 from monitor.store import intake
 from monitor.store.upkeep.migrate import open_database
@@ -118,6 +119,6 @@ class Replica:
         with self.database.read() as tx:
             is_new = not intake.counts(tx, name).records
         if is_new:
-            with suppress(OSError):
-                source.path.mkdir()
+            with suppress(OSError, Unavailable):
+                in_time(source.path, source.path.mkdir)
                 log.warning("created the source's directory", stream=name, path=str(source.path))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from monitor.domain.records import FileKey, Gap, Rejection
+from monitor.domain.records import FileKey, Gap, Rejection, SourceId
 from monitor.domain.windows import Prediction, Window
 
 
@@ -23,6 +23,7 @@ class Progress:
     requests: set[str] = field(default_factory=set)
     predictions: list[Prediction] = field(default_factory=list)
     lag: int | None = None
+    source: SourceId | None = None  # if its mark has changed
 
     def __bool__(self) -> bool:
         return self != Progress()
@@ -31,6 +32,7 @@ class Progress:
         """Add what followed."""
         self.offset = self.offset if later.offset is None else later.offset
         self.lag = self.lag if later.lag is None else later.lag
+        self.source = later.source or self.source
         self.records += later.records
         self.samples += later.samples
         self.windows += later.windows

@@ -37,6 +37,15 @@ class FileKey(NamedTuple):
 
 
 @dataclass(frozen=True)
+class SourceId:
+    """What a topic or a folder is known by. Only a source of its kind can read the texts."""
+
+    place: str  # a cluster and a topic's name, or a path
+    mark: str = ""  # Kafka's topic id, or digests of a folder's newest files; empty if unknown
+    partitions: int = 1
+
+
+@dataclass(frozen=True)
 class Position:
     """Where a record sits in its source.
 
@@ -46,6 +55,7 @@ class Position:
     partition: int
     offset: int
     file: FileKey | None = None
+    source: int = 0  # counts the sources that the stream has read
 
     def __str__(self) -> str:
         return self.file.path if self.file else f"partition {self.partition} offset {self.offset}"
@@ -103,6 +113,7 @@ class Fetched:
     forgotten: Sequence[FileKey] = ()  # ledger entries whose files are gone
     lag: Mapping[int, int] = field(default_factory=dict)  # unread records, where freshly known
     drained: bool = False  # every partition owned is past the end seen at start
+    source: SourceId | None = None  # with every assignment, and whenever its mark changes
 
 
 @dataclass(frozen=True)

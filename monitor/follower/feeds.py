@@ -10,7 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from monitor.config.stream.targets import PublishSettings
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ConfigError, Unavailable
-from monitor.serving.file import read_swap
+from monitor.outbound.deadline import DeadlineCaller
+from monitor.serving.file import TIMEOUT, read_swap
 from monitor.serving.topic_feed import TopicFeed
 
 Published = str | PathLike[str] | Mapping[str, Any]
@@ -19,8 +20,13 @@ Published = str | PathLike[str] | Mapping[str, Any]
 class FileFeed:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._caller = DeadlineCaller(str(path), TIMEOUT)
 
     def read(self, stream: str) -> Activation | None:
+        """The file is often on a network mount, which can hang."""
+        return self._caller.call(lambda: self._read(stream))
+
+    def _read(self, stream: str) -> Activation | None:
         swap = read_swap(self._path)
         if swap is None and self._path.exists() and (swap := read_swap(self._path)) is None:
             raise Unavailable(f"{self._path} does not hold a published swap")

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from monitor.domain.decisions import Activation
 from monitor.domain.messages import Message
-from monitor.domain.records import Batch, Cursor, Fetched, Position, Record
+from monitor.domain.records import Batch, Cursor, Fetched, Position, Record, SourceId
 
 
 class Source(Protocol):
@@ -14,6 +14,9 @@ class Source(Protocol):
 
     def poll(self, timeout: float) -> Fetched:
         """Return the next records, a bounded number of bytes, in order within each partition."""
+
+    def recognises(self, known: SourceId) -> bool:
+        """Whether this is a source that the stream has read before. Asked after an assignment."""
 
     def seek(self, partition: int, cursor: Cursor) -> None:
         """Go on from what the database holds, forgetting whatever was delivered since."""
@@ -37,6 +40,9 @@ class Archive(Protocol):
         """Yield the records whose time is at least `since` and before `until`."""
 
     def newest_time(self) -> datetime | None: ...
+
+    def recognises(self, known: SourceId) -> bool:
+        """Whether this is a source that the stream has read before."""
 
     def close(self) -> None: ...
 

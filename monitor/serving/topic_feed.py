@@ -60,10 +60,10 @@ class TopicFeed:
         if known not in (None, facts.topic_id):
             self.close()  # the consumer's positions are those of a topic that was deleted
             return self._catch_up(self._connect(), stream)
-        partitions = {TopicPartition(topic, each) for each in facts.partitions}
+        partitions = {TopicPartition(topic, each) for each in range(facts.partitions)}
         if partitions != consumer.assignment():
             consumer.assign(list(partitions))
-        ends = consumer.end_offsets(list(partitions))
+        ends = consumer.end_offsets(list(partitions), TIMEOUT_MS)
         deadline = monotonic() + TIMEOUT_MS / 1000
         latest = None
         while any((consumer.position(each, TIMEOUT_MS) or 0) < end for each, end in ends.items()):

@@ -4,6 +4,7 @@ import os
 import secrets
 import time
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Protocol
 
@@ -12,6 +13,7 @@ from monitor.config.stream.sources import DirectorySourceSettings, SourceSetting
 from monitor.domain.errors import Unavailable, UsageError
 from monitor.records.formats.content import check_size
 from monitor.records.naming import ID_MARK, as_path_part, check_sendable
+from monitor.sources.directory.deadline import in_time
 from monitor.sources.directory.folder import is_litter
 
 MAX_NAME_BYTES = 255
@@ -56,7 +58,7 @@ class DirectorySender:
         if max(len(os.fsencode(part)) for part in path.parts) > MAX_NAME_BYTES:
             raise UsageError("the segment or the id is too long for a file's name; shorten it")
         try:
-            _write(path, value, 1000 * self._last_us)
+            in_time(self._root, partial(_write, path, value, 1000 * self._last_us))
         except OSError as error:
             raise Unavailable(f"cannot write to {path.parent}: {error.strerror}") from None
 

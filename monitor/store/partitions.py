@@ -10,7 +10,7 @@ from monitor.domain.errors import Fenced
 from monitor.domain.progress import Progress
 from monitor.domain.records import Cursor, FileKey
 from monitor.domain.windows import OpenWindow
-from monitor.store import segments, windows
+from monitor.store import segments, sources, windows
 from monitor.store.database import Transaction, insert
 from monitor.store.schema import tables
 from monitor.store.schema.tables import files, partitions, requests, traffic
@@ -25,10 +25,8 @@ class Claim:
 
 def claim(tx: Transaction, stream: str, partition: int) -> Claim:
     """Take a partition over. From this commit on, its former owner's writes are refused."""
-    counters = dict.fromkeys(("records", "samples", "rejected", "sampled_out"), 0)
     row = tx.execute(
-        insert(tx, partitions)
-        .values(stream=stream, partition=partition, revision=1, **counters)
+        sources.new_partition(tx, stream, partition)
         .on_conflict_do_update(
             index_elements=list(partitions.primary_key),
             set_={"revision": partitions.c.revision + 1},
@@ -55,6 +53,8 @@ def save(
     windows.save_open(tx, stream, partition, progress.touched, still_open)
     _log_events(tx, stream, progress, now)
     _update_ledger(tx, stream, progress)
+    if progress.source:
+        sources.update(tx, stream, progress.source)
     segments.note_arrivals(tx, stream, progress.arrived, now)
     if progress.records:
         _count_traffic(tx, stream, partition, progress, now)

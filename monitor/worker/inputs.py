@@ -89,11 +89,15 @@ class Worker:
         is_idle = fetched is not None and not fetched.records and not until_idle
         if not is_idle or time.monotonic() - self._adopted_at > _IDLE_SECONDS:
             self._adopt()
+        if fetched is not None:
+            owned.note_lag_with_records(fetched, self._clock())
         if fetched is None or not self._take(owned, fetched.records):
             owned.save(self._clock())
             return False
         filler, now = self._filler or filler, self._clock()
-        owned.note_lag(fetched.lag, now)
+        # More may have arrived while records were scored, so only the next poll can say "none".
+        is_fresh = until_idle or not fetched.records
+        owned.note_lag({n: lag for n, lag in fetched.lag.items() if lag or is_fresh}, now)
         for number, partition in owned.claimed.items():
             if until_idle and fetched.drained:
                 filler.close_all(partition)

@@ -1,16 +1,19 @@
 """The partitions that a worker owns, and keeping the database in step with them."""
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 
 import structlog
 
 from monitor.domain.progress import Progress
-from monitor.domain.records import Fetched
+from monitor.domain.records import Cursor, Fetched, SourceId
 from monitor.drift.windows import Windower, WindowPolicy
 from monitor.health.judgement import LAG_REPORTS
+from monitor.runtime.identity import from_source, number_among
 from monitor.runtime.ports import Source
-from monitor.store import partitions
+from monitor.store import partitions, sources
 from monitor.store.database import Database
 from monitor.telemetry.metrics import Metrics
 from monitor.worker.windowing import Partition
@@ -25,10 +28,13 @@ class OwnedPartitions:
         self.claimed: dict[int, Partition] = {}
         self._owned: set[int] = set()
         self._reported: dict[int, tuple[int, datetime]] = {}
+        self._source_id: SourceId | None = None
+        self._source_number = 0
 
     def poll(self, timeout: float, policy: WindowPolicy) -> Fetched | None:
         """Poll the source. None if that led to claims, whose seeks make it deliver afresh."""
         fetched = self.source.poll(timeout)
+        self._source_id = fetched.source or self._source_id
         self._owned = (self._owned - fetched.revoked) | fetched.assigned
         for number in fetched.revoked | fetched.assigned:
             self.claimed.pop(number, None)
@@ -40,7 +46,8 @@ class OwnedPartitions:
         if unclaimed:
             return None
         self._note_moves(fetched)
-        return fetched
+        records = [from_source(record, self._source_number) for record in fetched.records]
+        return replace(fetched, records=records)
 
     def note_lag(self, lag: Mapping[int, int], now: datetime) -> None:
         for number in lag.keys() & self.claimed.keys():
@@ -48,6 +55,11 @@ class OwnedPartitions:
             if lag[number] != last or now - at > LAG_REPORTS:
                 self.claimed[number].progress.lag = lag[number]
                 self._reported[number] = (lag[number], now)
+
+    def note_lag_with_records(self, fetched: Fetched, now: datetime) -> None:
+        """Records in hand may take minutes to score, and are lag until then."""
+        in_hand = Counter(record.position.partition for record in fetched.records)
+        self.note_lag({n: fetched.lag.get(n, 0) + count for n, count in in_hand.items()}, now)
 
     def unsaved_requests(self) -> set[str]:
         return set().union(*(each.progress.requests for each in self.claimed.values()))
@@ -74,9 +86,20 @@ class OwnedPartitions:
         self._reported.clear()
 
     def _claim(self, number: int, policy: WindowPolicy) -> None:
+        with self._database.read() as tx:
+            known = sources.known(tx, self._stream)
+        source, recognised = self._source_id, number_among(known, self.source.recognises)
         with self._database.write() as tx:
+            if source:
+                self._source_number = sources.enter(tx, self._stream, source, recognised)
             claim = partitions.claim(tx, self._stream, number)
-        self.source.seek(number, claim.cursor)
+        if source and (before := next(iter(known), self._source_number)) != self._source_number:
+            places = {"was": known[before].place, "now": source.place}
+            log.warning("the source was changed or recreated", stream=self._stream, **places)
+        # Whatever a recreated topic holds is new, so `start: latest` must not pass over it.
+        others = {each.place for n, each in known.items() if n != self._source_number}
+        is_recreated = source and source.place in others and claim.cursor.offset is None
+        self.source.seek(number, Cursor(0) if is_recreated else claim.cursor)
         self.claimed[number] = Partition(claim.revision, Windower(policy, claim.windows))
         log.debug("partition claimed", stream=self._stream, partition=number)
 
@@ -87,6 +110,8 @@ class OwnedPartitions:
             self.claimed[gap.partition].progress.extend(Progress(gap.stop, gaps=[gap]))
         if fetched.forgotten:
             self.claimed[0].progress.forgotten += fetched.forgotten
+        if fetched.source and 0 in self.claimed:
+            self.claimed[0].progress.source = fetched.source
 
     def _report(self, progress: Progress) -> None:
         stream, metrics = self._stream, self._metrics

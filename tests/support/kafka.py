@@ -185,7 +185,7 @@ class Kafka:
         store = ["-alias", "broker", "-keystore", "broker.p12", "-storepass", PASSWORD]
         subject = ["-dname", "CN=localhost", "-ext", "SAN=ip:127.0.0.1"]
         keytool = ["keytool", "-J-XX:TieredStopAtLevel=1"]
-        cluster = base64.urlsafe_b64encode(b"drift-monitor-ci").decode().rstrip("=")
+        cluster = base64.urlsafe_b64encode(b"ci" + os.urandom(14)).decode().rstrip("=")
         for command in (
             [*keytool, "-genkeypair", "-keyalg", "EC", *subject, *store],
             [*keytool, "-exportcert", "-rfc", "-file", "ca.pem", *store],

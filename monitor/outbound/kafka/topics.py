@@ -13,8 +13,7 @@ ANSWER_TIMEOUT_MS = 5000
 class TopicFacts:
     cluster_id: str
     topic_id: str  # empty before Kafka 2.8
-    partitions: list[int]
-    leaderless: list[int]
+    partitions: int
 
 
 def look_up(consumer: Any, topic: str) -> TopicFacts | None:
@@ -32,9 +31,4 @@ def look_up(consumer: Any, topic: str) -> TopicFacts | None:
     if not (partitions := cluster.partitions_for_topic(topic)):
         cluster._topics.discard(topic)  # the client would ask for it ten times a second
         return None
-    return TopicFacts(
-        cluster.cluster_id or "",
-        str(cluster.topic_id(topic) or ""),
-        sorted(partitions),
-        sorted(partitions - (cluster.available_partitions_for_topic(topic) or set())),
-    )
+    return TopicFacts(cluster.cluster_id or "", str(cluster.topic_id(topic) or ""), len(partitions))

@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import IO
 from urllib.parse import quote, unquote_to_bytes
 
 from monitor.domain.errors import Cause, Unavailable
 from monitor.domain.records import FileKey, Position, Record
 from monitor.records.formats.content import oversized
+from monitor.sources.directory.deadline import each_in_time
 
 _LITTER = re.compile(
     r"[.~#].*|.*(~|\.(tmp|temp|part|partial|filepart|crdownload|swp|lock|_copying_))"
@@ -38,9 +40,15 @@ def list_files(root: Path, unchanged: Iterable[FileKey] = ()) -> Listing:
     Of the files taken to be `unchanged`, only the presence is checked, which is much quicker.
     """
     listing, known = Listing(), {key.path: key for key in unchanged}
+    each_in_time(root, _walk(root, known, listing))
+    return listing
+
+
+def _walk(root: Path, known: Mapping[str, FileKey], listing: Listing) -> Iterator[None]:
+    """Fill the listing, with a step for each entry."""
     try:
         visited = {_identity(root.stat())}
-        folders = _list_folder(root, "", known, listing)
+        folders = yield from _list_folder(root, "", known, listing)
     except OSError as error:
         raise Unavailable(f"cannot read the directory {root}: {error.strerror}") from None
     while folders:
@@ -49,12 +57,11 @@ def list_files(root: Path, unchanged: Iterable[FileKey] = ()) -> Listing:
             # Links can lead in a circle.
             if (identity := _identity((root / folder).stat())) not in visited:
                 visited.add(identity)
-                folders += _list_folder(root, folder + "/", known, listing)
+                folders += yield from _list_folder(root, folder + "/", known, listing)
         except FileNotFoundError:
             continue
         except OSError as error:
             listing.unreadable[_as_text(folder)] = str(error.strerror)
-    return listing
 
 
 def reading_order(key: FileKey) -> tuple[int, str]:
@@ -72,6 +79,11 @@ def time_of(key: FileKey) -> datetime:
     return now if seconds > now.timestamp() else datetime.fromtimestamp(max(seconds, 0), UTC)
 
 
+def open_file(path: Path) -> IO[bytes]:
+    """Does not wait for a writer if a pipe has taken the file's place."""
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
 def read_file(root: Path, key: FileKey, offset: int, max_size: int) -> Record | None:
     """Return None if the file is no longer the one that was listed."""
     position, path = Position(0, offset, key), path_of(root, key)
@@ -81,7 +93,7 @@ def read_file(root: Path, key: FileKey, offset: int, max_size: int) -> Record | 
             fault = Cause.OVERSIZED, str(oversized("the file", key.size, max_size))
         else:
             try:
-                with path.open("rb") as file:
+                with open_file(path) as file:
                     value = file.read(key.size)
             except PermissionError:
                 fault = Cause.MALFORMED, "no permission to read the file; grant it and touch it"
@@ -97,11 +109,12 @@ def read_file(root: Path, key: FileKey, offset: int, max_size: int) -> Record | 
 
 def _list_folder(
     root: Path, prefix: str, known: Mapping[str, FileKey], listing: Listing
-) -> list[str]:
+) -> Generator[None, None, list[str]]:
     """Add a folder's files to the listing, and return its subfolders, links first."""
     folders = []
     with os.scandir(root / prefix) as entries:
         for entry in entries:
+            yield
             path = prefix + entry.name
             if key := known.get(path):
                 listing.files.add(key)

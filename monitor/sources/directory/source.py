@@ -1,17 +1,21 @@
 """A watched directory as a source: partition 0, whose position is a ledger of files."""
 
+import heapq
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 import structlog
 
 from monitor.config.stream.sources import DirectorySourceSettings
-from monitor.domain.records import Cursor, Fetched, FileKey, Position, Record
+from monitor.domain.records import Cursor, Fetched, FileKey, Position, Record, SourceId
+from monitor.sources.directory.deadline import each_in_time, in_time
 from monitor.sources.directory.folder import Listing, list_files, read_file, reading_order, time_of
+from monitor.sources.directory.identity import MARKED_FILES, identify, is_folder
 
 PARTITION = 0
 POLL_BYTES = 8 << 20
@@ -42,13 +46,18 @@ class DirectorySource:
             self._assigned = not self._assigned
             self._cursor = self._reader = None
             changed = frozenset({PARTITION})
-            return Fetched(assigned=changed) if self._assigned else Fetched(revoked=changed)
+            if not self._assigned:
+                return Fetched(revoked=changed)
+            return Fetched(assigned=changed, source=identify(self._settings.path))
         if self._cursor is not None:
             return self._begin(self._cursor)
         if self._reader is None:
             time.sleep(timeout)
             return Fetched()
         return self._reader.poll(timeout)
+
+    def recognises(self, known: SourceId) -> bool:
+        return is_folder(self._settings.path, known)
 
     def seek(self, partition: int, cursor: Cursor) -> None:
         self._cursor = cursor
@@ -96,7 +105,11 @@ class _Reader:
         self._next_scan = self._next_full_scan = 0.0
         self._awaited: set[str] = set()
         self._patient_until = time.monotonic() + 2 * self._settle_s
+        self._found_files = False  # at the last scan
         self._scan()
+        newest = heapq.nlargest(MARKED_FILES, self._delivered, key=reading_order)
+        self._marked = deque(reversed(newest), MARKED_FILES)
+        self._reported_marks: list[FileKey] = []
         paths = frozenset(key.path for key in self._queue)
         self.at_start: frozenset[str] = paths if at_start is None else at_start
         self._awaited = set(paths & self.at_start)
@@ -106,15 +119,19 @@ class _Reader:
             time.sleep(min(timeout, max(self._next_scan - time.monotonic(), 0)))
         if time.monotonic() >= self._next_scan:
             self._scan()
+        source = self._identify_anew()
         records = self._take()
+        # While files keep coming, only a scan can tell that none is waiting.
+        knows_lag = records or self._queue or not self._found_files
         forgotten, self._forgotten = self._forgotten, []
         # The caller may yet postpone an unsettled file.
         doubtful = any(not r.settled and self._waits_for(str(r.position)) for r in records)
         return Fetched(
             records,
             forgotten=forgotten,
-            lag={PARTITION: len(self._queue)},
+            lag={PARTITION: len(self._queue)} if knows_lag else {},
             drained=not self._awaited and not doubtful,
+            source=source,
         )
 
     def postpone(self, key: FileKey) -> None:
@@ -130,17 +147,12 @@ class _Reader:
 
     def _take(self) -> list[Record]:
         """State changes only after the last read, so that an outage midway loses nothing."""
-        records: list[Record] = []
-        size = taken = 0
-        for key in self._queue:
-            if taken >= POLL_RECORDS or size >= POLL_BYTES:
-                break
-            taken += 1
-            settled = self._is_settled(key)
-            if record := read_file(self._root, key, self._offset + len(records), self._max_size):
-                records.append(replace(record, settled=settled))
-                size += len(record.value)
-        for _ in range(taken):
+        if not self._queue:
+            return []
+        due = {key: self._is_settled(key) for key in islice(self._queue, POLL_RECORDS)}
+        taken = each_in_time(self._root, self._read(due, self._offset))
+        records = [record for record in taken if record]
+        for _ in taken:
             self._queue.popleft()
         for file in filter(None, (record.position.file for record in records)):
             self._delivered.add(file)
@@ -148,6 +160,26 @@ class _Reader:
             self._awaited.discard(file.path)
         self._offset += len(records)
         return records
+
+    def _read(self, due: Mapping[FileKey, bool], offset: int) -> Iterator[Record | None]:
+        """Yield None for a file that has changed. `due` says which have settled."""
+        size = 0
+        for key, settled in due.items():
+            if size >= POLL_BYTES:
+                return
+            if record := read_file(self._root, key, offset, self._max_size):
+                offset, size = offset + 1, size + len(record.value)
+            yield record and replace(record, settled=settled)
+
+    def _identify_anew(self) -> SourceId | None:
+        """Mark the folder with its newest files, those about to be read included."""
+        due = islice(self._queue, POLL_RECORDS)
+        self._marked.extend([key for key in due if key not in self._marked])
+        if list(self._marked) == self._reported_marks:
+            return None
+        source = identify(self._root, self._marked)
+        self._reported_marks = list(self._marked)
+        return source if source.mark else None
 
     def _is_settled(self, key: FileKey) -> bool:
         """A writer's clock may run ahead, so being seen unchanged for long enough counts too."""
@@ -165,6 +197,7 @@ class _Reader:
         self._awaited &= {key.path for key in unread}
         due = (key for key in unread if key not in self._postponed or self._is_settled(key))
         self._queue = deque(sorted(due, key=reading_order))
+        self._found_files = bool(self._queue)
         for path in listing.unreadable.keys() - self._unreadable:
             log.warning("cannot read", path=f"{self._root}/{path}", why=listing.unreadable[path])
         self._unreadable = set(listing.unreadable)
@@ -188,7 +221,7 @@ class _Reader:
 def _is_bare_mount_point(root: Path, known: set[FileKey]) -> bool:
     """Deleting files updates a directory's mtime, so an older, empty one never held them."""
     try:
-        return root.stat().st_mtime_ns < max(key.mtime_ns for key in known)
+        return in_time(root, root.stat).st_mtime_ns < max(key.mtime_ns for key in known)
     except OSError:
         return True
 
@@ -215,11 +248,15 @@ class DirectoryArchive:
         files = [key for key in list_files(self._root).files if key.mtime_ns <= now]
         return time_of(max(files, key=reading_order)) if files else None
 
+    def recognises(self, known: SourceId) -> bool:
+        return is_folder(self._root, known)
+
     def close(self) -> None:
         """No file stays open between calls."""
 
     def _read(self, key: FileKey, offset: int) -> Iterator[Record]:
-        if record := read_file(self._root, key, offset, self._max_size):
+        root = self._root
+        if record := in_time(root, lambda: read_file(root, key, offset, self._max_size)):
             yield record
-        elif not self._root.is_dir():
+        elif not in_time(root, root.is_dir):
             list_files(self._root)  # raises, saying why

@@ -10,9 +10,9 @@ from kafka.errors import KafkaError, KafkaTimeoutError, OffsetOutOfRangeError
 
 from monitor.config.stream.sources import KafkaSourceSettings
 from monitor.domain.errors import ConfigError, Unavailable
-from monitor.domain.records import Position, Record
+from monitor.domain.records import Position, Record, SourceId
 from monitor.outbound.kafka.client import explain
-from monitor.sources.kafka.consumer import Consumer
+from monitor.sources.kafka.consumer import Consumer, is_same_topic
 
 STALL_S = 30
 READ_THROUGH = 32  # unwanted records that are cheaper to read than to seek past
@@ -56,6 +56,10 @@ class KafkaArchive:
             times = [_last_time(consumer, partition, kept[partition]) for partition in kept]
         return max(filter(None, times), default=None)
 
+    def recognises(self, known: SourceId) -> bool:
+        with self._connect() as (consumer, _):
+            return is_same_topic(consumer.identify(), known)
+
     def close(self) -> None:
         """No connection stays open between calls."""
 
@@ -84,7 +88,7 @@ def _open_topic(
     """A consumer, and the offsets that each partition still holds."""
     try:
         with closing(Consumer(settings, max_size, fetch_max_wait_ms=20)) as consumer:
-            partitions = consumer.partitions()
+            partitions = list(range(consumer.identify().partitions))
             first, last = consumer.beginnings(partitions), consumer.ends(partitions)
             yield consumer, {p: range(first[p], last[p]) for p in partitions}
     except KafkaError as error:

@@ -1,20 +1,25 @@
-"""kafka-python's consumer, set up for this job. All use of its private parts is in this file."""
+"""kafka-python's consumer, set up for this job, partly through its private parts."""
 
 from datetime import UTC, datetime
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
-from kafka.errors import CorruptRecordError, UnknownTopicOrPartitionError
+from kafka.errors import CorruptRecordError
 
 from monitor.config.stream.sources import KafkaSourceSettings
 from monitor.domain.errors import Cause, ConfigError
-from monitor.domain.records import Position, Record
+from monitor.domain.records import Position, Record, SourceId
 from monitor.outbound.kafka.client import connect
+from monitor.outbound.kafka.topics import ANSWER_TIMEOUT_MS, look_up
 from monitor.records.formats.content import oversized
 
-ANSWER_TIMEOUT_MS = 5000
 POLL_BYTES = 8 << 20
 POLL_RECORDS = 512
+
+
+def is_same_topic(one: SourceId, other: SourceId) -> bool:
+    """Topics have ids from Kafka 2.8 on, so an upgrade of the brokers gives an old topic one."""
+    return one.place == other.place and (one.mark == other.mark or not one.mark or not other.mark)
 
 
 class Consumer:
@@ -43,18 +48,14 @@ class Consumer:
     def key(self, partition: int) -> Any:
         return TopicPartition(self._topic, partition)
 
-    def partitions(self) -> list[int]:
-        """The client's own `partitions_for_topic` lists the whole cluster, with no time-out."""
-        cluster, manager = self.client._cluster, self.client._manager
-        try:
-            manager.run(manager.wait_for, cluster.add_topic(self._topic), ANSWER_TIMEOUT_MS)
-            if cluster.partitions_for_topic(self._topic) is None:
-                manager.run(manager.wait_for, cluster.request_update(), ANSWER_TIMEOUT_MS)
-        except UnknownTopicOrPartitionError:
-            pass
-        if partitions := cluster.partitions_for_topic(self._topic):
-            return sorted(partitions)
-        raise ConfigError(f"Kafka has no topic {self._topic}; create it, or correct source.topic")
+    def identify(self) -> SourceId:
+        """Asks the cluster each time."""
+        if (facts := look_up(self.client, self._topic)) is None:
+            raise ConfigError(
+                f"Kafka has no topic {self._topic}; create it, or correct source.topic"
+            )
+        place = f"topic {self._topic} of cluster {facts.cluster_id}"
+        return SourceId(place, facts.topic_id, facts.partitions)
 
     def beginnings(self, partitions: list[int]) -> dict[int, int]:
         return self._offsets(self.client.beginning_offsets, partitions)
@@ -80,6 +81,9 @@ class Consumer:
             self._records_per_poll = max(fitting, 1)
         now = datetime.now(UTC)
         return [self._record(message, now) for message in messages]
+
+    def has_coordinator(self) -> bool:
+        return self.client._coordinator.coordinator_id is not None
 
     def go_on_joining(self, timeout: float) -> None:
         """The client forgets a join that new partitions caused, if it outlasts one poll."""

@@ -12,13 +12,15 @@ from kafka.errors import KafkaError, LogTruncationError, OffsetOutOfRangeError
 
 from monitor.config.stream.sources import KafkaSourceSettings
 from monitor.domain.errors import ConfigError, Unavailable
-from monitor.domain.records import Cursor, Fetched, Gap, Record
+from monitor.domain.records import Cursor, Fetched, Gap, Record, SourceId
 from monitor.outbound.kafka.client import explain
-from monitor.sources.kafka.consumer import ANSWER_TIMEOUT_MS, Consumer
+from monitor.outbound.kafka.topics import ANSWER_TIMEOUT_MS
+from monitor.sources.kafka.consumer import Consumer, is_same_topic
 from monitor.sources.kafka.member_id import Seat
 
 CHECK_EVERY_S = 1.0
 JOIN_WAIT_S = 2.0
+COORDINATOR_WAIT_S = 30
 FETCH_TIMEOUT_MS = 120_000  # the largest record, on a slow link
 
 log = structlog.get_logger()
@@ -32,11 +34,12 @@ class KafkaSource:
         self._group = settings.group or f"drift-monitor.{stream}"
         self._max_size = max_size
         self._member: _Member | None = None
-        self._ends_at_start: dict[int, int] = {}
+        self._ends_at_start: dict[tuple[str, str], dict[int, int]] = {}  # by place and mark
         self._announced: frozenset[int] = frozenset()
+        self._topic: SourceId | None = None  # that of the last assignment
 
     def poll(self, timeout: float) -> Fetched:
-        if self._member and self._member.outgrown:
+        if self._member and self._member.outdated:
             # A leader that took its seat back does not rebalance when partitions are added.
             self._disconnect(leave_group=True)
         try:
@@ -45,14 +48,19 @@ class KafkaSource:
                     self._settings, self._group, self._max_size, self._ends_at_start
                 )
             fetched = self._member.poll(timeout, self._announced)
-        except ConfigError as error:
+        except (ConfigError, Unavailable) as error:
             # Topics are created and passwords are mended while we wait.
+            self._disconnect(leave_group=False)
             raise Unavailable(str(error)) from None
         except KafkaError as error:
             self._disconnect(leave_group=False)
             raise Unavailable(str(explain(error, self._settings))) from None
+        self._topic = fetched.source or self._topic
         self._announced = self._announced - fetched.revoked | fetched.assigned
         return fetched
+
+    def recognises(self, known: SourceId) -> bool:
+        return self._topic is not None and is_same_topic(self._topic, known)
 
     def seek(self, partition: int, cursor: Cursor) -> None:
         if self._member:
@@ -103,27 +111,28 @@ class _Member:
         settings: KafkaSourceSettings,
         group: str,
         max_size: int,
-        ends_at_start: dict[int, int],
+        ends_at_start: dict[tuple[str, str], dict[int, int]],
     ) -> None:
         self._settings = settings
-        self._ends_at_start = ends_at_start
         self._owned: frozenset[int] = frozenset()
         self._sought: dict[int, int | None] = {}  # not yet applied
         self._next: dict[int, int] = {}  # of the partitions being read, as the caller knows it
         self._ends: dict[int, int] = {}
         self._next_check = 0.0
-        self.outgrown = False  # whether the topic has gained partitions since it joined
+        self._waited_s = 0.0  # inside polls, for a join or for records that are due
+        self.outdated = False  # whether the topic has gained partitions, or been recreated
 
         session_ms = int(1000 * settings.session_timeout.total_seconds())
         with ExitStack() as opened:
             # A broker answers in order, so questions would wait behind a large fetch.
             self._scout = opened.enter_context(closing(Consumer(settings, max_size)))
-            partitions = self._partitions = self._scout.partitions()
-            if not ends_at_start:
-                ends_at_start.update(self._scout.ends(partitions))
+            topic = self._topic = self._scout.identify()
+            self._ends_at_start = ends_at_start.setdefault((topic.place, topic.mark), {})
+            if not self._ends_at_start:
+                self._ends_at_start.update(self._scout.ends(list(range(topic.partitions))))
             # Taking a seat back causes no rebalance, so it must be one for the same partitions.
             seat = opened.enter_context(
-                closing(Seat(f"{group} {settings.topic} {len(partitions)}"))
+                closing(Seat(f"{group} {settings.topic} {topic.partitions}"))
             )
             self._consumer = Consumer(
                 settings,
@@ -140,19 +149,25 @@ class _Member:
             self._listener = _Listener(self._client)
             self._client.subscribe([settings.topic], listener=self._listener)
             # A leader that has not yet heard of the partitions would share out none.
-            self._consumer.partitions()
+            self._consumer.identify()
             self._opened = opened.pop_all()
 
     def poll(self, timeout: float, announced: frozenset[int]) -> Fetched:
-        checked = self._check()
+        began, checked = time.monotonic(), self._check()
+        if self.outdated:
+            return Fetched(revoked=announced)
         gaps, started = self._apply_seeks()
         # A move is stored before any record that follows it is read.
         records = [] if gaps or started else self._fetch(timeout)
+        # The client would go on at the same offsets in a topic that was recreated meanwhile.
+        if records and self._is_outdated():
+            return Fetched(revoked=announced)
         if self._listener.assignments:
             self._owned = self._listener.assignments.pop()
             self._sought, self._next, self._ends = {}, {}, {}
-            return Fetched(revoked=announced, assigned=self._owned)
+            return Fetched(revoked=announced, assigned=self._owned, source=self._topic)
         started |= self._advance(records)
+        self._limit_waiting(bool(records or started), time.monotonic() - began)
         lags = {p: max(self._ends[p] - offset, 0) for p, offset in self._next.items()}
         return Fetched(
             records,
@@ -185,12 +200,34 @@ class _Member:
         """Ask where the partitions end. A poll alone cannot tell a dead broker from a quiet one."""
         if time.monotonic() < self._next_check and not self._sought:
             return False
+        if self._is_outdated():
+            return False
         self._ends = self._scout.ends(sorted(self._owned) or [0])
-        self.outgrown = len(self._scout.partitions()) > len(self._partitions)
         self._next_check = time.monotonic() + CHECK_EVERY_S
         for partition in [p for p, offset in self._next.items() if offset > self._ends[p]]:
             self.seek(partition, self._next[partition])
         return True
+
+    def _is_outdated(self) -> bool:
+        now, joined = self._scout.identify(), self._topic
+        self.outdated = now.partitions > joined.partitions or not is_same_topic(now, joined)
+        return self.outdated
+
+    def _limit_waiting(self, has_moved: bool, seconds: float) -> None:
+        """The client retries a join or a fetch for ever, while the cluster seems well."""
+        group = f"the Kafka group {self._client.config['group_id']}"
+        limit, problem = 0.0, None
+        if not self._consumer.has_coordinator():
+            limit, problem = COORDINATOR_WAIT_S, f"{group} has no coordinator that answers"
+        elif self._listener.joining:  # the group waits this long for its slowest member
+            limit = self._settings.poll_timeout.total_seconds() + COORDINATOR_WAIT_S
+            problem = f"the rebalance of {group} does not end"
+        elif any(offset < self._ends[partition] for partition, offset in self._next.items()):
+            limit = FETCH_TIMEOUT_MS / 1000
+            problem = f"Kafka has unread records in {self._settings.topic}, but delivers none"
+        self._waited_s = self._waited_s + seconds if problem and not has_moved else 0
+        if problem and self._waited_s > limit:
+            raise Unavailable(problem)
 
     def _apply_seeks(self) -> tuple[list[Gap], dict[int, Cursor]]:
         gaps, started = [], {}
@@ -216,6 +253,7 @@ class _Member:
     def _after_shrinking(self, partition: int, stored: int, beginning: int) -> int:
         """Where to go on when a partition ends before the stored position.
 
+        A recreated topic gets here only if its predecessor's id was not known.
         Deleting a topic deletes its groups' offsets. If ours is still there, the partition lost
         only its tail, and reading from the beginning would count everything twice.
         """

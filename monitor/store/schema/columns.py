@@ -86,7 +86,10 @@ class Array(sa.TypeDecorator[NDArray[Any]]):
 
 
 class Spans(sa.TypeDecorator[tuple[Span, ...]]):
-    """Deflated JSON: `[partition, offset, start, stop]` and, for a file, path, size and mtime."""
+    """Deflated JSON: `[partition, offset, start, stop]` and, for a file, path, size and mtime.
+
+    The number of the source comes last, unless it is 0.
+    """
 
     impl = sa.LargeBinary
     cache_ok = True
@@ -94,13 +97,16 @@ class Spans(sa.TypeDecorator[tuple[Span, ...]]):
     def process_bind_param(self, value: tuple[Span, ...] | None, dialect: sa.Dialect) -> bytes:
         rows = [
             [s.position.partition, s.position.offset, s.start, s.stop, *(s.position.file or ())]
+            + ([s.position.source] if s.position.source else [])
             for s in value or ()
         ]
         return zlib.compress(json.dumps(rows).encode())
 
     def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> tuple[Span, ...]:
         rows = json.loads(zlib.decompress(value)) if value else []
-        return tuple(
-            Span(Position(partition, offset, FileKey(*file) if file else None), start, stop)
-            for partition, offset, start, stop, *file in rows
-        )
+        return tuple(_span(*row) for row in rows)
+
+
+def _span(partition: int, offset: int, start: int, stop: int, *rest: Any) -> Span:
+    file, source = (FileKey(*rest[:3]), rest[3:]) if len(rest) >= 3 else (None, rest)
+    return Span(Position(partition, offset, file, *source), start, stop)

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from monitor.domain.alerts import Track
 from monitor.domain.health import ReplicaReport
+from monitor.domain.records import SourceId
 from monitor.domain.swaps import Evidence, Step
 from monitor.store.schema.columns import Array, Id, PackedTally, Spans, Structured, Text, Time
 
@@ -114,6 +115,13 @@ partitions = state_table(
     sa.Column("unscored", sa.BigInteger, nullable=False, server_default="0"),
     optional("unscored_since", Time),
     optional("unscored_cause"),
+)
+
+sources = state_table(
+    "sources",
+    key("number", sa.Integer),
+    column("identity", Structured(SourceId)),
+    optional("parked", sa.JSON(none_as_null=True)),  # its positions, unless it is in use
 )
 
 files = state_table(

@@ -19,8 +19,8 @@ from monitor.follower.feeds import open_feed
 from monitor.probe import attach
 from monitor.sources.opening import check_source, open_archive, open_source
 from monitor.sources.senders import open_sender
+from tests.sources.kafka.kdc import Kdc
 from tests.support.http_stub import HttpStub
-from tests.support.kerberos import Kdc
 from tests.support.outgoing import activation, message, publisher, receiver
 from tests.support.processes import wait_until
 from tests.support.worker import Worker

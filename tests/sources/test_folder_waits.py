@@ -1,0 +1,97 @@
+"""A folder that hangs is an outage, and one that is behind says so."""
+
+import os
+import time
+from contextlib import closing
+from datetime import timedelta
+from threading import Event
+
+import pytest
+
+from monitor.config.root import load_config
+from monitor.config.stream.records import DecodeSettings
+from monitor.config.stream.sources import DirectorySourceSettings
+from monitor.daemon.replica import Replica
+from monitor.domain.errors import Unavailable
+from monitor.follower import feeds
+from monitor.sources.directory import deadline
+from monitor.sources.opening import check_source, open_archive, open_source
+from monitor.sources.senders import open_sender
+from monitor.worker import inputs
+from monitor.worker.windowing import WindowFiller
+from tests.support.processes import wait_until
+from tests.support.site import images
+from tests.support.worker import Worker
+
+DEFAULTS = DecodeSettings()
+SHORT = timedelta(milliseconds=300)
+
+
+@pytest.fixture
+def settings(tmp_path):
+    (tmp_path / "a").write_bytes(b"a")
+    return DirectorySourceSettings(type="directory", path=tmp_path)
+
+
+@pytest.mark.parametrize("call", ["scandir", "open"])
+def test_a_hung_mount_is_an_outage_and_loses_nothing(settings, monkeypatch, call):
+    reader = Worker(open_source("s", settings, DEFAULTS, lambda: True)).drain()
+    (settings.path / "b").write_bytes(b"b")
+    mounted, real = Event(), getattr(os, call)
+    with monkeypatch.context() as patch:
+        patch.setattr(deadline, "STEP_TIMEOUT", SHORT)
+        patch.setattr(os, call, lambda *arguments: mounted.wait() and real(*arguments))
+        deadline._caller.cache_clear()
+        try:
+            for wait in (
+                lambda: reader.run_until(lambda: False),
+                lambda: check_source(settings),
+                lambda: list(open_archive(settings, DEFAULTS).read([reader.records[0].position])),
+                lambda: open_sender(settings, DEFAULTS).send(b"c", name="c"),
+            ):
+                with pytest.raises(Unavailable, match=f"{settings.path}: no answer within"):
+                    wait()
+        finally:
+            mounted.set()
+            deadline._caller.cache_clear()
+    reader.run_until(lambda: reader.values == [b"a", b"b"])
+
+
+def test_slow_steps_may_together_outlast_the_deadline(tmp_path, monkeypatch):
+    monkeypatch.setattr(deadline, "STEP_TIMEOUT", timedelta(seconds=1))
+    monkeypatch.setattr(deadline, "_TURN_S", 0)
+    assert len(deadline.each_in_time(tmp_path, (time.sleep(0.01) for _ in range(110)))) == 110
+
+
+def test_a_pipe_in_a_files_place_holds_up_neither_archive_nor_follower(settings, monkeypatch):
+    (record,) = Worker(open_source("s", settings, DEFAULTS, lambda: True)).drain().records
+    (pipe := settings.path / "a").unlink()
+    os.mkfifo(pipe)
+    assert list(open_archive(settings, DEFAULTS).read([record.position])) == []
+
+    monkeypatch.setattr(feeds, "TIMEOUT", SHORT)
+    with pytest.raises(Unavailable, match="no answer within"):
+        feeds.open_feed(pipe).read("cameras")
+    pipe.write_bytes(b"")  # ends the read that was left behind
+
+
+def test_files_are_lag_until_they_are_scored(site, monkeypatch):
+    lags, take = [], WindowFiller.take
+
+    def watched(*arguments):
+        lags.append(site.status["lag"])
+        take(*arguments)
+
+    monkeypatch.setattr(inputs, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(WindowFiller, "take", watched)
+    for _ in range(3):
+        site.put(images(count=256).inputs)
+    replica = Replica(load_config(site.config), Event())
+    try:
+        with closing(replica.readers()["cameras"][0]) as worker:
+            wait_until(lambda: worker.step(), "the files to be scored")
+            assert min(lags[1:]) > 0
+            assert site.status["lag"] > 0, "more may have arrived meanwhile"
+            wait_until(lambda: worker.step() and site.status["lag"] == 0, "the lag to end")
+    finally:
+        replica.close(patience=0)
