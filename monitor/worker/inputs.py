@@ -90,14 +90,15 @@ class Worker:
         if not is_idle or time.monotonic() - self._adopted_at > _IDLE_SECONDS:
             self._adopt()
         if fetched is not None:
-            owned.note_lag_with_records(fetched, self._clock())
+            owned.note_lag_before_scoring(fetched, self._clock())
         if fetched is None or not self._take(owned, fetched.records):
             owned.save(self._clock())
             return False
         filler, now = self._filler or filler, self._clock()
-        # More may have arrived while records were scored, so only the next poll can say "none".
-        is_fresh = until_idle or not fetched.records
-        owned.note_lag({n: lag for n, lag in fetched.lag.items() if lag or is_fresh}, now)
+        if until_idle and fetched.drained:
+            owned.note_lag({n: fetched.lag.get(n, 0) for n in owned.claimed}, now)
+        else:  # more may have arrived during scoring, so only the next poll can say "none"
+            owned.note_lag({n: lag for n, lag in fetched.lag.items() if lag}, now)
         for number, partition in owned.claimed.items():
             if until_idle and fetched.drained:
                 filler.close_all(partition)

@@ -56,10 +56,11 @@ class OwnedPartitions:
                 self.claimed[number].progress.lag = lag[number]
                 self._reported[number] = (lag[number], now)
 
-    def note_lag_with_records(self, fetched: Fetched, now: datetime) -> None:
+    def note_lag_before_scoring(self, fetched: Fetched, now: datetime) -> None:
         """Records in hand may take minutes to score, and are lag until then."""
-        in_hand = Counter(record.position.partition for record in fetched.records)
-        self.note_lag({n: fetched.lag.get(n, 0) + count for n, count in in_hand.items()}, now)
+        lag = Counter(record.position.partition for record in fetched.records)
+        lag.update(fetched.lag)
+        self.note_lag(lag, now)
 
     def unsaved_requests(self) -> set[str]:
         return set().union(*(each.progress.requests for each in self.claimed.values()))

@@ -85,7 +85,7 @@ def test_files_are_lag_until_they_are_scored(site, monkeypatch):
     monkeypatch.setattr(inputs, "SAVE_SECONDS", 0)
     monkeypatch.setattr(WindowFiller, "take", watched)
     for _ in range(3):
-        site.put(images(count=256).inputs)
+        site.put(images(count=256).inputs, at=time.time() - 60)
     replica = Replica(load_config(site.config), Event())
     try:
         with closing(replica.readers()["cameras"][0]) as worker:
