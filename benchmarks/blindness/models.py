@@ -89,6 +89,15 @@ def no_baseline(case):
         yield
 
 
+@way("A rule names a layer that the model does not have", "no_signal")
+def no_such_layer(case):
+    daemon = case.start(site := case.site(rules=[RULE | {"layer": "mistyped"}]))
+    site.feed("night", 3)
+    yield
+    site.configure(rules=[RULE])
+    daemon.post("/api/v1/actions/reload").raise_for_status()
+
+
 @way("The notifier answers 500", "undelivered")
 def broken_notifier(case):
     receiver = case.enter_context(HttpStub(lambda _: (500,)))

@@ -25,6 +25,7 @@ class Obstacle(StrEnum):
     NOTHING_SCORED = "nothing_scored"
     NOTHING_JUDGED = "nothing_judged"
     NO_BASELINE = "no_baseline"
+    NO_SIGNAL = "no_signal"
     UNDELIVERED = "undelivered"
     SWAP_NOT_SERVED = "swap_not_served"
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from monitor.config.stream.settings import StreamSettings
 from monitor.domain.health import HealthProblem, Obstacle, StreamHealth
+from monitor.health import blind_rules
 from monitor.health.judgement import Fleet, StreamFacts, judge
 from monitor.health.stranded import stranded
 from monitor.runtime.lease import CONTROLLER
@@ -33,6 +34,7 @@ def health_of(tx: Transaction, chosen: Mapping[str, StreamSettings]) -> dict[str
             reverting.get(name, ()),
             missing_baseline(tx, name, settings),
             _stranded_samples(tx, name, settings, unjudged.get(name, ()), now if live else None),
+            _missing_signal(tx, name, settings),
         )
         for name, settings in chosen.items()
     ]
@@ -65,6 +67,22 @@ def baseline_state(
     if any(info.model == model for info in catalogue):
         return "stale" if fingerprint else "current"
     return "missing"
+
+
+def _missing_signal(tx: Transaction, stream: str, settings: StreamSettings) -> HealthProblem | None:
+    rules = blind_rules.expecting_every_window(settings)
+    if not rules or (state := streams.find(tx, stream)) is None:
+        return None
+    last = vitals.last_scores(tx, stream, state.generation, blind_rules.WINDOWS)
+    if not (blind := blind_rules.blind(rules, last)):
+        return None
+    names = ", ".join(rule.name for rule in blind)
+    wanted = ", ".join(dict.fromkeys(f"layer {r.layer}" if r.layer else r.signal for r in blind))
+    text = (
+        f"the windows of {state.model} have no value for {wanted}, so {names} cannot fire; "
+        "run `drift-monitor check`"
+    )
+    return HealthProblem(Obstacle.NO_SIGNAL, text, state.activated_at)
 
 
 def _stranded_samples(

@@ -44,12 +44,16 @@ class StreamFacts:
     reverting: Sequence[Reverting] = ()
     missing_baseline: HealthProblem | None = None
     stranded_samples: HealthProblem | None = None
+    missing_signal: HealthProblem | None = None
 
 
 def judge(stream: StreamFacts, fleet: Fleet, now: datetime) -> StreamHealth:
     """A stream is failing once a problem has outlasted the replicas' patience."""
     running = [each for each in fleet.replicas if any(_loops(stream, [each], LoopKind.INPUTS))]
-    of_data = (*_of_rejections(stream), *filter(None, [stream.stranded_samples]))
+    of_data = (
+        *_of_rejections(stream),
+        *filter(None, [stream.stranded_samples, stream.missing_signal]),
+    )
     if not running:
         text = "no running daemon has this stream" if fleet.replicas else "no daemon is running"
         if fleet.vanished:

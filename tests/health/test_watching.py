@@ -4,8 +4,9 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.site import Site, images
+from tests.support.site import RULE, Site, images
 
+UNSURE = {"name": "unsure", "signal": "confidence", "below": 0.1}
 HANGS_IN_SELECTION = """
 import pathlib, time
 from monitor.demo import nets
@@ -87,6 +88,19 @@ def test_samples_in_many_small_segments_are_said_to_go_unjudged(site):
     site.configure(records={"segment": "none"})
     site.feed("clean", 4)
     site.run()
+    assert causes(site) == ["no_daemon"]
+
+
+def test_a_rule_whose_signal_no_window_has_is_said_to_be_blind(site):
+    site.feed("night", 3)
+    site.configure(rules=[RULE | {"layer": "mistyped"}, UNSURE])
+    site.run()
+    (_, problem) = site.status["problems"]
+    assert problem["cause"] == "no_signal"
+    assert "no value for layer mistyped, so high-drift cannot fire" in problem["text"]
+
+    layer = next(iter(site.json("history")[0]["layers"]))
+    site.configure(rules=[RULE | {"layer": layer}, UNSURE])
     assert causes(site) == ["no_daemon"]
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from monitor.domain.signals import Scores
 from monitor.domain.swaps import Phase
 from monitor.store.database import Query, Transaction
 from monitor.store.schema.tables import outbox, partitions, streams, swaps, windows
@@ -82,6 +83,14 @@ def reverting(tx: Transaction, names: Collection[str]) -> dict[str, list[Reverti
     """The failed swaps whose serving target has yet to take the old model back."""
     found = _rows(tx, _REVERTING, names)
     return {name: [Reverting(*row) for row in rows] for name, rows in found.items()}
+
+
+def last_scores(tx: Transaction, stream: str, generation: int, limit: int) -> list[Scores]:
+    """Of the `limit` windows that were stored last, those of this generation."""
+    c = windows.c
+    query = sa.select(c.generation, c.drift, c.layers, c.signals).where(c.stream == stream)
+    rows = tx.execute(query.order_by(c.id.desc()).limit(limit))
+    return [Scores(r.drift, r.layers, r.signals) for r in rows if r.generation == generation]
 
 
 def _rows(tx: Transaction, query: Query, names: Collection[str]) -> dict[str, list[list[Any]]]:
