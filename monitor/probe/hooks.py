@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from monitor.models.backends.eager.taps import first_tensor
+from monitor.models.inputs.padding import MASKS
 from monitor.probe.served import ServedNetwork
-from monitor.probe.watcher import BEGIN, END, Watcher
+from monitor.probe.watcher import BEGIN, END, INPUT, Watcher
 
 Hook = Callable[..., None]
 
@@ -30,8 +31,8 @@ with torch.inference_mode(False):
     mutates_args=("order",),
     tags=(torch.Tag.flexible_layout, torch.Tag.cudagraph_unsafe),
 )
-def _report_compiled(order: Tensor, x: Tensor | None, number: int, step: int) -> None:
-    _deliver(x, number, step)
+def _report_compiled(order: Tensor, x: Tensor | None, number: int, step: int, name: str) -> None:
+    _deliver(x, number, step, name)
 
 
 class Hooks:
@@ -41,7 +42,7 @@ class Hooks:
         _watchers[number] = watcher
         # In this order, since the network may itself be a scored layer.
         self._handles = [
-            network.register_forward_pre_hook(_on_begin(network, number), with_kwargs=True),
+            network.register_forward_pre_hook(_on_begin(served, number), with_kwargs=True),
             *(
                 tap.module.register_forward_pre_hook(_on_layer(number, step), with_kwargs=True)
                 for step, tap in enumerate(served.weights.taps)
@@ -59,11 +60,21 @@ class Hooks:
             handle.remove()
 
 
-def _on_begin(network: nn.Module, number: int) -> Hook:
+def _on_begin(served: ServedNetwork, number: int) -> Hook:
+    network, names = served.network, served.signature.names
+
     def hook(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if _is_served(module, network):
-            tensors = [x for x in (*args[:1], *kwargs.values()) if isinstance(x, Tensor)]
-            _report(tensors[0] if tensors else None, number, BEGIN)
+        if not _is_served(module, network):
+            return
+        given = [*zip(names or ("",), args, strict=False), *kwargs.items()]
+        tensors = [(name, x) for name, x in given if isinstance(x, Tensor)]
+        # The network's first parameter, or else the first tensor that is no mask.
+        firsts = [name for name, _ in tensors if name in names[:1]]
+        firsts += [name for name, _ in tensors if name not in MASKS]
+        _report(dict(tensors)[firsts[0]] if firsts else None, number, BEGIN)
+        for name, x in tensors:
+            if name not in firsts[:1]:
+                _report(x, number, INPUT, name)
 
     return hook
 
@@ -88,13 +99,13 @@ def _is_served(module: nn.Module, network: nn.Module) -> bool:
     return module is network or getattr(module, "_is_replica", False)
 
 
-def _report(x: Tensor | None, number: int, step: int) -> None:
+def _report(x: Tensor | None, number: int, step: int, name: str = "") -> None:
     if not torch.compiler.is_compiling():
-        _deliver(x, number, step)
+        _deliver(x, number, step, name)
     elif not torch.compiler.is_exporting():
-        _report_compiled(_ORDER, None if x is None else x.detach(), number, step)
+        _report_compiled(_ORDER, None if x is None else x.detach(), number, step, name)
 
 
-def _deliver(x: Tensor | None, number: int, step: int) -> None:
+def _deliver(x: Tensor | None, number: int, step: int, name: str) -> None:
     if watcher := _watchers.get(number):
-        watcher.see(step, x)
+        watcher.see(step, x, name)

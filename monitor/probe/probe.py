@@ -8,6 +8,7 @@ from typing import Self
 from torch import nn
 
 from monitor.domain.errors import UsageError
+from monitor.probe.cuda import warn_of_tf32
 from monitor.probe.hooks import Hooks
 from monitor.probe.reporter import Reporter
 from monitor.probe.served import ServedNetwork
@@ -23,18 +24,22 @@ def attach(
     samples: int = 256,
     max_age: float = 10.0,
     input_share: float = 0.0,
+    pad_id: int | None = None,
 ) -> "Probe":
     """Report the moments of every call of `model` from now on.
 
     `to` is `kafka://host:port/topic`, a directory, a stream's `source` as a dict, or a function
     of a record's bytes and its segment. A record goes out at `samples` samples or after `max_age`
-    seconds, with `input_share` of its inputs. Raises `UsageError` here, and never afterwards.
+    seconds, with `input_share` of its inputs. `pad_id` marks padding in calls without a mask, if
+    the network does not tell it. Raises `UsageError` here, and never afterwards.
     """
     if samples < 1 or not max_age > 0 or not 0 <= input_share <= 1:
         raise UsageError("samples and max_age must be above 0, and input_share between 0 and 1")
     served = ServedNetwork(model, [layers] if isinstance(layers, str) else layers)
     reporter = Reporter(Sink(to), samples, max_age, served.weights.channels)
-    return Probe(served, reporter, Hooks(served, Watcher(served, reporter, input_share)))
+    warn_of_tf32(served.network)
+    pad_id = served.signature.pad_id if pad_id is None else pad_id
+    return Probe(served, reporter, Hooks(served, Watcher(served, reporter, input_share, pad_id)))
 
 
 class Probe:

@@ -17,9 +17,10 @@ from torch import Tensor
 
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.moments import Moments, Tally
-from monitor.domain.records import Probed
+from monitor.domain.records import UNNAMED, Probed
 from monitor.models.moments.readings import LayerReading
 from monitor.probe.counts import Counts, Loss
+from monitor.probe.cuda import StreamWork
 from monitor.probe.served import Weights
 from monitor.probe.sinks import Sink
 from monitor.records.probe_record import encode_probed
@@ -29,6 +30,8 @@ MAX_INPUT_BYTES = 8 << 20  # in one record
 _QUEUE_BYTES = 64 << 20
 _MAX_QUEUED_CALLS = 4096
 _SHORT_QUEUE = 16
+
+Sample = dict[str, NDArray[Any]]
 
 log = structlog.get_logger()
 
@@ -40,7 +43,10 @@ class Call:
     weights: Weights
     segment: str
     samples: int = 0
-    inputs: Tensor | None = None
+    real: Tensor | None = None  # which positions of the samples are not padding
+    forwarded: slice | None = None  # the rows of `inputs` among those of the call
+    inputs: dict[str, Tensor] = field(default_factory=dict)
+    work: StreamWork = field(default_factory=StreamWork)
     readings: list[LayerReading] = field(default_factory=list)
 
 
@@ -49,15 +55,18 @@ class _OpenRecord:
     weights: Weights
     tally: Tally
     due: float
-    inputs: list[NDArray[Any]] = field(default_factory=list)
+    inputs: list[Sample] = field(default_factory=list)
 
-    def keep(self, inputs: Tensor, most_bytes: int) -> None:
-        """Hold those that fit. Pixels become floats, or the daemon would preprocess them again."""
-        is_ids = inputs.dtype in (torch.int32, torch.int64)
-        for row in (inputs if is_ids else inputs.float()).cpu().numpy():
-            alike = not self.inputs or row.shape == self.inputs[0].shape
-            if alike and (len(self.inputs) + 1) * row.nbytes <= most_bytes:
-                self.inputs.append(row.copy())
+    def keep(self, inputs: dict[str, Tensor], most_bytes: int) -> None:
+        """Hold those that fit, and that have the shape of the first."""
+        arrays = {name: _on_host(name, x) for name, x in inputs.items()}
+        for row in range(len(arrays[UNNAMED])):
+            sample = {name: np.array(x[row]) for name, x in arrays.items()}
+            alike = not self.inputs or _form(sample) == _form(self.inputs[0])
+            # The daemon would refuse the whole record, moments included.
+            finite = all(np.isfinite(x).all() for x in sample.values())
+            if alike and finite and (len(self.inputs) + 1) * _size(sample) <= most_bytes:
+                self.inputs.append(sample)
 
 
 class Reporter:
@@ -131,6 +140,7 @@ class Reporter:
     def _add(self, call: Call) -> None:
         try:
             self._sink.warm_up()
+            call.work.wait()
             tally = _tally(call)
             if (record := self._open.get(call.segment)) and record.weights is call.weights:
                 record.tally += tally
@@ -138,7 +148,7 @@ class Reporter:
                 self._send(call.segment)
                 due = time.monotonic() + self._max_age
                 record = self._open[call.segment] = _OpenRecord(call.weights, tally, due)
-            if call.inputs is not None:
+            if call.inputs:
                 record.keep(call.inputs, self._input_bytes)
         except Exception as error:
             non_finite = isinstance(error, BadRecord) and error.cause is Cause.NON_FINITE
@@ -168,17 +178,37 @@ class Reporter:
         else:
             self.counts.sent += record.tally.samples
 
-    def _deliver(self, probed: Probed, inputs: list[NDArray[Any]], segment: str) -> None:
+    def _deliver(self, probed: Probed, inputs: list[Sample], segment: str) -> None:
         """Shed inputs until the record is small enough: the moments matter more."""
         try:
-            self._sink.send(encode_probed(probed, np.stack(inputs) if inputs else None), segment)
+            self._sink.send(encode_probed(probed, _stacked(inputs)), segment)
         except BadRecord as refusal:
             if not inputs:
                 raise
             log.warning("the drift probe forwards fewer inputs than asked", error=str(refusal))
             fewer = inputs[: len(inputs) // 2]
-            self._input_bytes = sum(row.nbytes for row in fewer)
+            self._input_bytes = sum(map(_size, fewer))
             self._deliver(probed, fewer, segment)
+
+
+def _on_host(name: str, x: Tensor) -> NDArray[Any]:
+    """Pixels become floats, or the daemon would preprocess them again."""
+    is_exact = x.dtype in (torch.int32, torch.int64) or (x.dtype == torch.bool and name != UNNAMED)
+    return (x if is_exact else x.float()).cpu().numpy()
+
+
+def _form(sample: Sample) -> dict[str, object]:
+    return {name: (x.shape, x.dtype) for name, x in sample.items()}
+
+
+def _size(sample: Sample) -> int:
+    return sum(x.nbytes for x in sample.values())
+
+
+def _stacked(samples: list[Sample]) -> Sample | None:
+    if not samples:
+        return None
+    return {name: np.stack([each[name] for each in samples]) for name in samples[0]}
 
 
 def _tally(call: Call) -> Tally:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from monitor.domain.errors import ModelError
+from monitor.models.backends.eager.signature import signature_of
 from monitor.models.backends.eager.taps import find_taps
 from monitor.models.moments.readings import Standardiser
 from monitor.models.version import unwrap, version_of
@@ -41,6 +42,7 @@ class ServedNetwork:
             raise ModelError(f"hooks cannot see into a {type(model).__name__}; {_OPAQUE}")
         self.network = unwrap(model)
         self.compiled = any(_is_compiled(module) for module in model.modules())
+        self.signature = signature_of(self.network)
         self._layers = layers
         if _is_flattened(self.network):
             raise ModelError(f"an exported graph calls no layers for hooks to see; {_OPAQUE}")

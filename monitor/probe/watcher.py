@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from monitor.domain.records import NO_SEGMENT
+from monitor.domain.records import NO_SEGMENT, UNNAMED
+from monitor.models.inputs.padding import real_positions, unnested
 from monitor.models.moments.kernels import group_moments, merge_groups
-from monitor.models.moments.readings import LayerReading
+from monitor.models.moments.readings import LayerReading, read_layer
 from monitor.probe.counts import Loss
 from monitor.probe.reporter import Call, Reporter
 from monitor.probe.served import ServedNetwork
 
-BEGIN, END = -1, -2
-"""The steps of a call that are not the number of a layer."""
+BEGIN, END, INPUT = -1, -2, -3
+"""The steps of a call that are not the number of a layer. `INPUT` brings a further input."""
 
 _MAX_READINGS = 10_000
 
@@ -29,20 +30,25 @@ class _ThreadState(threading.local):
 
 
 class Watcher:
-    def __init__(self, served: ServedNetwork, reporter: Reporter, input_share: float) -> None:
+    def __init__(
+        self, served: ServedNetwork, reporter: Reporter, input_share: float, pad_id: int | None
+    ) -> None:
+        self._pad_id = pad_id
         self._served = served
         self._reporter = reporter
         self._input_share = input_share
         self._state = _ThreadState()
         self._seen = 0  # a race between threads only blurs the share
 
-    def see(self, step: int, x: Tensor | None) -> None:
+    def see(self, step: int, x: Tensor | None, name: str) -> None:
         """Never raises."""
         try:
             if step == BEGIN:
                 self._begin(x)
             elif step == END:
                 self._end()
+            elif x is not None and step == INPUT:
+                self._take(name, x.detach())
             elif x is not None:
                 self._read(step, x.detach())
         except Exception as error:
@@ -60,14 +66,27 @@ class Watcher:
         self._state.skipping = False
         if x is not None and x.ndim:
             call.samples = len(x)
-            call.inputs = self._some_of(x.detach())
+            call.forwarded = self._rows_owed(len(x))
+            self._take(UNNAMED, x.detach())
+
+    def _take(self, name: str, x: Tensor) -> None:
+        """Learn from an input what is padding, and copy the rows that are to be forwarded."""
+        call = self._state.call
+        if call is None or not x.ndim or len(x) != (call.samples or len(x)):
+            return
+        call.work.queue_on(x.device)
+        if (real := real_positions({name: x}, self._pad_id)) is not None:
+            call.real = real
+        if call.forwarded:
+            call.inputs[name] = x[call.forwarded].clone()
 
     def _read(self, step: int, x: Tensor) -> None:
         call = self._state.call
         if call is None:
             if step == 0 and not self._state.skipping:
-                self._reporter.counts.drop(Loss.OUTSIDE_CALL, len(x))
+                self._reporter.counts.drop(Loss.OUTSIDE_CALL, x.size(0))
             return
+        x, real = unnested(x) if x.is_nested else (x, call.real)
         call.samples = call.samples or len(x)
         tap = call.weights.taps[step]
         if tap.module.training and tap.running and not tap.frozen:
@@ -75,7 +94,11 @@ class Watcher:
         elif len(call.readings) == _MAX_READINGS:
             self._abandon(Loss.ERROR, ValueError("too many layers ran in one call"))
         elif x.numel():
+            call.work.queue_on(x.device)
             x = tap.arrange(x)
+            if (real := tap.real_in(x, real)) is not None:
+                call.readings.append(read_layer(tap, x, real).pooled())
+                return
             means, variances = group_moments(x, tap.centred)
             mean, var = merge_groups(means[None], variances[None])  # so that little is queued
             call.readings.append(LayerReading(tap.name, x.numel() // x.shape[1], mean, var))
@@ -88,6 +111,7 @@ class Watcher:
         elif call and not call.readings:
             self._abandon(Loss.NO_LAYER_RAN)
         elif call:
+            call.work.seal()
             self._reporter.submit(call)
         self._state.call, self._state.skipping = None, False
 
@@ -99,13 +123,13 @@ class Watcher:
         call, self._state.call, self._state.skipping = self._state.call, None, True
         self._reporter.counts.drop(loss, call.samples if call else 0, error)
 
-    def _some_of(self, x: Tensor) -> Tensor | None:
-        """A copy of as many samples as the share now owes, from varying places in the batch."""
+    def _rows_owed(self, samples: int) -> slice | None:
+        """As many samples as the share now owes, from varying places in the batch."""
         before = self._seen
-        self._seen = after = before + len(x)
+        self._seen = after = before + samples
         owed = math.floor(self._input_share * after)
-        rows = min(len(x), owed - math.floor(self._input_share * before))
+        rows = min(samples, owed - math.floor(self._input_share * before))
         if not rows or not self._reporter.keeps_up:
             return None
-        start = owed % (len(x) - rows + 1)
-        return x[start : start + rows].clone()
+        start = owed % (samples - rows + 1)
+        return slice(start, start + rows)

@@ -1,7 +1,8 @@
 """The record in which a serving process sends its moments.
 
 It is safetensors: a packed tally without totals, plus `probe` (the format's number), `version`
-(the model's, as text) and, optionally, `inputs`. Any other array is ignored.
+(the model's, as text) and, optionally, `inputs`, with an `inputs.NAME` for each further input of
+the network. Any other array is ignored.
 """
 
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.moments import Layout, Tally
 from monitor.domain.packing import from_arrays, to_arrays
-from monitor.domain.records import Batch, Probed
+from monitor.domain.records import UNNAMED, Batch, Probed, Samples
 from monitor.records.formats.content import as_inputs, malformed
 
 FORMAT = 1
@@ -24,15 +25,19 @@ MAX_NAME_LENGTH = 200
 MAX_VALUE = 1e100  # so that squares and sums stay finite
 
 _MARKER = "probe"
+_FURTHER = "inputs."
 
 
-def encode_probed(probed: Probed, inputs: NDArray[Any] | None = None) -> bytes:
+def encode_probed(
+    probed: Probed, inputs: NDArray[Any] | dict[str, NDArray[Any]] | None = None
+) -> bytes:
     """`inputs` are a few of the samples that the moments already count."""
     arrays = to_arrays(probed.tally)
     arrays[_MARKER] = np.asarray(FORMAT)
     arrays["version"] = np.frombuffer(probed.version.encode(), dtype=np.uint8)
-    if inputs is not None and len(inputs):
-        arrays["inputs"] = np.ascontiguousarray(inputs)
+    for name, x in (inputs if isinstance(inputs, dict) else {UNNAMED: inputs}).items():
+        if x is not None and len(x):
+            arrays[_FURTHER + name if name else "inputs"] = np.ascontiguousarray(x)
     return safetensors.numpy.save(arrays)
 
 
@@ -52,9 +57,22 @@ def decode_probed(data: bytes) -> Batch:
         version = arrays["version"].tobytes().decode()
         _require(_is_name(version), "bad model version")
         tally = _tally(arrays)
-    inputs = as_inputs(arrays["inputs"]) if "inputs" in arrays else np.empty(0, np.float32)
+        inputs = _inputs(arrays)
     # Forwarded inputs are what the served model took, whatever layout other records have.
     return Batch(inputs, layout="NCHW", probed=Probed(version, tally))
+
+
+def _inputs(arrays: Mapping[str, NDArray[Any]]) -> Samples | dict[str, Samples]:
+    if "inputs" not in arrays:
+        return np.empty(0, np.float32)
+    first = as_inputs(arrays["inputs"])
+    further: dict[str, Samples] = {
+        name.removeprefix(_FURTHER): as_inputs(x)
+        for name, x in sorted(arrays.items())
+        if name.startswith(_FURTHER)
+    }
+    _require(all(len(x) == len(first) for x in further.values()), "its inputs differ in number")
+    return {UNNAMED: first, **further} if further else first
 
 
 def _tally(arrays: Mapping[str, NDArray[Any]]) -> Tally:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from monitor.domain.records import UNNAMED
 
@@ -65,12 +66,24 @@ def at_layer(real: Tensor, x: Tensor, convolved: bool) -> Tensor | None:
 def resized(mask: Tensor, sides: Sequence[int]) -> Tensor:
     """A mask whose last axes have these lengths."""
     for axis, wanted in enumerate(sides, start=mask.ndim - len(sides)):
-        size, places = mask.shape[axis], torch.arange(wanted, device=mask.device)
+        size = mask.shape[axis]
         # A convolution of stride 1 shortens an axis by a few places, whatever its length.
-        shortened = wanted < size < 1.5 * wanted
-        places = places + (size - wanted) if shortened else places * size // wanted
-        mask = mask.index_select(axis, places)
+        if wanted < size < 1.5 * wanted:  # a place is real if both ends of its reach are
+            mask = mask.narrow(axis, 0, wanted) & mask.narrow(axis, size - wanted, wanted)
+        else:
+            mask = mask.index_select(
+                axis, torch.arange(wanted, device=mask.device) * size // wanted
+            )
     return mask
+
+
+def unnested(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The padded form of sequences of several lengths, and its real positions.
+
+    torch's `TransformerEncoder` nests its input when it serves with a mask.
+    """
+    marks = [each.new_ones(len(each), dtype=torch.bool) for each in x.unbind()]
+    return x.to_padded_tensor(0.0), pad_sequence(marks, batch_first=True)
 
 
 def _read_mask(name: str, mask: Tensor) -> Tensor | None:
