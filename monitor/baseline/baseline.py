@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from monitor.baseline.shift.signals import SignalTest
 from monitor.baseline.tabular import Spread
 from monitor.domain.errors import MonitorError
 from monitor.domain.moments import Floats, Integers, Layout, Measurement, Moments, Tally
-from monitor.domain.signals import Metric, Scores, Signal
+from monitor.domain.signals import CLASS_AMOUNTS, Metric, Scores, Signal
 from monitor.drift.scores import known, score
 
 TABULAR = "_features"
@@ -56,6 +57,7 @@ class Baseline:
     signal_tests: Mapping[str, SignalTest]
     skill: Skill | None
     tabular: Spread | None
+    class_amounts: Spread | None = None  # of a detector or a segmenter
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save(dict(flatten(self, _FORMAT)))
@@ -134,6 +136,8 @@ class Baseline:
         signals[EFFECT_SIZE] = known(finding.effect)
         if self.mix is not None:
             signals[Signal.CLASS_MIX_CHANGE] = known(float(np.abs(mix - self.mix).sum() / 2))
+        elif self.class_amounts and (found := tally.totals.get(CLASS_AMOUNTS)):
+            signals[Signal.CLASS_MIX_CHANGE] = _mix_change(found.mean, self.class_amounts.mean)
         for name in self.signal_tests.keys() & tally.totals.keys():
             p_value = self.signal_tests[name].p_value(tally.totals[name], mix)
             signals[f"{name}_p_value"] = known(p_value)
@@ -214,6 +218,14 @@ class Baseline:
         """By per-sample value. Another baseline has other names, so its tallies are not misread."""
         digest = hashlib.sha256(self.sample_features.centre.tobytes()).hexdigest()[:8]
         return {f"_{name}_{digest}": test for name, test in self.profile_tests.items()}
+
+
+def _mix_change(seen: Floats, usual: Floats) -> float | None:
+    """Total variation between the shares of two lists of amounts. Unknown if either is empty."""
+    if not seen.any() or not usual.any():
+        return None
+    gaps = zip_longest(seen / seen.sum(), usual / usual.sum(), fillvalue=0.0)
+    return min(1.0, float(sum(abs(one - other) for one, other in gaps)) / 2)
 
 
 def _usable(tally: Tally) -> bool:

@@ -15,7 +15,7 @@ from monitor.baseline.shift.signals import SignalTest
 from monitor.baseline.tabular import Spread
 from monitor.domain.errors import UsageError
 from monitor.domain.moments import Floats, Integers, Measurement
-from monitor.domain.signals import Metric
+from monitor.domain.signals import CLASS_AMOUNTS, Metric
 
 FEWEST_SAMPLES = 32
 
@@ -52,6 +52,7 @@ class _Sums:
         self.classes = ClassSums(first.tally().moments, classes)
         self.labels = LabelSums(classes)
         self.tabular: Spread | None = None
+        self.class_amounts: Spread | None = None
         self._widths: set[int] = set()
 
     def add(self, measurement: Measurement, labels: Integers | None) -> None:
@@ -65,6 +66,10 @@ class _Sums:
         self.samples += len(measurement)
         self.reservoir.add(measurement, classes)
         self.classes.add(measurement, classes)
+        amounts = measurement.values.get(CLASS_AMOUNTS)
+        if amounts is not None and len(amounts := amounts[np.isfinite(amounts).all(axis=1)]):
+            found = Spread.of(amounts)
+            self.class_amounts = self.class_amounts + found if self.class_amounts else found
         if (features := measurement.values.get(TABULAR)) is not None:
             self._widths.add(features.shape[1])
         if len(self._widths) > 1:  # these are signals of any length, not features
@@ -122,6 +127,7 @@ def _baseline(sums: _Sums, metric: Metric) -> Baseline:
         signal_tests=_signal_tests(rows, len(mixture.mix), resampler),
         skill=sums.labels.finish(),
         tabular=sums.tabular,
+        class_amounts=sums.class_amounts,
     )
 
 

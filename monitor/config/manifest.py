@@ -25,6 +25,7 @@ from monitor.domain.records import TensorLayout
 
 MAX_MODELS = 1000
 _EAGER_KEYS = ("factory", "args", "weights", "weights_key", "adapter")
+MIN_SCORE = 0.5  # of an object that counts: it is more likely there than not
 _TEXT_KEYS = ("tokenizer", "max_tokens", "pad_id")
 
 
@@ -108,7 +109,8 @@ class ModelEntry(Settings):
     preprocess: Preprocess = Preprocess()
     layout: TensorLayout = "NCHW"
     input_shape: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | None = None
-    outputs: Literal["logits", "probabilities", "mean_variance", "none"] = "logits"
+    outputs: Literal["logits", "probabilities", "mean_variance", "detections", "none"] = "logits"
+    min_score: Fraction = MIN_SCORE
     adapter: CallableName | None = None
     classes: PositiveInt | tuple[str, ...] | None = None
     reference: Annotated[tuple[ConfigPath, ...], BeforeValidator(_listed)] = ()

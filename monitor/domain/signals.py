@@ -28,6 +28,8 @@ class Signal(StrEnum):
     NLL = "nll"
     BRIER = "brier"
     ECE = "ece"
+    OBJECTS = "objects"
+    OBJECT_SCORE = "object_score"
     NO_DATA = "no_data"
     CONSUMER_LAG = "consumer_lag"
     REJECTION_RATE = "rejection_rate"
@@ -137,6 +139,12 @@ SIGNALS: Mapping[Signal, SignalSpec] = {
         Scale.FRACTION,
         (Need.LABELS, Need.OUTPUTS),
     ),
+    Signal.OBJECTS: SignalSpec(
+        "Objects a frame", Subject.SAMPLES, Direction.LOWER, Scale.NUMBER, (Need.OUTPUTS,)
+    ),
+    Signal.OBJECT_SCORE: SignalSpec(
+        "Score of objects", Subject.SAMPLES, Direction.LOWER, Scale.FRACTION, (Need.OUTPUTS,)
+    ),
     Signal.NO_DATA: SignalSpec(
         "Time without records", Subject.STREAM, Direction.HIGHER, Scale.SECONDS
     ),
@@ -145,6 +153,9 @@ SIGNALS: Mapping[Signal, SignalSpec] = {
         "Rejection rate", Subject.STREAM, Direction.HIGHER, Scale.FRACTION
     ),
 }
+
+CLASS_AMOUNTS = "_class_amounts"
+"""The per-sample value that holds how much of each class a detector or a segmenter found."""
 
 LABELLED_SAMPLES = "labelled_samples"
 """Stands beside the signals that come from labels: how many there were."""

@@ -18,22 +18,23 @@ from monitor.config.manifest import ModelEntry
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.moments import Floats, Layout, Measurement, Moments
-from monitor.domain.records import UNNAMED, Batch
+from monitor.domain.records import Batch
 from monitor.models.backends.base import SamplesMixed
 from monitor.models.backends.opening import open_backend
 from monitor.models.fault_attribution import FaultAttribution
+from monitor.models.inputs.channel import ChannelAxis
 from monitor.models.inputs.feed import Feed
 from monitor.models.inputs.feeder import Feeder
 from monitor.models.inputs.text import by_length
 from monitor.models.layers import NOTHING_TO_SCORE, given_weights
 from monitor.models.moments.readings import Standardiser
 from monitor.models.moments.slicing import concatenate, select_layers
+from monitor.models.objects import detection_values, read_boxes, read_detections
 from monitor.models.outputs import Outputs, read_outputs
 from monitor.models.realign import sweep
 from monitor.models.state_keys import listed
 
 Rows = TypeVar("Rows", Measurement, Floats)
-T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -56,6 +57,7 @@ class LoadedModel:
         self._truncates = drift.rank_ratio < 1
         self._wants_outputs = compute.outputs and entry.outputs != "none"
         self._feeder = Feeder(name, entry, backend.signature, folder)
+        self._channel = ChannelAxis(backend.signature.channels, backend.run)
         self._weights = self._weigh(drift)
         self._faults = FaultAttribution(name)
         self._lock = threading.Lock()
@@ -65,9 +67,9 @@ class LoadedModel:
         self._keeps_samples_apart: bool | None = None
         if untrained := [layer.name for layer in backend.layers if layer.untrained]:
             log.warning(
-                f"model {name}: the running statistics of {listed(untrained)} were never updated"
-                " (mean 0, variance 1), so drift there is no distance from the training data. Save"
-                " the buffers with the weights, or calibrate and watch adjusted_drift or p_value"
+                f"model {name}: the running statistics of BatchNorm {listed(untrained)} were never"
+                " updated (mean 0, variance 1), so drift there is no distance from the training"
+                " data. Save the buffers with the weights, or calibrate and watch p_value"
             )
 
     @property
@@ -98,8 +100,7 @@ class LoadedModel:
     def measure(self, batches: Sequence[Batch]) -> Measurement:
         order, groups = by_length(batches)
         feeds = (feed for group in groups for feed in self._feeder.passes(group))
-        measure = partial(self._with_channel, self._measure)
-        parts = [part for feed in feeds for part in self._faults.run(measure, feed)]
+        parts = [part for feed in feeds for part in self._faults.run(self._measure, feed)]
         if not parts:
             raise BadRecord(Cause.EMPTY, "there are no samples")
         return concatenate(parts)[np.argsort(order)] if order else concatenate(parts)
@@ -110,7 +111,7 @@ class LoadedModel:
 
     def forward(self, feed: Feed) -> object:
         """The network's own output, without measuring."""
-        return self._with_channel(self._backend.run, feed)
+        return self._backend.run(self._channel.placed(feed))
 
     def adopt(self, probed: Moments) -> Moments:
         if self._truncates:
@@ -129,7 +130,7 @@ class LoadedModel:
         aligner = self._backend.aligner(units.raw(select_layers(expected, units.layout)))
 
         def classify(feed: Feed, learn: bool) -> Floats:
-            output = self._with_channel(partial(aligner.run, learn=learn), feed)
+            output = aligner.run(self._channel.placed(feed), learn)
             if (log_probs := self._read(output, len(feed)).log_probs) is None:
                 raise ModelError(f"model {self.name} is not a classifier, so it has no class mix")
             return log_probs
@@ -140,6 +141,7 @@ class LoadedModel:
         return sweep(self._feeder, batches, run)
 
     def _measure(self, feed: Feed) -> list[Measurement]:
+        feed = self._channel.placed(feed)
         if len(feed) > 1 and self._keeps_samples_apart is not False:
             with suppress(SamplesMixed):
                 if self._keeps_samples_apart is None:
@@ -166,23 +168,17 @@ class LoadedModel:
         outputs = self._read(output, len(feed))
         return replace(measurement, log_probs=outputs.log_probs, values=outputs.values)
 
-    def _with_channel(self, run: Callable[[Feed], T], feed: Feed) -> T:
-        """Grey images may come without their channel, which some networks add for themselves."""
-        x, signature = feed.inputs.get(UNNAMED), self._backend.signature
-        if x is None or x.ndim != 3 or not signature.takes_images or signature.channels != 1:
-            return run(feed)
-        # With the channel first: torch would take a lone sample without one for an unbatched image.
-        try:
-            return run(replace(feed, inputs={**feed.inputs, UNNAMED: x[:, None]}))
-        except BadRecord:
-            with suppress(BadRecord):
-                return run(feed)
-            raise
-
     def _read(self, raw: object, samples: int) -> Outputs:
         if samples == 1 and isinstance(raw, Tensor) and raw.ndim < 2:  # squeezed
             raw = raw.reshape(1, -1)
-        return read_outputs(raw, self.entry.outputs, self.name, samples)
+        entry, kind = self.entry, self.entry.outputs
+        if kind in ("logits", "detections"):
+            found = read_detections(raw, samples, self._backend.signature.classes)
+            if kind == "detections":
+                found = found or read_boxes(raw, samples)
+            if found:
+                return Outputs(values=detection_values(found, entry.min_score, entry.class_count))
+        return read_outputs(raw, kind, self.name, samples, entry.min_score)
 
     def _standardiser(self, widths: Mapping[str, int]) -> Standardiser:
         with self._lock:
@@ -220,7 +216,7 @@ def _fingerprint(
         version,
         entry.model_dump(
             mode="json",
-            include={"preprocess", "adapter", "layout", "outputs"},
+            include={"preprocess", "adapter", "layout", "outputs", "min_score"},
             exclude_defaults=True,
         ),
         drift.model_dump(mode="json", exclude_defaults=True),

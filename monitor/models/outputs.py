@@ -14,9 +14,11 @@ import structlog
 import torch
 from torch import Tensor
 
+from monitor.config.manifest import MIN_SCORE
 from monitor.domain.errors import ModelError
 from monitor.domain.moments import Floats
 from monitor.domain.signals import Signal
+from monitor.models.objects import segmentation_values
 from monitor.uncertainty.decomposition import Uncertainty, decompose_classes, entropy
 from monitor.uncertainty.gaussian_process import draw_log_probs
 
@@ -55,8 +57,16 @@ class Regression:
         return Regression(self.mean[rows], None if self.variance is None else self.variance[rows])
 
 
-def read_outputs(raw: object, kind: str, model: str, samples: int) -> Outputs:
-    """The signals of one pass. `kind` is the manifest's `outputs`. Raises `ModelError`."""
+def read_outputs(
+    raw: object, kind: str, model: str, samples: int, min_score: float = MIN_SCORE
+) -> Outputs:
+    """The signals of a pass that gave no detections. `kind` is the manifest's `outputs`.
+
+    Raises `ModelError`.
+    """
+    if kind == "detections":
+        fix = "give it an adapter that returns a dict of `scores` and `labels` for each frame"
+        raise _contradiction(model, kind, f"it returns {_describe(raw)}", fix)
     match read_prediction(raw, kind, model, samples):
         case Classes(log_probs):
             probs = log_probs.exp()
@@ -64,6 +74,7 @@ def read_outputs(raw: object, kind: str, model: str, samples: int) -> Outputs:
                 Signal.CONFIDENCE.value: per_sample(probs.amax(1)),
                 Signal.ENTROPY.value: per_sample(entropy(probs)),
                 **_gaussian_process_values(raw),
+                **(segmentation_values(probs, min_score) if probs.ndim > 3 else {}),
             }
             return Outputs(_floats(log_probs) if log_probs.ndim == 2 else None, values)
         case Regression(_, Tensor() as variance):
@@ -75,7 +86,7 @@ def read_prediction(
     raw: object, kind: str, model: str, samples: int
 ) -> Classes | Regression | None:
     """The prediction in `raw`, or None if it holds none that can be read. Raises `ModelError`."""
-    if kind == "none":
+    if kind in ("none", "detections"):
         return None
     if kind == "mean_variance":
         return _read_mean_variance(raw, model, samples)

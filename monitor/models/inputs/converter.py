@@ -145,7 +145,10 @@ class Converter:
 
     def _check_shape(self, array: NDArray[Any]) -> None:
         shape, stated = array.shape[1:], self._entry.input_shape
-        if stated and shape != stated and not (self._takes_grey and (1, *shape) == stated):
+        forms = [stated]
+        if stated and stated[0] == self._signature.channels == 1:  # `ChannelAxis` places it
+            forms += [stated[1:], (*stated[1:], 1)]
+        if stated and shape not in forms:
             detail = f"a sample has shape {list(shape)}, and {self._name} takes {list(stated)}"
             raise BadRecord(Cause.WRONG_SHAPE, detail)
 
