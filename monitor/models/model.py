@@ -88,8 +88,8 @@ class LoadedModel:
 
     @property
     def input_shape(self) -> tuple[int, ...] | None:
-        """The shape of a sample as the network takes it, if the manifest entry tells."""
-        return self.entry.input_shape or self._feeder.image_shape()
+        """The shape of a sample as the network takes it, if the manifest or the graph tells."""
+        return self.entry.input_shape or self._feeder.image_shape() or self._backend.signature.shape
 
     def batch_size(self, batch: Batch) -> int:
         try:

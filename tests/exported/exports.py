@@ -12,6 +12,7 @@ from onnxruntime import quantization
 from monitor.cli.commands.start import STARTER
 from monitor.config.manifest import Manifest
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
+from monitor.demo import data
 from monitor.demo.nets import build
 from monitor.domain.records import Batch
 from monitor.models.weights import load_weights
@@ -92,6 +93,23 @@ def saved(model, path, **options):
     else:
         torch.export.save(model, path)
     return path
+
+
+def as_exported(site, **kinds):
+    """Put a `folded` or `unfolded` graph, or a `program`, in place of each named model."""
+    for name, kind in kinds.items():
+        if kind:
+            file = f"{name}.pt2" if kind == "program" else f"{name}.onnx"
+            made = program(name) if kind == "program" else graph(name, kind == "folded")
+            saved(made, site.manifest.with_name(file))
+            site.edit_model(name, exported=file, weights=None)
+
+
+def calibrate(site, **shifts):
+    """Like `Site.calibrate`, on fewer images."""
+    for name, shift in shifts.items():
+        file = data.reference()[:256].shifted(shift).save(site.folder / f"{name}-reference.npz")
+        site.cli("calibrate", file, "--model", name)
 
 
 def with_batch(model, size):

@@ -13,6 +13,7 @@ class Signature:
     names: tuple[str, ...] = ()  # of its inputs, in order
     required: frozenset[str] = frozenset()
     takes_any_name: bool = False
+    shape: tuple[int, ...] | None = None  # of a sample, if it is one input of floats of one shape
     channels: int | None = None  # of its images, if they are grey or colour
     takes_images: bool = False
     takes_ids: bool = False

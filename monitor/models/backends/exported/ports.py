@@ -36,7 +36,10 @@ class Ports:
         takes_images = len(shape) == 3
         channels = shape[-1 if first.channels_last else 0] if takes_images else None
         tokens = shape[0] if len(shape) == 1 and _takes_ids(first) else None
+        sides = tuple(filter(None, shape))
+        is_fixed = len(self._ports) == 1 and first.dtype.is_floating_point and sides == first.shape
         return Signature(
+            shape=sides if is_fixed else None,
             names=tuple(port.name for port in self._ports),
             required=frozenset(port.name for port in self._ports) - _IMPLIED,
             channels=channels if channels in (1, 3) else None,
