@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := apprise,huggingface,onnx,kerberos,plots,postgres,timm
+EXTRAS := apprise,huggingface,onnx,kerberos,parquet,plots,postgres,timm
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
 .PHONY: setup demo test lint format pin chaos soak

@@ -14,6 +14,7 @@ def upgrade() -> None:
     _earlier_baselines()
     _health()
     _sources()
+    _rejected_rows()
 
 
 def _silences_and_groups() -> None:
@@ -58,6 +59,12 @@ def _earlier_baselines() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_earlier_baselines")),
         sqlite_autoincrement=True,
     )
+
+
+def _rejected_rows() -> None:
+    for table in ("partitions", "traffic"):
+        count = sa.Column("rejected_rows", sa.BigInteger(), server_default="0", nullable=False)
+        op.add_column(table, count)
 
 
 def _swaps() -> None:

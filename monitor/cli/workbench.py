@@ -50,7 +50,7 @@ class Workbench:
         files = expand(paths)
 
         def batches() -> Iterator[Batch]:
-            found = read_files(files, self.stream.settings.records)
+            found = read_files(files, self.stream.decoding)
             for _, of_file in groupby(found, key=lambda each: each[0]):
                 yield from (batch for _, batch in of_file)
                 advance(1)

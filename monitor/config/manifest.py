@@ -21,7 +21,7 @@ from pydantic import (
 
 from monitor.config.base import ConfigPath, Fraction, Name, Settings, folder_of
 from monitor.config.loading import load_settings
-from monitor.domain.records import TensorLayout
+from monitor.domain.records import Subfolders, TensorLayout
 
 MAX_MODELS = 1000
 _EAGER_KEYS = ("factory", "args", "weights", "weights_key", "adapter")
@@ -114,6 +114,7 @@ class ModelEntry(Settings):
     adapter: CallableName | None = None
     classes: PositiveInt | tuple[str, ...] | None = None
     reference: Annotated[tuple[ConfigPath, ...], BeforeValidator(_listed)] = ()
+    subfolders: Subfolders | None = None  # of the reference; None goes by their names
     serving: Serving | None = None
 
     @model_validator(mode="after")

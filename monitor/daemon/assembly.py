@@ -85,7 +85,7 @@ def open_stream(
         StoredBaselines(database, name),
         estimator,
         uncertainty.model_dump_json() if uncertainty else "",
-        settings.records.feature_names,
+        settings.records.column_names,
         load_timeout=settings.compute.load_timeout,
     )
     source, records = settings.source, settings.records
@@ -93,7 +93,7 @@ def open_stream(
         name=name,
         settings=settings,
         scorers=scorers,
-        decoder=Decoder(settings.records),
+        decoder=Decoder(records.with_classes(manifest.models[settings.model].classes)),
         open_archive=lambda: StreamArchive(database, name, open_archive(source, records)),
         read_reference=partial(read_reference, settings.records, manifest.models),
         target=target,

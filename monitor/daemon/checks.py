@@ -62,7 +62,7 @@ def _check_stream(
     if settings.labels and settings.labels.source:
         yield _tried(f"{at}.labels.source", partial(check_source, settings.labels.source))
     if files:
-        sample = next((batch for _, batch in read_files(files, settings.records) if batch), None)
+        sample = next((batch for _, batch in read_files(files, stream.decoding) if batch), None)
     else:
         sample = None if source.error else _from_source(stream)
     for name in stream.scorers.zoo.entries:

@@ -68,10 +68,19 @@ class Replica:
                 source = self._opener(labels_of(name), settings.labels.source, name)()
                 pulse = self.health.watch(labels_of(name), LoopKind.LABELS, name)
                 labeller = LabelWorker(
-                    self.database, name, settings, source, read_labels, self.metrics, pulse
+                    self.database,
+                    name,
+                    settings,
+                    source,
+                    partial(self._labels_in, name),
+                    self.metrics,
+                    pulse,
                 )
                 readers[labels_of(name)] = (labeller, pulse)
         return readers
+
+    def _labels_in(self, stream: str, data: bytes) -> dict[str, list[int]]:
+        return read_labels(data, self._stream(stream).decoding.class_names)
 
     def step_aside(self, stream: str) -> None:
         """Let a replica that has the stream's model take what this one holds, if there is one."""

@@ -28,6 +28,14 @@ class Progress:
     def __bool__(self) -> bool:
         return self != Progress()
 
+    @property
+    def rejected_records(self) -> int:
+        return sum(not each.rows for each in self.rejections)
+
+    @property
+    def rejected_rows(self) -> int:
+        return sum(each.rows for each in self.rejections)
+
     def extend(self, later: "Progress") -> None:
         """Add what followed."""
         self.offset = self.offset if later.offset is None else later.offset

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from enum import StrEnum
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,13 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.moments import Integers, Tally
+from monitor.domain.moments import Floats, Integers, Tally
 
 NO_SEGMENT = ""
 """The segment of a record that names none."""
 
 OVERFLOW_SEGMENT = "(overflow)"
 """Where the segments past a stream's bound are counted together."""
+
+ALWAYS_TAKEN = 4096
+"""A record may hold this many samples, however much work a model makes of each."""
 
 TensorLayout = Literal["NCHW", "NHWC"]
 
@@ -26,6 +31,26 @@ Samples = NDArray[Any] | tuple[NDArray[Any], ...]
 
 UNNAMED = ""
 """The name of an input that its record does not name."""
+
+
+MASKS = {
+    "attention_mask": True,
+    "pixel_mask": True,
+    "input_mask": True,
+    "src_key_padding_mask": False,
+    "key_padding_mask": False,
+}
+"""Inputs that mark padding, each with the value that it has at real positions.
+
+A plain `mask` or `padding_mask` is not among them, since libraries use those both ways round.
+"""
+
+
+class Subfolders(StrEnum):
+    """What the folders inside a reference stand for."""
+
+    CLASSES = "classes"
+    SEGMENTS = "segments"
 
 
 class FileKey(NamedTuple):
@@ -124,6 +149,35 @@ class Probed:
     tally: Tally
 
 
+@dataclass
+class BadRows:
+    """The rows of a record that were left out, while its others counted."""
+
+    count: int = 0
+    first: BadRecord | None = None
+
+    def add(self, error: BadRecord, count: int = 1) -> None:
+        self.count, self.first = self.count + count, self.first or error
+
+    def __str__(self) -> str:
+        if self.count == 1:
+            return f"1 row was left out: {self.first}"
+        return f"{self.count:,} rows were left out, the first of them: {self.first}"
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Each sample's segment and id, where a record's samples differ in them or some are missing."""
+
+    segments: NDArray[np.object_]
+    ids: NDArray[np.object_]
+    places: Integers  # where each stands among the rows of its id, which labels follow
+    rows: int | None = None  # of a table, with those that were left out
+
+    def __getitem__(self, rows: slice | Integers) -> "Placement":
+        return Placement(self.segments[rows], self.ids[rows], self.places[rows], self.rows)
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """A decoded record.
@@ -141,6 +195,9 @@ class Batch:
     repeat_key: str | None = None  # equal in two records that log the same request
     probed: Probed | None = None
     file: Path | None = None  # where a command read it, for messages
+    shares: Mapping[str, Floats] = field(default_factory=dict)  # a signal's value for each sample
+    placement: Placement | None = None  # overrides `segment` and `id`
+    bad_rows: BadRows | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.named.values())))
@@ -155,6 +212,11 @@ class Batch:
         """Every array that it holds."""
         inputs = self.named.values()
         return [x for each in inputs for x in (each if isinstance(each, tuple) else (each,))]
+
+    @property
+    def segments(self) -> list[str]:
+        """Those of its samples, each once."""
+        return list(dict.fromkeys(self.placement.segments)) if self.placement else [self.segment]
 
     @property
     def nbytes(self) -> int:
@@ -172,10 +234,31 @@ class Batch:
         named = {name: _take(samples, rows) for name, samples in self.named.items()}
         inputs = named if isinstance(self.inputs, dict) else named[UNNAMED]
         labels = None if self.labels is None else self.labels[rows]
-        return replace(self, inputs=inputs, labels=labels)
+        shares = {name: values[rows] for name, values in self.shares.items()}
+        placement = self.placement and self.placement[rows]
+        return replace(self, inputs=inputs, labels=labels, shares=shares, placement=placement)
+
+    def sorted_by_segment(self) -> "Batch":
+        """Each segment's samples side by side. A `Span` counts samples in this order."""
+        if self.placement is None:
+            return self
+        ranks: dict[str, int] = {}
+        keys = [ranks.setdefault(name, len(ranks)) for name in self.placement.segments]
+        return self[np.argsort(keys, kind="stable")] if len(ranks) > 1 else self
+
+    def runs(self) -> Iterator["Batch"]:
+        """The samples in order, cut wherever the segment changes."""
+        if self.placement is None:
+            yield self
+            return
+        start = 0
+        for segment, run in groupby(self.placement.segments):
+            stop = start + sum(1 for _ in run)
+            yield replace(self[start:stop], segment=segment)
+            start = stop
 
 
-def as_text(strings: Sequence[str]) -> NDArray[np.object_]:
+def as_text(strings: Sequence[Any]) -> NDArray[np.object_]:
     """Text samples, a string each. NumPy's own strings would all take the room of the longest."""
     return np.array(strings, dtype=object)
 
@@ -192,12 +275,13 @@ def _take(samples: Samples, rows: slice | Integers) -> Samples:
 
 @dataclass(frozen=True)
 class Rejection:
-    """A record that could not be scored."""
+    """A record that could not be scored, or some of its rows."""
 
     position: Position
     time: datetime
     cause: Cause
     detail: str
+    rows: int = 0  # how many were left out of a record whose others counted; 0 if none counted
 
 
 def labels_of(stream: str) -> str:

@@ -30,6 +30,8 @@ class Signal(StrEnum):
     ECE = "ece"
     OBJECTS = "objects"
     OBJECT_SCORE = "object_score"
+    MISSING_VALUES = "missing_values"
+    UNSEEN_CATEGORIES = "unseen_categories"
     NO_DATA = "no_data"
     CONSUMER_LAG = "consumer_lag"
     REJECTION_RATE = "rejection_rate"
@@ -53,6 +55,8 @@ class Need(StrEnum):
     ESTIMATE = auto()  # `estimate.enabled`
     ESTIMATOR = auto()  # `uncertainty`
     VARIANCE = auto()  # an estimator, or outputs that hold a variance
+    FILL = auto()  # a feature with a `fill`
+    CATEGORIES = auto()  # a feature with `categories`
 
 
 class Direction(StrEnum):
@@ -144,6 +148,12 @@ SIGNALS: Mapping[Signal, SignalSpec] = {
     ),
     Signal.OBJECT_SCORE: SignalSpec(
         "Score of objects", Subject.SAMPLES, Direction.LOWER, Scale.FRACTION, (Need.OUTPUTS,)
+    ),
+    Signal.MISSING_VALUES: SignalSpec(
+        "Missing values", Subject.WINDOW, Direction.HIGHER, Scale.FRACTION, (Need.FILL,)
+    ),
+    Signal.UNSEEN_CATEGORIES: SignalSpec(
+        "Unseen categories", Subject.WINDOW, Direction.HIGHER, Scale.FRACTION, (Need.CATEGORIES,)
     ),
     Signal.NO_DATA: SignalSpec(
         "Time without records", Subject.STREAM, Direction.HIGHER, Scale.SECONDS

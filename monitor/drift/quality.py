@@ -121,3 +121,20 @@ def _merged(totals: Mapping[str, Total], bins: int) -> Floats:
         return np.zeros((3, bins))
     merged: Floats = totals[CONFIDENCE_BINS].sum.reshape(3, bins, -1).sum(axis=2)
     return merged
+
+
+def chance_warnings(accuracy: float, classes: int, samples: int) -> list[str]:
+    """A warning if guessing could be as accurate, which most often means that the labels are wrong.
+
+    >>> [len(chance_warnings(accuracy, 2, 400)) for accuracy in (0.1, 0.55, 0.7)]
+    [1, 1, 0]
+    """
+    chance = 1 / classes
+    noise = 3 * (chance * (1 - chance) / samples) ** 0.5
+    if accuracy > chance + min(max(noise, chance / 5), (1 - chance) / 2):
+        return []
+    return [
+        f"an accuracy of {accuracy:.0%} is no better than chance with {classes:,} classes. Check "
+        "the labels and the order of `classes`; if the folders are cameras or sites, calibrate "
+        "with --subfolders segments"
+    ]

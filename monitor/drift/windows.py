@@ -79,6 +79,6 @@ class Windower:
 
 def _extended(spans: tuple[Span, ...], span: Span) -> tuple[Span, ...]:
     last = spans[-1]
-    if last.position == span.position:
+    if last.position == span.position and last.stop == span.start:
         return (*spans[:-1], replace(last, stop=span.stop))
     return (*spans[1 - MAX_SPANS :], span)

@@ -34,6 +34,7 @@ class StreamStatus:
     records: int
     samples: int
     rejected_records: int
+    rejected_rows: int
     sampled_out_records: int
     lost_records: int
     lag: int | None
@@ -78,6 +79,7 @@ def stream_status(
         records=counts.records,
         samples=counts.samples,
         rejected_records=counts.rejected,
+        rejected_rows=counts.rejected_rows,
         sampled_out_records=counts.sampled_out,
         lost_records=counts.lost,
         lag=intake.lag(tx, name, now - LAG_FRESH_FOR),

@@ -43,6 +43,7 @@ class Evaluation:
         temperatures = (1.0, baseline.temperature if baseline else 1.0)
         self._totals: dict[float, dict[str, Total]] = {each: {} for each in temperatures}
         self.skipped = 0  # samples whose output was not finite
+        self.classes = 0
 
     def add(self, batch: Batch) -> None:
         """Raises `BadRecord`, or `ModelError` if the model is not a classifier."""
@@ -76,6 +77,7 @@ class Evaluation:
         ]
 
     def _count(self, log_probs: Floats, labels: Integers) -> None:
+        self.classes = log_probs.shape[1]
         known = ~np.isnan(log_probs.sum(axis=1))
         self.skipped += int((~known).sum())
         if not known.any():

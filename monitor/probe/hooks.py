@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from monitor.domain.records import MASKS
 from monitor.models.backends.eager.taps import first_tensor
-from monitor.models.inputs.padding import MASKS
 from monitor.probe.served import ServedNetwork
 from monitor.probe.watcher import BEGIN, END, INPUT, Watcher
 

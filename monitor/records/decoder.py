@@ -1,29 +1,23 @@
-"""From a record's bytes to a batch of samples."""
+"""From a record's bytes to a batch of samples, with their segments and ids."""
 
 import hashlib
-import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.records import Batch, Record
-from monitor.records import naming, probe_record
-from monitor.records.formats import arrays, cloudevents, images, requests, tables
-from monitor.records.formats.content import Content, check_size, listing
-from monitor.records.formats.delimited import MAX_LINE
-from monitor.records.formats.documents import parse_json
-from monitor.records.formats.protobuf import read_protobuf
-from monitor.records.formats.recognition import Format, recognise
+from monitor.domain.records import BadRows, Batch, Placement, Record
+from monitor.records import naming
+from monitor.records.formats import cloudevents, images, strings
+from monitor.records.formats.content import Content, check_sample_count, check_size
+from monitor.records.formats.depth import BitDepth
+from monitor.records.formats.joining import concatenated, kind_of
 from monitor.records.objects import Objects
-
-ARRAY_FORMATS = {
-    Format.NPY: arrays.open_npy,
-    Format.NPZ: arrays.open_npz,
-    Format.SAFETENSORS: arrays.open_safetensors,
-}
-
-_KNOWN = ".npy, .npz, safetensors, JPEG, PNG, JSON or an inference request"
+from monitor.records.unwrapping import Entry, Log, Unwrapper
 
 
 class Decoder:
@@ -32,137 +26,132 @@ class Decoder:
     def __init__(self, decoding: DecodeSettings) -> None:
         self._settings = decoding
         self._objects = Objects(decoding.objects, decoding.max_size)
+        self.depth = BitDepth(decoding.bit_depth)
 
     def decode(self, record: Record) -> Batch | None:
         """Return None for a record that is not an input. Raises `BadRecord` or `Unavailable`."""
+        batch = self.decode_quietly(record)
+        self.depth.warn()
+        return batch
+
+    def decode_quietly(self, record: Record) -> Batch | None:
+        """For a caller that has `depth` warn once it has seen all the frames."""
         if not cloudevents.is_input(record.headers, self._settings):
             return None
         if record.fault:
             raise BadRecord(*record.fault)
         check_size("the record", len(record.value), self._settings.max_size)
-        reading = _Reading(record, self._settings, self._objects)
-        content = reading.read_bytes(record.value)
+        unwrapper = Unwrapper(record, self._settings, self._objects)
+        found = unwrapper.read_bytes(record.value)
+        if isinstance(found, Log):
+            return self._joined(found, record, unwrapper)
+        return self._named(found, record, unwrapper)
+
+    def decode_entry(self, entry: Entry, record: Record) -> Batch | None:
+        """One entry of a log, as if it were a record by itself."""
+        return self._entry(entry, record, Unwrapper(record, self._settings, self._objects))
+
+    def name(self, content: Content, record: Record) -> Batch:
+        """Give a batch its pixels' depth, its layout, its segments and its id."""
+        batch, settings = content.batch, self._settings
+        if not batch.probed:
+            batch = self.depth.narrowed(batch, are_images=batch.layout is not None)
+        id = naming.id_of(record, content.fields, batch.id, settings)
+        segments = self._segments(content, record)
+        batch = replace(batch, layout=batch.layout or settings.layout, segment=segments[0], id=id)
+        if content.places is None or (len(set(segments)) == 1 and not batch.bad_rows):
+            return batch
+        ids = np.full(len(batch), id, object)
+        rows = len(batch) + batch.bad_rows.count if batch.bad_rows else None
+        placement = Placement(np.array(segments, object), ids, content.places, rows)
+        return replace(batch, placement=placement)
+
+    def _segments(self, content: Content, record: Record) -> Sequence[str]:
+        """One for the record or, if it is a table, one for each row."""
+        settings, fields = self._settings, content.fields
+        column = naming.field_name(settings.segment)
+        usual = naming.segment_of(record, fields, settings)
+        if not (column and content.segments):
+            return [usual] * len(content.segments or [None])
+        names: dict[Any, str] = {
+            cell: naming.as_name(cell) or usual for cell in set(content.segments)
+        }
+        return [names[cell] for cell in content.segments]
+
+    def _named(self, content: Content | None, record: Record, unwrapper: Unwrapper) -> Batch | None:
         if content is None:
             return None
-        record = replace(record, headers=cloudevents.with_metadata(reading.headers))
+        record = replace(record, headers=cloudevents.with_metadata(unwrapper.headers))
         batch = self.name(content, record)
         return replace(batch, repeat_key=_repeat_key(content, record, batch.segment))
 
-    def name(self, content: Content, record: Record) -> Batch:
-        """Give a batch its layout, segment and id."""
-        batch, settings = content.batch, self._settings
+    def _entry(self, entry: Entry, record: Record, unwrapper: Unwrapper) -> Batch | None:
+        if isinstance(entry.value, BadRecord):
+            raise entry.value
+        try:
+            content = unwrapper.read_entry(entry.value)
+            return self._named(content, replace(record, value=entry.as_bytes()), unwrapper)
+        except BadRecord as error:
+            raise BadRecord(error.cause, f"{entry.place}: {error}") from None
+
+    def _joined(self, log: Log, record: Record, unwrapper: Unwrapper) -> Batch | None:
+        """A log's entries as one batch. One that cannot be used is left out, and counted."""
+        batches: list[Batch] = []
+        bad, seen, size, samples = BadRows(), set(), 0, 0
+        for number, entry in enumerate(log.entries, start=1):
+            if number > log.MOST:
+                raise BadRecord(Cause.OVERSIZED, f"a record may hold {log.MOST:,} requests")
+            try:
+                batch = self._entry(entry, record, unwrapper.for_entry())
+            except BadRecord as error:
+                # Going on would let every entry take the most work that is allowed.
+                if error.cause is Cause.OVERSIZED:
+                    raise
+                bad.add(error)
+                continue
+            if batch is None or (batch.repeat_key and batch.repeat_key in seen):
+                continue
+            if batch.probed or (batches and kind_of(batch) != kind_of(batches[0])):
+                problem = f"{entry.place} holds another kind of input; send it by itself"
+                bad.add(BadRecord(Cause.WRONG_TYPE, problem))
+                continue
+            if batch.bad_rows and batch.bad_rows.first:
+                bad.add(batch.bad_rows.first, batch.bad_rows.count)
+            size, samples = size + batch.nbytes, samples + len(batch)
+            check_size("the decoded record", size, self._settings.max_decoded_size)
+            _check_samples(batch, samples)
+            seen.add(batch.repeat_key)
+            batches.append(batch)
+        if not batches and bad.first:
+            raise bad.first
+        if not batches:
+            return None
+        whole, placement = concatenated(batches), _placement(batches)
         return replace(
-            batch,
-            layout=batch.layout or settings.layout,
-            segment=naming.segment_of(record, content.fields, settings),
-            id=naming.id_of(record, content.fields, batch.id, settings),
+            whole, placement=placement, repeat_key=None, bad_rows=bad if bad.count else None
         )
 
 
-class _Reading:
-    """One record's way in: through an event's envelope and a reference, each at most once."""
+def _check_samples(batch: Batch, count: int) -> None:
+    """Hold a log to the limits of one request of this kind."""
+    first = batch[:1].arrays[0]
+    if batch.layout and first.dtype == np.uint8:
+        images.check_count(count)
+    if first.dtype == object:
+        strings.check_count(count)
+    check_sample_count((count, *first.shape[1:]))
 
-    def __init__(self, record: Record, settings: DecodeSettings, objects: Objects) -> None:
-        self.headers = record.headers
-        self._settled = record.settled
-        self._settings = settings
-        self._objects = objects
-        self._opened: set[str] = set()
 
-    def read_bytes(self, data: bytes) -> Content | None:
-        settings = self._settings
-        if not data or data.isspace():
-            raise BadRecord(Cause.EMPTY, "the record is empty")
-        match kind := recognise(data):
-            case Format.SAFETENSORS if probe_record.is_probed(data):
-                return Content(probe_record.decode_probed(data))
-            case Format.NPY | Format.NPZ | Format.SAFETENSORS:
-                stored = ARRAY_FORMATS[kind](io.BytesIO(data), len(data), settings)
-                check_size("the decoded record", stored.decoded_size, settings.max_decoded_size)
-                return Content(next(stored.batches(len(stored))))
-            case Format.IMAGE:
-                if not images.is_finished(data):
-                    self._require_settled()
-                return Content(images.read_images([data], settings.max_decoded_size))
-            case Format.JSON:
-                return self._read_json(data)
-            case Format.PROTOBUF:
-                return read_protobuf(data, settings)
-            case Format.TEXT if settings.features:
-                tables.check_rows(tables.count_lines(data) - 1)
-                return self._read_table(tables.from_csv(io.BytesIO(data), settings))
-            case Format.TEXT:
-                problem = f"not {_KNOWN}; to read CSV, name its columns in records.features"
-                raise BadRecord(Cause.MALFORMED, problem)
-            case Format.PICKLE:
-                raise BadRecord(Cause.PICKLED, "a pickle could run code; use .npy or safetensors")
-        raise BadRecord(Cause.MALFORMED, f"not {_KNOWN}; text must be uncompressed UTF-8")
-
-    def _read_json(self, data: bytes) -> Content | None:
-        settings, limit = self._settings, self._settings.max_decoded_size
-        if settings.features and tables.is_json_lines(data[:MAX_LINE], settings):
-            tables.check_rows(tables.count_lines(data))
-            return self._read_table(tables.from_json_lines(io.BytesIO(data), settings))
-        if parts := requests.split_binary(data, limit):
-            return self._read_document(*parts)
-        return self._read_document(parse_json(data, limit))
-
-    def _read_document(self, document: Any, binary: memoryview | None = None) -> Content | None:
-        settings = self._settings
-        if cloudevents.is_envelope(document):
-            return self._read_event(document)
-        if tables.are_rows(document, settings):
-            return tables.read_whole(tables.from_objects(document, settings), settings)
-        if not isinstance(document, dict):
-            problem = "a JSON list should hold objects with the columns named in records.features"
-            raise BadRecord(Cause.MALFORMED, problem)
-        if requests.is_request(document):
-            return requests.read_json_request(document, binary or memoryview(b""), settings)
-        if tables.are_rows(document.get("instances"), settings):
-            rows = tables.read_whole(tables.from_objects(document["instances"], settings), settings)
-            given = {name: value for name, value in rows.fields.items() if value is not None}
-            return Content(rows.batch, document | given)
-        if "instances" in document:
-            return requests.read_instances(document, settings)
-        if tables.is_row(document, settings):  # perhaps the first of many lines
-            return self._read_table(tables.from_objects([document], settings))
-        if "uri" in document:
-            return self._read_object(document)
-        if requests.is_response(document) and "inputs" not in document:
-            return None
-        raise BadRecord(
-            Cause.MALFORMED,
-            f"the JSON holds {listing(document)}; expected a list of inputs or instances, "
-            "a uri, or the columns named in records.features",
-        )
-
-    def _read_event(self, envelope: dict[str, Any]) -> Content | None:
-        self._open("CloudEvent")
-        attributes, body = cloudevents.open_envelope(envelope)
-        self.headers = {**self.headers, **attributes}
-        if not cloudevents.is_input(self.headers, self._settings):
-            return None
-        return self.read_bytes(body) if isinstance(body, bytes) else self._read_document(body)
-
-    def _read_object(self, reference: dict[str, Any]) -> Content | None:
-        self._open("reference")
-        content = self.read_bytes(self._objects.read(reference["uri"]))
-        return content and replace(content, fields={**content.fields, **reference})
-
-    def _read_table(self, table: tables.Table) -> Content:
-        self._require_settled()
-        return tables.read_whole(table, self._settings)
-
-    def _open(self, wrapping: str) -> None:
-        if wrapping in self._opened:
-            raise BadRecord(Cause.MALFORMED, f"a {wrapping} leads to another {wrapping}")
-        self._opened.add(wrapping)
-        self._settled = True  # the wrapping was whole
-
-    def _require_settled(self) -> None:
-        """For formats in which half a file reads as a whole one, and would later count again."""
-        if not self._settled:
-            raise BadRecord(Cause.MALFORMED, "the file may still be being written")
+def _placement(batches: Iterable[Batch]) -> Placement:
+    segments, ids, places = [], [], []
+    before: Counter[str | None] = Counter()
+    for batch in batches:
+        own = batch.placement
+        segments += [batch.segment] * len(batch) if own is None else list(own.segments)
+        ids += [batch.id] * len(batch)
+        places.append(before[batch.id] + (np.arange(len(batch)) if own is None else own.places))
+        before[batch.id] += len(batch) + (batch.bad_rows.count if batch.bad_rows else 0)
+    return Placement(np.array(segments, object), np.array(ids, object), np.concatenate(places))
 
 
 def _repeat_key(content: Content, record: Record, segment: str) -> str | None:

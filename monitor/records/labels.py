@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from monitor.domain.errors import BadRecord, Cause
-from monitor.records.formats.delimited import CsvFile
+from monitor.records.formats.recognition import unread_kind
+from monitor.records.label_values import class_index
 from monitor.records.naming import as_name
+from monitor.records.tables.delimited import CsvFile, CsvRow, folded, is_total
 
 MAX_BYTES = 16 << 20
 _FORM = 'write {"id": "a1", "labels": [3, 0]}, or CSV with the columns id and label'
@@ -16,10 +18,16 @@ _FORM = 'write {"id": "a1", "labels": [3, 0]}, or CSV with the columns id and la
 Entry = tuple[str, Any, Any]  # where it stands, the id and the label or labels
 
 
-def read_labels(data: bytes) -> dict[str, list[int]]:
+def read_labels(data: bytes, classes: tuple[str, ...] = ()) -> dict[str, list[int]]:
     """Each record's labels. Entries that repeat an id follow one another, sample by sample."""
     if len(data) > MAX_BYTES:
         raise BadRecord(Cause.OVERSIZED, "labels come at most 16 MiB at a time; split them")
+    if (
+        kind := "a spreadsheet or archive; save it as CSV"
+        if data[:4] == b"PK\3\4"
+        else unread_kind(data)
+    ):
+        raise BadRecord(Cause.MALFORMED, f"this is {kind}")
     try:
         text = data.decode("utf-8-sig")
         entries = list(_json(text) if text.lstrip()[:1] in ("{", "[") else _csv(data))
@@ -32,39 +40,45 @@ def read_labels(data: bytes) -> dict[str, list[int]]:
         if not isinstance(record_id, str | int) or record_id == "" or given is None:
             raise BadRecord(Cause.MALFORMED, f"{place} lacks an id or a label; {_FORM}")
         values = given if isinstance(given, list) else [given]
-        labels.setdefault(as_name(record_id) or "", []).extend(
-            _index(value, place) for value in values
-        )
+        try:
+            indexes = [class_index(value, classes) for value in values]
+        except BadRecord as error:
+            raise BadRecord(error.cause, f"{place}: {error}") from None
+        labels.setdefault(as_name(record_id) or "", []).extend(indexes)
     if not labels:
         raise BadRecord(Cause.EMPTY, f"there are no labels; {_FORM}")
     return labels
 
 
 def _json(text: str) -> Iterator[Entry]:
-    decoder, space, values = json.JSONDecoder(), re.compile(r"\s*"), []
+    decoder, space, values = json.JSONDecoder(), re.compile(r"[\s\x1a\ufeff]*"), []
     at = len(text) - len(text.lstrip())
     while at < len(text):
         value, at = decoder.raw_decode(text, at)
         values += value if isinstance(value, list) else [value]
         at = gap.end() if (gap := space.match(text, at)) else at
     for number, value in enumerate(values, start=1):
-        fields = value if isinstance(value, dict) else {}
+        fields = {folded(key): v for key, v in value.items()} if isinstance(value, dict) else {}
         yield f"entry {number}", fields.get("id"), fields.get("labels", fields.get("label"))
 
 
 def _csv(data: bytes) -> Iterator[Entry]:
     table = CsvFile(io.BytesIO(data), [["id"], ["label", "labels"]], _FORM)
     columns = table.column("id") or 0, table.column("label", "labels") or 0
-    for line, cells, _, fault in table.rows(1 + max(columns)):
+    rows = list(table.rows(1 + max(columns)))
+    if len(rows) > 2 and _is_totals_row(rows, columns[1]):
+        rows.pop()
+    for line, cells, _, fault in rows:
         if fault:
             raise fault
         record_id, label = (cells[column].strip() for column in columns)
         yield f"line {line}", record_id, label or None
 
 
-def _index(value: Any, place: str) -> int:
-    # Data frames write whole numbers as 3.0, and some spreadsheets as 3,0.
-    if match := re.fullmatch(r"([0-9]{1,9})(?:[.,]0{1,2})?", str(value)):
-        return int(match[1])
-    shown = repr(value)[:40]
-    raise BadRecord(Cause.BAD_LABELS, f"{place}: {shown} is not a class index, like 0 or 17")
+def _is_totals_row(rows: list[CsvRow], column: int) -> bool:
+    """Whether the last row says `Total`, over nothing or over the sum of the labels."""
+    if any(row.fault for row in rows) or not is_total(rows[-1].cells[0]):
+        return False
+    *labels, last = (row.cells[column].strip() for row in rows)
+    numbers = [int(label) for label in labels if label.isdecimal() and len(label) < 10]
+    return not last or (last == str(sum(numbers)) and sum(numbers) > max(numbers, default=0))

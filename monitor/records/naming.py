@@ -22,22 +22,23 @@ _DATED = re.compile(r"/(\w+=)?20\d\d([-_./](\w+=)?(0?[1-9]|1[0-2])(?!\d)|(0[1-9]
 
 def segment_of(record: Record, fields: Mapping[str, Any], settings: DecodeSettings) -> str:
     origin, file = settings.segment, record.position.file
-    if file and origin != "none" and not field_name(origin):
-        if segment := segment_of_path(PurePosixPath(file.path), settings):
-            return segment
+    if file and (segment := folder_segment(PurePosixPath(file.path), settings)):
+        return segment
     if origin == "auto":
         origin = FieldOrigin(header="segment")
     return _find(origin, record, fields) or NO_SEGMENT
 
 
-def segment_of_path(path: PurePath, settings: DecodeSettings) -> str:
+def folder_segment(path: PurePath, settings: DecodeSettings) -> str:
     """The segment that a file's folders name. `path` starts inside the watched directory.
 
     Folders from a date on are left out, or a camera would be a new segment every day.
 
-    >>> segment_of_path(PurePath("site/gate/2030-01-02/a.jpg"), DecodeSettings())
+    >>> folder_segment(PurePath("site/gate/2030-01-02/a.jpg"), DecodeSettings())
     'site/gate'
     """
+    if settings.segment == "none" or field_name(settings.segment):
+        return NO_SEGMENT
     folders = path.parent.parts[: 1 if settings.segment == "subfolder" else None]
     undated = _DATED.split("/".join(folders))[0]
     return as_name(unquote(undated, errors="backslashreplace")) or NO_SEGMENT

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Protocol
 
 from monitor.domain.decisions import Activation
 from monitor.domain.messages import Message
-from monitor.domain.records import Batch, Cursor, Fetched, Position, Record, SourceId
+from monitor.domain.records import Batch, Cursor, Fetched, Position, Record, SourceId, Subfolders
+from monitor.scoring.scorer import Scorer
 
 
 class Source(Protocol):
@@ -50,6 +52,13 @@ class Archive(Protocol):
 class RecordDecoder(Protocol):
     def decode(self, record: Record) -> Batch | None:
         """Return None for a record that is not an input. Raises `BadRecord` or `Unavailable`."""
+
+
+class ReferenceReader(Protocol):
+    def __call__(
+        self, paths: Sequence[Path], scorer: Scorer, subfolders: Subfolders | None = None
+    ) -> Iterator[Batch]:
+        """Known-good files and folders, with their labels if they have any."""
 
 
 class Receiver(Protocol):

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from monitor.domain.errors import BadRecord
-from monitor.domain.records import Batch
+from monitor.domain.records import Batch, Position, Span
 from monitor.domain.windows import Window
 from monitor.runtime.ports import Archive, RecordDecoder
 from monitor.runtime.stream import Stream
@@ -53,9 +53,19 @@ def reread(stream: Stream, windows: Sequence[Window], max_samples: int) -> Rerea
 
 def _inputs(archive: Archive, decoder: RecordDecoder, windows: Sequence[Window]) -> Iterator[Batch]:
     for window in sorted(windows, key=lambda each: (each.time, each.id), reverse=True):
-        spans = {span.position: span for span in window.spans}
+        spans: dict[Position, list[Span]] = {}
+        for span in window.spans:
+            spans.setdefault(span.position, []).append(span)
         for record in archive.read(list(spans)):
             with suppress(BadRecord):  # such as an object that has expired since
                 if (batch := decoder.decode(record)) is not None:
-                    span = spans[record.position]
-                    yield batch if batch.probed else batch[span.start : span.stop]
+                    yield from _spanned(batch, spans[record.position])
+
+
+def _spanned(batch: Batch, spans: Sequence[Span]) -> Iterator[Batch]:
+    if batch.probed:
+        yield batch
+        return
+    ordered = batch.sorted_by_segment()
+    for span in spans:
+        yield from ordered[span.start : span.stop].runs()

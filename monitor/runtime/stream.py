@@ -1,17 +1,16 @@
 """A stream at run time: its settings and its adapters. A reload makes a new one."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
 from monitor.config.notifiers import NotifierSettings
+from monitor.config.stream.records import DecodeSettings
 from monitor.config.stream.settings import StreamSettings
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ModelError
-from monitor.domain.records import Batch
 from monitor.domain.swaps import StreamState
-from monitor.runtime.ports import Archive, RecordDecoder, Target
+from monitor.runtime.ports import Archive, RecordDecoder, ReferenceReader, Target
 from monitor.scoring.scorer import Scorer, Scorers
 
 
@@ -22,7 +21,7 @@ class Stream:
     scorers: Scorers
     decoder: RecordDecoder
     open_archive: Callable[[], Archive]
-    read_reference: Callable[[Sequence[Path], Scorer], Iterator[Batch]]
+    read_reference: ReferenceReader
     target: Target | None
     notifiers: Mapping[str, NotifierSettings]
     loaded_at: datetime
@@ -31,6 +30,12 @@ class Stream:
     def is_newer_than(self, state: StreamState) -> bool:
         """Whether these files were loaded after the active model took over."""
         return self.loaded_at >= state.activated_at
+
+    @property
+    def decoding(self) -> DecodeSettings:
+        """`records`, with the class names that labels may use."""
+        entry = self.scorers.zoo.entries.get(self.settings.model)
+        return self.settings.records.with_classes(entry.classes if entry else None)
 
     def active_scorer(self, state: StreamState) -> Scorer:
         """Raises `ModelError` if this replica lacks the active version.

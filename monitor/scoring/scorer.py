@@ -20,7 +20,7 @@ from monitor.scoring.ports import Baselines, Catalogue, Estimator, Model
 from monitor.telemetry.pulse import beat, waiting_for
 
 _TOP = 5
-_MEAN_SIGNALS = signals_of(Subject.SAMPLES)
+_MEAN_SIGNALS = (*signals_of(Subject.SAMPLES), Signal.MISSING_VALUES, Signal.UNSEEN_CATEGORIES)
 
 
 class NoBaselines:
@@ -178,7 +178,7 @@ class Scorer:
         inputs = batch.inputs
         if isinstance(inputs, np.ndarray) and inputs.ndim == 2 and inputs.dtype.kind == "f":
             values[TABULAR] = inputs.astype(np.float64)
-        return measurement.with_values(values)
+        return measurement.with_values({**values, **batch.shares})
 
     def _anchored(self, tally: Tally) -> Tally:
         if not tally.moments.layout.anchored:

@@ -1,35 +1,33 @@
 """Files named on the command line, streamed whatever their size."""
 
-import codecs
-import hashlib
 import os
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-import numpy as np
+import structlog
 
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Unavailable, UsageError
-from monitor.domain.records import Batch, Position, Record
+from monitor.domain.records import BadRows, Batch, Position, Record
 from monitor.records import probe_record
-from monitor.records.decoder import ARRAY_FORMATS, Decoder
-from monitor.records.formats import tables
-from monitor.records.formats.content import Content, check_size, listing
-from monitor.records.formats.delimited import MAX_LINE
-from monitor.records.formats.documents import parse_json
+from monitor.records.decoder import Decoder
+from monitor.records.formats.content import Content, check_size
 from monitor.records.formats.recognition import Format, recognise
 from monitor.records.splitting import split
+from monitor.records.tables import reading, rows
+from monitor.records.tables.delimited import MAX_LINE
+from monitor.records.tables.parquet import ParquetTable
+from monitor.records.unwrapping import ARRAY_FORMATS, is_log, log_lines
 from monitor.sources.directory.folder import list_files, path_of
 
 CHUNK_BYTES = 32 << 20
 REMEMBERED_REQUESTS = 1024
 
-_BLANK = codecs.BOM_UTF8 + b" \t\r\n"
+log = structlog.get_logger()
 
 
 def read_files(
@@ -37,37 +35,20 @@ def read_files(
 ) -> Iterator[tuple[Path, Batch]]:
     """Yield each file's samples, at most `chunk` at a time. A folder stands for its files.
 
-    Logged responses are passed over, and so is a request that another of the files has logged.
+    Logged responses are passed over, and so is a request that was logged before.
     """
     decoder = Decoder(decoding)
-    recent: dict[str, Path] = {}
+    recent: dict[str, None] = {}
     for path in expand(paths):
         for batch in _read_file(path, decoder, decoding, chunk):
-            if batch.repeat_key and recent.setdefault(batch.repeat_key, path) != path:
+            if batch.repeat_key in recent:
                 continue
+            if batch.repeat_key:
+                recent[batch.repeat_key] = None
             if len(recent) > REMEMBERED_REQUESTS:
                 del recent[next(iter(recent))]
-            yield path, batch
-
-
-def read_labelled_folder(
-    path: Path, decoding: DecodeSettings, classes: Sequence[str] | None = None
-) -> Iterator[tuple[Path, Batch]]:
-    """Read `<class>/<image>` files in a fixed, mixed order, so that any part has every class.
-
-    Without `classes`, folders named 0, 1, 2… are those classes, and others count in sorted order.
-    """
-    if not path.is_dir():
-        raise UsageError(f"{path}: not a folder")
-    files = [file.relative_to(path) for file in expand([path]) if file.parent != path]
-    if not files:
-        raise UsageError(f"{path}: has no folder of images for each class")
-    numbers = _class_numbers(path, sorted({file.parts[0] for file in files}), classes)
-    decoder = Decoder(decoding)
-    for file in sorted(files, key=lambda file: hashlib.sha256(os.fsencode(file)).digest()):
-        for batch in _read_file(path / file, decoder, decoding, 256):
-            labels = np.full(len(batch), numbers[file.parts[0]], dtype=np.int64)
-            yield path / file, replace(batch, labels=labels)
+            yield from ((path, part) for part in _chunks(replace(batch, file=path), chunk))
+    decoder.depth.warn()
 
 
 def expand(paths: Iterable[Path]) -> list[Path]:
@@ -118,58 +99,76 @@ def _files_in(folder: Path) -> list[Path]:
 def _read_file(
     path: Path, decoder: Decoder, settings: DecodeSettings, chunk: int
 ) -> Iterator[Batch]:
-    record = Record(Position(0, 0), datetime.now(UTC), b"")
+    record, bad = Record(Position(0, 0), datetime.now(UTC), b""), BadRows()
     with _opened(path) as file:
         size = os.fstat(file.fileno()).st_size
-        batches: Iterable[Batch]
-        if (contents := _streamed(file, size, settings, chunk)) is not None:
+        head = file.read(MAX_LINE)
+        file.seek(0)
+        batches: Iterable[Batch | None]
+        if (contents := _streamed(file, head, size, settings, chunk, bad)) is not None:
             batches = (decoder.name(content, record) for content in contents)
+        elif recognise(head) is Format.JSON and _is_log(file, min(size, settings.max_size)):
+            batches = _log_batches(file, decoder, record, settings, bad)
         else:
             check_size("the file", size, settings.max_size)
-            whole = decoder.decode(replace(record, value=file.read(size)))
-            batches = [] if whole is None else [whole]
-        for batch in (replace(each, file=path) for each in batches):
-            if batch.probed:
+            batches = [decoder.decode_quietly(replace(record, value=file.read(size)))]
+        for batch in batches:
+            if batch is not None:
+                if batch.bad_rows and batch.bad_rows.first:
+                    bad.add(batch.bad_rows.first, batch.bad_rows.count)
                 yield batch
-            else:
-                yield from (batch[start : start + chunk] for start in range(0, len(batch), chunk))
+    if bad.count:
+        log.warning(f"{path}: {bad}")
+
+
+def _chunks(batch: Batch, size: int) -> Iterator[Batch]:
+    if batch.probed:
+        yield batch
+        return
+    for run in batch.runs():
+        yield from (run[start : start + size] for start in range(0, len(run), size))
 
 
 def _streamed(
-    file: IO[bytes], size: int, settings: DecodeSettings, chunk: int
+    file: IO[bytes], head: bytes, size: int, settings: DecodeSettings, chunk: int, bad: BadRows
 ) -> Iterator[Content] | None:
-    """Return None for a format that is read whole."""
-    head = file.read(MAX_LINE)
-    file.seek(0)
+    """The parts of an array or a table, or None for any other format."""
     kind = recognise(head)
     if kind in ARRAY_FORMATS and not (kind is Format.SAFETENSORS and probe_record.is_probed(head)):
         stored = ARRAY_FORMATS[kind](file, size, settings)
         sample_size = stored.decoded_size // len(stored)
         check_size("one sample", sample_size, settings.max_decoded_size)
-        return map(Content, stored.batches(max(min(chunk, CHUNK_BYTES // sample_size), 1)))
-    if settings.features and kind is Format.TEXT and head.strip():
-        return tables.read_parts(tables.from_csv(file, settings), settings)
-    if settings.features and kind is Format.JSON and tables.is_json_lines(head, settings):
-        return tables.read_parts(tables.from_json_lines(file, settings), settings)
-    if settings.features and kind is Format.JSON and head.lstrip(_BLANK).startswith(b"["):
-        check_size("the file", size, settings.max_size)
-        rows = parse_json(file.read(size), settings.max_decoded_size)
-        return tables.read_parts(tables.from_objects(rows, settings), settings)
-    return None
+        count = max(min(chunk, CHUNK_BYTES // sample_size), 1)
+        return map(Content, stored.batches(count, settings))
+    if kind is Format.PARQUET:
+        table = ParquetTable(file, settings).table()
+    elif kind in (Format.JSON, Format.TEXT) and rows.is_json_lines(head, settings):
+        table = rows.from_json_lines(file, settings)
+    elif kind is Format.TEXT and head.strip():
+        table = rows.from_csv(file, settings)
+    else:
+        return None
+    return reading.read_parts(table, settings, bad)
 
 
-def _class_numbers(path: Path, folders: list[str], classes: Sequence[str] | None) -> dict[str, int]:
-    if classes is None:
-        numbered = [str(number) for number in range(len(folders))]
-        classes = numbered if set(numbered) == set(folders) else folders
-    numbers = {str(number): number for number in range(len(classes))}
-    numbers |= {_composed(name): number for number, name in enumerate(classes)}
-    for folder in folders:
-        if _composed(folder) not in numbers:
-            raise UsageError(f"{path / folder}: not one of the model's classes: {listing(classes)}")
-    return {folder: numbers[_composed(folder)] for folder in folders}
+def _is_log(file: IO[bytes], size: int) -> bool:
+    head = file.read(size)
+    file.seek(0)
+    return is_log(head)
 
 
-def _composed(name: str) -> str:
-    """macOS stores accents apart from their letters."""
-    return unicodedata.normalize("NFC", name)
+def _log_batches(
+    file: IO[bytes], decoder: Decoder, record: Record, settings: DecodeSettings, bad: BadRows
+) -> Iterator[Batch]:
+    is_empty = True
+    for entry in log_lines(file, settings):
+        try:
+            batch = decoder.decode_entry(entry, record)
+        except BadRecord as error:
+            bad.add(error)
+            continue
+        if batch is not None:
+            is_empty = False
+            yield batch
+    if is_empty and bad.first:
+        raise bad.first

@@ -20,6 +20,7 @@ class IntakeCounts:
     records: int
     samples: int
     rejected: int
+    rejected_rows: int  # of records whose other rows counted
     sampled_out: int
     lost: int  # dropped by the source before they were read
     last_read_at: datetime | None
@@ -32,6 +33,7 @@ def counts(tx: Transaction, stream: str) -> IntakeCounts:
         records=sum(row.records for row in rows),
         samples=sum(row.samples for row in rows),
         rejected=sum(row.rejected for row in rows),
+        rejected_rows=sum(row.rejected_rows for row in rows),
         sampled_out=sum(row.sampled_out for row in rows),
         lost=int(tx.scalar(lost.filter_by(stream=stream, sampled_out=0)) or 0),
         last_read_at=max((row.last_read_at for row in rows if row.last_read_at), default=None),
@@ -52,11 +54,12 @@ def records_since(tx: Transaction, stream: str, since: datetime) -> int:
 
 
 def rejection_rate(tx: Transaction, stream: str, since: datetime) -> float | None:
-    """The share of records rejected, or None if there were no records."""
-    query = sa.select(sa.func.sum(traffic.c.rejected), sa.func.sum(traffic.c.records))
+    """The share of records rejected, or of rows if that is larger. None without records."""
+    names = ("rejected", "records", "rejected_rows", "samples")
+    query = sa.select(*(sa.func.sum(traffic.c[name]) for name in names))
     query = query.filter_by(stream=stream).where(traffic.c.minute >= since)
-    rejected, records = tx.execute(query).one()
-    return int(rejected) / int(records) if records else None
+    rejected, records, rows, samples = (int(total or 0) for total in tx.execute(query).one())
+    return max(rejected / records, rows / max(rows + samples, 1)) if records else None
 
 
 def rejected(

@@ -74,7 +74,8 @@ def _advance(
         revision=revision + 1,
         records=c.records + progress.records,
         samples=c.samples + progress.samples,
-        rejected=c.rejected + len(progress.rejections),
+        rejected=c.rejected + progress.rejected_records,
+        rejected_rows=c.rejected_rows + progress.rejected_rows,
         sampled_out=c.sampled_out + sum(gap.sampled_out for gap in progress.gaps),
     )
     if progress.offset is not None:
@@ -150,7 +151,8 @@ def _count_traffic(
     counts = {
         "records": progress.records,
         "samples": progress.samples,
-        "rejected": len(progress.rejections),
+        "rejected": progress.rejected_records,
+        "rejected_rows": progress.rejected_rows,
     }
     minute = now.replace(second=0, microsecond=0)
     tx.execute(

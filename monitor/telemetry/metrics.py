@@ -15,6 +15,9 @@ class Metrics:
         self.rejections = self._counter(
             "rejected_records", "Records rejected by this replica.", "stream", "cause"
         )
+        self.rejected_rows = self._counter(
+            "rejected_rows", "Rows left out of records whose other rows counted.", "stream"
+        )
         self.unscored = self._counter(
             "unscored_records", "Records lost to retention or sampled out.", "stream", "reason"
         )

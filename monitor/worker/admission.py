@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+import numpy as np
 import structlog
 
 from monitor.domain.records import NO_SEGMENT, OVERFLOW_SEGMENT
@@ -26,7 +27,7 @@ class Segments:
         self._read_at: datetime | None = None
 
     def bounded(self, group: Collection[Decoded], now: datetime) -> list[Decoded]:
-        named = [each.batch.segment for each in group if each.batch is not None]
+        named = [name for each in group if each.batch is not None for name in each.batch.segments]
         named = [segment for segment in dict.fromkeys(named) if segment != NO_SEGMENT]
         is_fresh = self._read_at is not None and now - self._read_at < _REFRESH
         may_grow = len(self._known) < self._limit and not self._known.issuperset(named)
@@ -36,9 +37,16 @@ class Segments:
 
     def _bounded(self, decoded: Decoded) -> Decoded:
         batch = decoded.batch
-        if batch is None or batch.segment == NO_SEGMENT or batch.segment in self._known:
+        if batch is None or all(self._admitted(name) == name for name in batch.segments):
             return decoded
-        return replace(decoded, batch=replace(batch, segment=OVERFLOW_SEGMENT))
+        if placement := batch.placement:
+            names = np.array([self._admitted(name) for name in placement.segments], object)
+            placement = replace(placement, segments=names)
+        batch = replace(batch, segment=self._admitted(batch.segment), placement=placement)
+        return replace(decoded, batch=batch)
+
+    def _admitted(self, segment: str) -> str:
+        return segment if segment == NO_SEGMENT or segment in self._known else OVERFLOW_SEGMENT
 
     def _register(self, segments: Iterable[str], now: datetime) -> None:
         with self._database.write() as tx:

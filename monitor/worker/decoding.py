@@ -57,7 +57,8 @@ def _decode(stream: Stream, record: Record, now: datetime) -> Decoded:
     if _is_sampled_out(record, stream.settings.sampling, now):
         return Decoded(record, sampled_out=True)
     try:
-        return Decoded(record, stream.decoder.decode(record))
+        batch = stream.decoder.decode(record)
+        return Decoded(record, batch if batch is None else batch.sorted_by_segment())
     except BadRecord as error:
         return Decoded(record, error=error.with_traceback(None))
 

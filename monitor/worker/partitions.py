@@ -119,7 +119,10 @@ class OwnedPartitions:
         metrics.samples.labels(stream).inc(progress.samples)
         metrics.windows.labels(stream).inc(len(progress.windows))
         for rejection in progress.rejections:
-            metrics.rejections.labels(stream, rejection.cause).inc()
+            if rejection.rows:
+                metrics.rejected_rows.labels(stream).inc(rejection.rows)
+            else:
+                metrics.rejections.labels(stream, rejection.cause).inc()
         if progress.rejections:
             last = progress.rejections[-1]
             facts = {"count": len(progress.rejections), "at": str(last.position)}

@@ -3,19 +3,24 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitor.domain.errors import BadRecord
+from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.moments import Measurement, Tally
 from monitor.domain.progress import Progress
-from monitor.domain.records import Batch, Gap, Record, Rejection, Span
+from monitor.domain.records import ALWAYS_TAKEN, Batch, Gap, Record, Rejection, Span
 from monitor.domain.windows import OpenWindow, Origin, Prediction, Window
 from monitor.drift.windows import Windower
 from monitor.runtime.stream import Stream
 from monitor.scoring.scorer import Piece, Scorer, plain_scores
 from monitor.worker.admission import request_digest
 from monitor.worker.decoding import Decoded
+
+MAX_PASSES = 1024
+"""The forward passes that one record may take, for each 64 MiB of `records.max_size`."""
 
 _MAX_DETAIL = 500
 
@@ -62,8 +67,10 @@ class WindowFiller:
         self._finish(partition, partition.windower.close())
 
     def _attempt(self, partition: Partition, group: Sequence[Decoded]) -> None:
-        batches = (decoded.batch for decoded in group)
-        pieces = self.scorer.observe([b for b in batches if b is not None and not b.probed])
+        batches = [d.batch for d in group if d.batch is not None and not d.batch.probed]
+        for each in batches:
+            self._check_work(each)
+        pieces = self.scorer.observe(batches)
         for decoded in group:
             record, batch = decoded.record, decoded.batch
             self.close_aged(partition, record.time)
@@ -75,19 +82,34 @@ class WindowFiller:
                 self._add_inputs(partition, record, batch, pieces)
             note_read(partition.progress, decoded)
 
+    def _check_work(self, batch: Batch) -> None:
+        """Preprocessing may make a large image of each tiny one."""
+        if len(batch) <= ALWAYS_TAKEN:
+            return
+        passes = MAX_PASSES * max(self.stream.settings.records.max_size >> 26, 1)
+        most = max(passes * self.scorer.model.batch_size(batch), ALWAYS_TAKEN)
+        if len(batch) > most:
+            raise BadRecord(
+                Cause.OVERSIZED,
+                f"{len(batch):,} samples like these would hold up the stream; send at most "
+                f"{most:,} in a record, or raise records.max_size",
+            )
+
     def _add_inputs(
         self, partition: Partition, record: Record, batch: Batch, pieces: Iterator[Piece]
     ) -> None:
-        start = 0
-        while start < len(batch):
-            rest = next(pieces).measurement
-            self._beat()
-            while len(rest):
-                room = partition.windower.room(batch.segment)
+        start, rest = 0, None
+        for run in batch.runs():
+            first, stop = start, start + len(run)
+            while start < stop:
+                if not rest:
+                    rest = next(pieces).measurement
+                    self._beat()
+                room = min(partition.windower.room(run.segment), stop - start)
                 rows, rest = rest[:room], rest[room:]
-                tally = self.scorer.tally(rows, batch.segment)
-                window = self._add(partition, record, batch, start, tally)
-                self._keep_predictions(partition.progress, batch, start, window, rows)
+                tally = self.scorer.tally(rows, run.segment)
+                window = self._add(partition, record, run, start, tally)
+                self._keep_predictions(partition.progress, run, start - first, window, rows)
                 start += len(rows)
 
     def _add(
@@ -106,9 +128,9 @@ class WindowFiller:
         self, progress: Progress, batch: Batch, start: int, window: OpenWindow, rows: Measurement
     ) -> None:
         awaits_labels = self.stream.settings.labels and batch.labels is None
-        if awaits_labels and batch.id and rows.log_probs is not None:
+        if awaits_labels and rows.log_probs is not None:
             log_probs = rows.log_probs.astype(np.float32)
-            progress.predictions.append(Prediction(batch.id, start, window.key, log_probs))
+            progress.predictions += _predictions(batch, start, window.key, log_probs)
 
     def _origin(self, segment: str) -> Origin:
         model, fingerprint = self.scorer.model, self.scorer.tally_fingerprint(segment)
@@ -141,6 +163,24 @@ class WindowFiller:
         )
 
 
+def _predictions(
+    batch: Batch, start: int, window_key: str, log_probs: NDArray[np.float32]
+) -> Iterator[Prediction]:
+    """For the samples from `start` on, under the places that their labels will have."""
+    if batch.placement is None:
+        if batch.id:
+            yield Prediction(batch.id, start, window_key, log_probs)
+        return
+    own = batch.placement[start : start + len(log_probs)]
+    breaks = (np.diff(own.places) != 1) | (own.ids[1:] != own.ids[:-1])
+    for first, stop in pairwise([0, *(np.flatnonzero(breaks) + 1), len(log_probs)]):
+        if id := own.ids[first]:
+            yield Prediction(id, int(own.places[first]), window_key, log_probs[first:stop])
+    if batch.id and own.rows and not start:
+        # Rows that were left out have labels too. An empty prediction marks where those end.
+        yield Prediction(batch.id, own.rows, window_key, log_probs[:0])
+
+
 def _without_repeats(group: Iterable[Decoded], counted: Collection[str]) -> Iterator[Decoded]:
     seen = set(counted)
     for decoded in group:
@@ -158,7 +198,10 @@ def note_read(progress: Progress, decoded: Decoded) -> None:
     if position.file:
         progress.files.append(position.file)
     if decoded.batch is not None:
-        progress.arrived.add(decoded.batch.segment)
+        progress.arrived.update(decoded.batch.segments)
+        if (bad := decoded.batch.bad_rows) and bad.first:
+            cause, detail = bad.first.cause, str(bad)[:_MAX_DETAIL]
+            progress.rejections.append(Rejection(position, record.time, cause, detail, bad.count))
     if error := decoded.error:
         detail = str(error)[:_MAX_DETAIL]
         progress.rejections.append(Rejection(position, record.time, error.cause, detail))

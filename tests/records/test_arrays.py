@@ -76,7 +76,7 @@ def test_labels_as_people_save_them(labels):
 def test_arrays_may_have_other_names():
     saved = npz(x=INPUTS, y=LABELS, labels=np.array(["unused"]))
     assert decode(saved, input="x", labels="y").labels.tolist() == [0, 2, 1, 2]
-    assert "'x', 'y'" in str(rejection(saved))
+    assert "only 'x', 'y'" in str(rejection(saved, input="z"))
 
 
 def test_bfloat16_widens():
@@ -98,7 +98,7 @@ BAD = {
     "negative length": (npy_header((-1, 4)), Cause.WRONG_SHAPE),
     "nan": (npy(INPUTS * np.nan), Cause.NON_FINITE),
     "infinity": (npy(INPUTS + np.inf), Cause.NON_FINITE),
-    "text": (npy(np.array(["a"])), Cause.WRONG_TYPE),
+    "several strings a sample": (npy(np.array([["a", "b"]])), Cause.WRONG_SHAPE),
     "complex": (npy(INPUTS * 1j), Cause.WRONG_TYPE),
     "float8": (safetensors_of({"dtype": "F8_E5M2", "shape": [1]}, b"1"), Cause.WRONG_TYPE),
     "objects": (npy(np.array([{}])), Cause.PICKLED),

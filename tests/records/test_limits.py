@@ -21,11 +21,31 @@ def as_json(**document):
 
 
 def record_of(size):
-    return npy(np.zeros(size - 128, np.uint8))
+    return npy(np.zeros((1, size - 128), np.uint8))
 
 
 def expanding_to(size):
-    return npz(inputs=np.zeros(size, np.uint8), compressed=True)
+    return npz(inputs=np.zeros((1, size), np.uint8), compressed=True)
+
+
+def samples(count):
+    return npy(np.zeros(count, np.uint8))
+
+
+def tiny_images(count):
+    return npz(inputs=np.zeros((count, 1, 1, 1), np.uint8), compressed=True)
+
+
+def texts(count):
+    return as_json(instances=["a"] * count)
+
+
+def text_of(length):
+    return as_json(instances=["a" * length])
+
+
+def logged(count):
+    return b'{"instances": [1]}\n' * count
 
 
 def image_of(width):
@@ -87,6 +107,11 @@ def header_on(line):
 LIMITS = {
     "record": (record_of, 64 * MIB, {}, Cause.OVERSIZED),
     "decoded array": (expanding_to, 4 * 4 * MIB, {"max_size": "4MiB"}, Cause.OVERSIZED),
+    "samples": (samples, 1_000_000, {}, Cause.OVERSIZED),
+    "samples of several axes": (tiny_images, 100_000, {}, Cause.OVERSIZED),
+    "texts": (texts, 16_384, {}, Cause.OVERSIZED),
+    "text": (text_of, MIB, {}, Cause.OVERSIZED),
+    "requests of a log": (logged, 4096, {}, Cause.OVERSIZED),
     "decoded image": (image_of, 16 << 10, SMALL, Cause.OVERSIZED),
     "side": (image_of, MIB, {}, Cause.OVERSIZED),
     "parsed JSON": (numbers, 4085, SMALL, Cause.OVERSIZED),
@@ -130,12 +155,12 @@ def test_more_elements_than_the_shape_says_are_not_all_copied():
 
 
 def test_base64_of_many_short_lines_takes_little_memory():
-    value = as_json(instances=["ab\n" * 250_000])
+    value = as_json(instances=[{"image": "ab\n" * 250_000}])
     with memory_under(6 * len(value)):
         assert rejection(value).cause is Cause.WRONG_TYPE
 
 
-def test_json_lines_of_nested_cells_are_refused_at_the_first():
-    value = (as_json(x=[[]] * 100) + b"\n") * 10_000
-    with memory_under(4 * MIB):
+def test_json_lines_of_nested_cells_are_not_kept():
+    value = (as_json(x=[[]] * 100) + b"\n") * 1000
+    with memory_under(2 * MIB):
         assert "line 1, x" in str(rejection(value, **TABLE))

@@ -126,7 +126,7 @@ def test_config_names_the_tensor_the_layout_and_the_segment(encode):
         "Tür",
         "r-1",
     )
-    assert "'size', 'pixels'" in str(rejection(value))
+    assert "'size' holds 3 samples and 'pixels' 2" in str(rejection(value))
 
 
 @ENCODINGS
@@ -250,7 +250,7 @@ BAD = {
     "null": (edited(data=[1, None]), Cause.NON_FINITE),
     "nan": (edited(data=[1, float("nan")]), Cause.NON_FINITE),
     "overflow": (edited(data=[1, 1e300]), Cause.NON_FINITE),
-    "not an image": (edited(datatype="BYTES", data=["a", "b"]), Cause.WRONG_TYPE),
+    "not an image": (edited(datatype="BYTES", data=["data:image/png,a", "b"]), Cause.WRONG_TYPE),
     "no inputs": (b'{"inputs": []}', Cause.EMPTY),
     "no instances": (b'{"instances": []}', Cause.EMPTY),
     "deep": (b'{"instances":' + b"[" * 100 + b"1" + b"]" * 100 + b"}", Cause.WRONG_SHAPE),

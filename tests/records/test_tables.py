@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from monitor.domain.errors import Cause
-from tests.support.records import damaged, decode, outcome, rejection
+from tests.support.records import damaged, decode, fault, outcome, rejection
 
 FEATURES = ["amount", {"name": "größe", "mean": 1, "std": 2, "fill": 5}]
 EXPECTED = [[1234.5, 1], [-0.25, 2]]
@@ -70,7 +70,7 @@ def test_columns_give_labels_segment_and_id():
     assert (batch.inputs.tolist(), batch.labels.tolist()) == ([[1], [0]], [1, 0])
     assert (batch.segment, batch.id) == ("north", "7")
     assert decode(b'{\n"site": 4,\n"x": 1}', **settings).segment == "4"
-    assert "differ in site" in str(rejection(b"site,x\nnorth,1\nsouth,2\n", **settings))
+    assert decode(b"site,x\nnorth,1\nsouth,2\n", **settings).segments == ["north", "south"]
 
 
 def test_an_ambiguous_number_needs_a_setting():
@@ -101,7 +101,7 @@ def test_an_ambiguous_number_needs_a_setting():
     ],
 )
 def test_a_bad_table_names_its_line(text, cause, message):
-    error = rejection(text.encode(), features=FEATURES)
+    error = fault(text.encode(), features=FEATURES)
     assert error.cause is cause
     assert message in str(error)
 

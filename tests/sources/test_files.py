@@ -7,7 +7,8 @@ from PIL import Image
 
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, UsageError
-from monitor.sources.files import read_files, read_labelled_folder, split_records
+from monitor.sources.files import read_files, split_records
+from monitor.sources.labelled import read_labelled_folder
 from tests.support.records import decode, memory_under, npy, npz
 
 SMALL = DecodeSettings(max_size="4KiB")

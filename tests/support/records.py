@@ -46,6 +46,14 @@ def rejection(value, **arguments):
     return raised.value
 
 
+def fault(value, **arguments):
+    """Why a record was refused or, if only some of its rows were, why the first of them was."""
+    try:
+        return decode(value, **arguments).bad_rows.first
+    except BadRecord as error:
+        return error
+
+
 def outcome(value, **arguments):
     """Decode bytes that may be damaged: any exception but `BadRecord` fails the test."""
     try:
@@ -53,8 +61,11 @@ def outcome(value, **arguments):
     except BadRecord as error:
         assert str(error).isprintable()  # noqa: PT017
         return error
-    for sample in () if batch is None else batch.inputs:
-        assert np.isfinite(sample).all()
+    for array in () if batch is None else batch.arrays:
+        if array.dtype == object:
+            assert all(isinstance(text, str) for text in array)
+        else:
+            assert np.isfinite(array).all()
     return batch
 
 

@@ -35,6 +35,7 @@ class StreamStatusAnswer(Answer):
     records: int
     samples: int
     rejected_records: int
+    rejected_rows: int = Field(description="Rows left out of records whose other rows counted.")
     sampled_out_records: int
     lost_records: int
     lag: int | None = Field(description="Unread records.")

@@ -14,6 +14,7 @@ from monitor.cli.options import CONFIG, ConfigFile, Json, ModelName, Since, Stre
 from monitor.cli.output import Printer, progress_bar
 from monitor.cli.times import parse_range
 from monitor.domain.errors import BadRecord, UsageError
+from monitor.domain.records import Subfolders
 
 if TYPE_CHECKING:
     from monitor.cli.workbench import Workbench
@@ -39,6 +40,9 @@ def calibrate(
     model: ModelName = None,
     every_model: Annotated[bool, Option("--all", help="Each model that has a reference.")] = False,
     segment: Annotated[str, Option(help="Give this segment a baseline of its own.")] = "",
+    subfolders: Annotated[
+        Subfolders | None, Option(help="What a folder's folders are, if their names do not say.")
+    ] = None,
     since: Since = None,
     until: Until = None,
     yes: Annotated[
@@ -67,7 +71,7 @@ def calibrate(
             if start or end:
                 batches = _from_source(bench.stream, start, end, segment)
             elif paths := files or entries[scorer.model.name].reference:
-                batches = bench.stream.read_reference(paths, scorer)
+                batches = bench.stream.read_reference(paths, scorer, subfolders)
             else:
                 raise UsageError(
                     f"name known-good files or --since, or give {scorer.model.name} a `reference`"
@@ -135,5 +139,6 @@ def _from_source(
         for record in archive.between(since, until):
             with suppress(BadRecord):
                 batch = stream.decoder.decode(record)
-                if batch and segment in ("", batch.segment):
-                    yield replace(batch, probed=None)
+                for run in batch.sorted_by_segment().runs() if batch else ():
+                    if segment in ("", run.segment):
+                        yield replace(run, probed=None)

@@ -11,6 +11,7 @@ from typer import Option
 from monitor.cli.options import CONFIG, ConfigFile, Files, Json, ModelName, StreamName
 from monitor.cli.output import Printer, progress_bar
 from monitor.domain.errors import UsageError
+from monitor.domain.records import Subfolders
 
 PLOTS = Path("evaluation")
 
@@ -38,6 +39,7 @@ def evaluate(
 ) -> None:
     """Measure accuracy, NLL, Brier score and calibration error on labelled files."""
     from monitor.cli.workbench import workbench
+    from monitor.drift.quality import chance_warnings
     from monitor.offline.evaluate import Evaluation
 
     can_plot = find_spec("matplotlib") is not None
@@ -47,12 +49,18 @@ def evaluate(
         scorer = bench.scorer(model)
         bench.warn_if_stale(scorer)
         evaluation = Evaluation(scorer)
+        subfolders = bench.stream.scorers.zoo.entries[scorer.model.name].subfolders
         with progress_bar("Evaluating", None) as advance:
-            for batch in bench.stream.read_reference(files, scorer):
+            for batch in bench.stream.read_reference(
+                files, scorer, subfolders or Subfolders.CLASSES
+            ):
                 evaluation.add(batch)
                 advance(len(batch))
         name, qualities = scorer.model.name, evaluation.finish()
         out.rows(({"model": name, **asdict(quality)} for quality in qualities), _TABLE)
+        first = qualities[0]
+        for warning in chance_warnings(first.accuracy, evaluation.classes, first.samples):
+            print(f"{name}: {warning}", file=sys.stderr)
         if evaluation.skipped:
             print(f"Left out {evaluation.skipped} samples with non-finite output.", file=sys.stderr)
         if len(qualities) == 1:

@@ -146,9 +146,12 @@ def _order(bench: "Workbench", path: Path, by: Criterion) -> dict[str, Any]:
 
 def _sample(bench: "Workbench", path: Path, most: int, by_class: bool = False) -> "Sequence[Batch]":
     from monitor.offline.sampling import spread_sample
-    from monitor.sources.files import read_files, read_labelled_folder
+    from monitor.sources.files import read_files
+    from monitor.sources.labelled import listed_classes, read_labelled_folder, subfolders
 
-    settings = bench.stream.settings.records
-    has_classes = by_class and path.is_dir() and any(each.is_dir() for each in path.iterdir())
+    settings = bench.stream.decoding
+    has_classes = (
+        by_class and path.is_dir() and bool(subfolders(path) or listed_classes(path, settings))
+    )
     found = read_labelled_folder(path, settings) if has_classes else read_files([path], settings)
     return spread_sample((batch for _, batch in found), most)

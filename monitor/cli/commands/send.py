@@ -13,33 +13,40 @@ from monitor.domain.errors import BadRecord, MonitorError, NotFound, Unavailable
 
 def send(
     files: Files,
-    segment: Annotated[str | None, Option(help="The records' segment.")] = None,
+    segment: Annotated[
+        str | None, Option(help="The records' segment. By default, their subfolders.")
+    ] = None,
     record_id: Annotated[str | None, Option("--id", help="One record's id, for labels.")] = None,
     stream: StreamName = None,
     config: ConfigFile = CONFIG,
 ) -> None:
     """Publish files to a stream's source. One too large for a record is split."""
     from monitor.config.root import load_config
+    from monitor.records.naming import folder_segment
     from monitor.sources.files import expand, split_records
     from monitor.sources.senders import open_sender
 
     settings = load_config(config)
     name = settings.one_stream(stream)
-    source, decoding, paths = (
-        settings.streams[name].source,
-        settings.streams[name].records,
-        expand(files),
-    )
-    if record_id and (len(paths) > 1 or paths[0].stat().st_size > decoding.max_size):
+    source, decoding = settings.streams[name].source, settings.streams[name].records
+    paths = [(given, path) for given in files for path in expand([given])]
+    if record_id and (len(paths) > 1 or paths[0][1].stat().st_size > decoding.max_size):
         raise UsageError("--id names one record, so give one file that fits in a record")
     sent = 0
     with (
         closing(open_sender(source, decoding)) as sender,
         progress_bar("Sending", len(paths)) as advance,
     ):
-        for path in paths:
-            for value in split_records(path, decoding.max_size, decoding):
-                sender.send(value, name=path.name, segment=segment, id=record_id)
+        for given, path in paths:
+            own = folder_segment(path.relative_to(given), decoding) if segment is None else segment
+            # Labels count the samples of one record, so a record with an id stays whole.
+            values = (
+                [path.read_bytes()]
+                if record_id
+                else split_records(path, decoding.max_size, decoding)
+            )
+            for value in values:
+                sender.send(value, name=path.name, segment=own or None, id=record_id)
                 sent += 1
             advance(1)
         sender.flush()
@@ -53,21 +60,26 @@ def label(
 ) -> None:
     """Give the true labels of records, by id, for the daemon to join to its predictions."""
     from monitor.cli.opening import opened
+    from monitor.config.manifest import load_manifest
     from monitor.records.labels import MAX_BYTES, read_labels
     from monitor.runtime.clock import utc_now
     from monitor.sources.files import expand
     from monitor.worker.labels import submit
 
     labels: dict[str, list[int]] = {}
-    for path in expand(files):
-        with path.open("rb") as file:
-            try:
-                labels |= read_labels(file.read(MAX_BYTES + 1))
-            except BadRecord as error:
-                raise UsageError(f"{path}: {error}") from None
+    paths = expand(files)
     with opened(config, create=True) as (settings, database):
         name = settings.one_stream(stream)
-        submit(database, name, settings.streams[name], labels, utc_now())
+        own = settings.streams[name]
+        entry = load_manifest(own.zoo).models.get(own.model)
+        classes = own.records.with_classes(entry.classes if entry else None).class_names
+        for path in paths:
+            with path.open("rb") as file:
+                try:
+                    labels |= read_labels(file.read(MAX_BYTES + 1), classes)
+                except BadRecord as error:
+                    raise UsageError(f"{path}: {error}") from None
+        submit(database, name, own, labels, utc_now())
     print(f"Stored {sum(map(len, labels.values())):,} labels of {len(labels):,} records.")
 
 

@@ -108,6 +108,10 @@ class StreamSettings(Settings):
                 return "an estimator; set uncertainty"
             case Need.ESTIMATOR if isinstance(self.uncertainty, SngpSettings):
                 return self._lacking(Need.OUTPUTS)  # the other estimators make their own passes
+            case Need.FILL if all(feature.fill is None for feature in self.records.features):
+                return "a feature with a fill; rows that lack a value count in rejection_rate"
+            case Need.CATEGORIES if not any(each.categories for each in self.records.features):
+                return "a feature with categories, in records.features"
             case Need.VARIANCE:
                 return self._lacking(Need.ESTIMATOR if self.uncertainty else Need.OUTPUTS)
         return None

@@ -70,7 +70,7 @@ def _judged(
     samples = max(each.start + len(each.log_probs) for each in predictions)
     if len(labels) != samples:
         raise BadRecord(Cause.BAD_LABELS, f"{len(labels)} labels came for {samples} samples")
-    for each in predictions:
+    for each in (each for each in predictions if len(each.log_probs)):
         own = labels[each.start : each.start + len(each.log_probs)]
         log_probs = np.maximum(each.log_probs, -1e4, dtype=np.float64)  # JSON has no infinity
         yield each.window_key, totals_of(label_values(log_probs, own))

@@ -10,6 +10,7 @@ from monitor.controller.alerting.evaluator import stored_pace
 from monitor.domain.alerts import Alert
 from monitor.domain.errors import UsageError
 from monitor.domain.records import NO_SEGMENT, Batch
+from monitor.drift.quality import chance_warnings
 from monitor.runtime.stream import Stream
 from monitor.scoring.calibration import calibrate
 from monitor.scoring.scorer import Scorer
@@ -64,12 +65,15 @@ def alerts_during(
 
 
 def advise(database: Database, stream: Stream, baseline: Baseline) -> list[str]:
-    """Where the reference is too small for the stream's windows or its strictest budget."""
+    """Where the reference is too small for the windows or the strictest budget, or mislabelled."""
     budgets = [rule.budget.per_second for rule in stream.settings.built_rules if rule.budget]
     with database.read() as tx:
         pace = stored_pace(tx, stream)
     probability = min(min(budgets) / pace.per_second, 1.0) if budgets else None
-    return baseline.advice(stream.settings.window.samples, probability)
+    advice = baseline.advice(stream.settings.window.samples, probability)
+    if baseline.accuracy is not None and baseline.mix is not None:
+        advice += chance_warnings(baseline.accuracy, len(baseline.mix), baseline.samples)
+    return advice
 
 
 def calibrate_from_reference(database: Database, stream: Stream, name: str, now: datetime) -> None:

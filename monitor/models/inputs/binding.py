@@ -6,9 +6,8 @@ from functools import lru_cache
 import structlog
 
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.records import UNNAMED
+from monitor.domain.records import MASKS, UNNAMED
 from monitor.models.inputs.feed import Signature
-from monitor.models.inputs.padding import MASKS
 
 # Tokenizers return it whether or not their network takes it.
 _OPTIONAL = "token_type_ids"

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from monitor.config.manifest import ModelEntry
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.records import UNNAMED, Batch, is_text
+from monitor.domain.records import MASKS, UNNAMED, Batch, is_text
 from monitor.models.inputs.binding import bind
 from monitor.models.inputs.feed import Signature
-from monitor.models.inputs.padding import MASKS, extent, real_positions, resized
+from monitor.models.inputs.padding import extent, real_positions, resized
 from monitor.models.inputs.preprocess import Preprocessor, check_sample_size
 from monitor.models.inputs.text import Tokenizer
 

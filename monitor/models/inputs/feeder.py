@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from monitor.config.manifest import ModelEntry
-from monitor.domain.records import UNNAMED, Batch, is_text
+from monitor.domain.records import MASKS, UNNAMED, Batch, is_text
 from monitor.models.inputs.converter import (
     PASS_VALUES,
     Converted,
@@ -18,7 +18,7 @@ from monitor.models.inputs.converter import (
     samples_per_pass,
 )
 from monitor.models.inputs.feed import Feed, Signature
-from monitor.models.inputs.padding import MASKS, real_positions
+from monitor.models.inputs.padding import real_positions
 
 _KNOWN_SHAPES = 1024
 _TEXTS_AT_A_TIME = 128  # enough to sort by length; `passes` bounds their tokens

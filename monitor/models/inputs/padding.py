@@ -6,19 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from monitor.domain.records import UNNAMED
-
-MASKS = {
-    "attention_mask": True,
-    "pixel_mask": True,
-    "input_mask": True,
-    "src_key_padding_mask": False,
-    "key_padding_mask": False,
-}
-"""Inputs that mark padding, each with the value that it has at real positions.
-
-A plain `mask` or `padding_mask` is not among them, since libraries use those both ways round.
-"""
+from monitor.domain.records import MASKS, UNNAMED
 
 
 def real_positions(inputs: Mapping[str, Tensor], pad_id: int | None) -> Tensor | None:

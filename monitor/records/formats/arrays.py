@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any, cast
 
@@ -20,6 +20,7 @@ from pydantic_core import from_json
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import Batch
+from monitor.records.formats import strings
 from monitor.records.formats.content import (
     Array,
     as_inputs,
@@ -30,11 +31,14 @@ from monitor.records.formats.content import (
     check_samples,
     checked_shape,
     from_bfloat16,
-    listing,
     malformed,
+    most_samples,
 )
+from monitor.records.formats.joining import check_counts, chosen_inputs, side_by_side
+from monitor.records.label_values import class_index
 
 MAX_HEADER_BYTES = 1 << 20
+MAX_INPUTS = 64
 MAX_INDEX_BYTES = 1 << 16
 
 _ZIP_TAIL_BYTES = 22 + (1 << 16)  # the closing record and its comment
@@ -58,11 +62,18 @@ class StoredArray:
     bfloat16: bool = False
 
     def __post_init__(self) -> None:
-        check_dtype(self.dtype)
+        if not self.holds_strings:
+            check_dtype(self.dtype)
         needed = math.prod(self.shape) * self.dtype.itemsize
+        if needed < self.size and self._is_followed_by_another(needed):
+            raise BadRecord(Cause.MALFORMED, "the .npy holds several arrays; save them as one")
         if needed != self.size:
             problem = f"the shape {self.shape} needs {needed:,} bytes, but there are {self.size:,}"
             raise BadRecord(Cause.MALFORMED, f"damaged or truncated array: {problem}")
+
+    @property
+    def holds_strings(self) -> bool:
+        return self.dtype.kind in "US" and self.dtype.itemsize > 0
 
     @property
     def decoded_size(self) -> int:
@@ -80,6 +91,12 @@ class StoredArray:
                 flat = self._read(count * row_size).view(self.dtype)
                 chunk = flat.reshape((count, *self.shape[1:]), order="F" if self.fortran else "C")
                 yield from_bfloat16(chunk) if self.bfloat16 else chunk
+
+    def _is_followed_by_another(self, size: int) -> bool:
+        if isinstance(self.file, zipfile.ZipExtFile):
+            return False
+        self.file.seek(self.offset + size)
+        return self.file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
 
     def _read(self, size: int) -> Array:
         data = np.empty(size, np.uint8)
@@ -105,29 +122,62 @@ Contents = Mapping[str, Callable[[], StoredArray]]
 class StoredSamples:
     """The inputs of a file and, if it has them, their labels."""
 
-    inputs: StoredArray
+    inputs: Mapping[str, StoredArray]
     labels: StoredArray | None = None
 
     def __post_init__(self) -> None:
-        check_samples(self.inputs.shape)
+        for array in self.inputs.values():
+            check_samples(array.shape)
+        check_counts({name: array.shape[0] for name, array in self.inputs.items()})
         if self.labels and self.labels.shape[:1] != (len(self),):
             raise bad_labels(f"labels of shape {self.labels.shape} do not fit {len(self)} samples")
 
     def __len__(self) -> int:
-        return self.inputs.shape[0]
+        return next(iter(self.inputs.values())).shape[0]
 
     @property
     def decoded_size(self) -> int:
-        return self.inputs.decoded_size + (self.labels.decoded_size if self.labels else 0)
+        return sum(array.decoded_size for array in (*self.inputs.values(), self.labels) if array)
 
-    def batches(self, rows: int) -> Iterator[Batch]:
+    @property
+    def most_samples(self) -> int:
+        """How many samples like these one record may hold."""
+        arrays = self.inputs.values()
+        return min(strings.MAX_TEXTS if x.holds_strings else most_samples(x.shape) for x in arrays)
+
+    def chunks(self, rows: int) -> Iterator[tuple[dict[str, Array], Array | None]]:
+        """The inputs and labels of so many samples at a time, unchecked."""
         labels = self.labels.chunks(rows) if self.labels else None
-        for chunk in self.inputs.chunks(rows):
-            yield Batch(as_inputs(chunk), as_labels(next(labels), len(chunk)) if labels else None)
+        for arrays in zip(*(array.chunks(rows) for array in self.inputs.values()), strict=True):
+            yield dict(zip(self.inputs, arrays, strict=True)), labels and next(labels)
+
+    def batches(self, rows: int, settings: DecodeSettings) -> Iterator[Batch]:
+        for arrays, labels in self.chunks(rows):
+            batch = side_by_side({name: _input(x, settings) for name, x in arrays.items()})
+            if labels is not None and labels.dtype.kind in "US":
+                names = _strings(labels)
+                labels = np.array([class_index(name, settings.class_names) for name in names])
+            yield replace(batch, labels=None if labels is None else as_labels(labels, len(batch)))
+
+
+def _input(array: Array, settings: DecodeSettings) -> Batch:
+    if array.dtype.kind in "US":
+        return strings.read_strings(_strings(array), settings)
+    return Batch(as_inputs(array))
+
+
+def _strings(array: Array) -> list[str | bytes]:
+    if array.size != len(array):
+        problem = f"strings of shape {array.shape}; give one for each sample"
+        raise BadRecord(Cause.WRONG_SHAPE, problem)
+    with malformed("text"):
+        if array.dtype.kind == "S":
+            return list(array.ravel().tolist())
+        return [text.encode() for text in array.ravel().tolist()]  # refuses what is not Unicode
 
 
 def open_npy(file: IO[bytes], size: int, settings: DecodeSettings) -> StoredSamples:
-    return StoredSamples(_npy_array(file, size))
+    return StoredSamples({"inputs": _npy_array(file, size)})
 
 
 def open_npz(file: IO[bytes], size: int, settings: DecodeSettings) -> StoredSamples:
@@ -137,9 +187,14 @@ def open_npz(file: IO[bytes], size: int, settings: DecodeSettings) -> StoredSamp
         members = {member.filename: member for member in archive.infolist()}
         if any(name.endswith(".pkl") for name in members):
             raise BadRecord(Cause.PICKLED, "torch.save writes a pickle; use .npy or safetensors")
+        if members and not any(name.endswith(".npy") for name in members):
+            is_sheet = "xl/workbook.xml" in members or "content.xml" in members
+            kind = "a spreadsheet; save it as CSV" if is_sheet else "a ZIP archive; unpack it"
+            raise BadRecord(Cause.MALFORMED, f"this is {kind}")
         contents = {
             name.removesuffix(".npy"): partial(_npz_array, archive, member)
             for name, member in members.items()
+            if name.endswith(".npy")
         }
         return _choose(contents, settings)
 
@@ -163,15 +218,12 @@ def safetensors_contents(file: IO[bytes], size: int) -> Contents:
 
 
 def _choose(contents: Contents, settings: DecodeSettings) -> StoredSamples:
-    name = next((name for name in (settings.input, "inputs") if name in contents), None)
-    if name is None:
-        raise BadRecord(
-            Cause.MALFORMED,
-            f"no array is named {settings.input or 'inputs'}, only {listing(contents)}; "
-            "rename one, or name it in records.input",
-        )
-    inputs = contents[name]()
-    if settings.labels is None or settings.labels not in contents:
+    names = chosen_inputs(contents, settings)
+    if len(names) > MAX_INPUTS:
+        problem = f"{len(names):,} arrays; name the model's inputs in records.input"
+        raise BadRecord(Cause.OVERSIZED, problem)
+    inputs = {name: contents[name]() for name in names}
+    if settings.labels is None or settings.labels not in contents.keys() - names:
         return StoredSamples(inputs)
     try:
         return StoredSamples(inputs, contents[settings.labels]())
@@ -202,7 +254,9 @@ def _check_index(file: IO[bytes], size: int) -> None:
     file.seek(max(size - _ZIP_TAIL_BYTES, 0))
     _, found, closing = file.read().rpartition(b"PK\x05\x06")
     if found and int.from_bytes(closing[8:12], "little") > MAX_INDEX_BYTES:
-        raise BadRecord(Cause.OVERSIZED, "the .npz holds too many arrays")
+        raise BadRecord(
+            Cause.OVERSIZED, "the .npz holds too many arrays; if it is a ZIP, unpack it"
+        )
 
 
 def _npz_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> StoredArray:

@@ -16,6 +16,8 @@ from monitor.domain.moments import Integers
 from monitor.domain.records import Batch
 
 MAX_AXES = 8
+MAX_SAMPLES = 1_000_000  # of one record
+MAX_GRID_SAMPLES = 100_000  # if they have several axes, like images
 
 Array = NDArray[Any]
 
@@ -27,6 +29,8 @@ class Content:
     batch: Batch
     fields: Mapping[str, Any] = field(default_factory=dict)
     is_request: bool = False  # as logged by a model server, perhaps more than once
+    segments: Sequence[Any] | None = None  # each row's cell in the column that gives the segment
+    places: Integers | None = None  # each row's index in its table
 
 
 def brief(value: object) -> str:
@@ -83,9 +87,20 @@ def check_samples(shape: tuple[int, ...]) -> None:
         raise BadRecord(Cause.EMPTY, f"the inputs, of shape {shape}, hold no values")
 
 
+def most_samples(shape: tuple[int, ...]) -> int:
+    return MAX_GRID_SAMPLES if len(shape) > 2 else MAX_SAMPLES
+
+
+def check_sample_count(shape: tuple[int, ...]) -> None:
+    """Tiny samples take little room, but each takes the model's time."""
+    if shape and shape[0] > (most := most_samples(shape)):
+        problem = f"{shape[0]:,} samples; a record may hold {most:,} of their shape, so split it"
+        raise BadRecord(Cause.OVERSIZED, problem)
+
+
 def check_dtype(dtype: np.dtype[Any]) -> None:
     if dtype.hasobject:
-        raise BadRecord(Cause.PICKLED, "the array holds pickled objects; save plain numbers")
+        raise BadRecord(Cause.PICKLED, "the array holds pickled objects; save numbers or str")
     if dtype.kind not in "fiub" or dtype.itemsize > 8:
         raise BadRecord(Cause.WRONG_TYPE, f"the array holds {brief(str(dtype))}, not real numbers")
 

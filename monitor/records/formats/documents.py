@@ -2,6 +2,9 @@
 
 import base64
 import codecs
+import json
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from monitor.records.formats.content import MAX_AXES, Array, check_size, malform
 
 # Roughly what each character's value, list, object or string takes once parsed.
 _PARSED_BYTES = {b",": 32, b"[": 72, b"{": 232, b":": 80}
+_NEXT_VALUE = re.compile(r"[^\s\x1a\x1e\ufeff]")
 
 
 def check_parsed_size(data: bytes, decoded_limit: int) -> None:
@@ -25,8 +29,41 @@ def check_parsed_size(data: bytes, decoded_limit: int) -> None:
 def parse_json(data: bytes, decoded_limit: int) -> Any:
     """The parser itself refuses nesting past 200 levels."""
     check_parsed_size(data, decoded_limit)
-    with malformed("JSON"):
-        return from_json(data.removeprefix(codecs.BOM_UTF8))
+    try:
+        return from_json(data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a"))
+    except ValueError as error:
+        raise _not_json(data, error) from None
+
+
+def parse_documents(data: bytes, decoded_limit: int) -> Iterator[Any]:
+    """JSON values that follow one another, however each is laid out."""
+    check_parsed_size(data, decoded_limit)
+    try:
+        yield from_json(data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a"))
+        return
+    except ValueError as error:
+        if not str(error).startswith("trailing characters"):
+            raise _not_json(data, error) from None
+    try:
+        text, at, decoder = data.decode("utf-8-sig"), 0, json.JSONDecoder()
+        while start := _NEXT_VALUE.search(text, at):
+            _, at = decoder.raw_decode(text, start.start())
+            yield from_json(text[start.start() : at])  # for its limits, which json lacks
+    except (ValueError, RecursionError) as error:
+        raise _not_json(data, error) from None
+
+
+def _not_json(data: bytes, error: Exception) -> BadRecord:
+    try:
+        data.decode()
+    except UnicodeDecodeError as undecoded:
+        if undecoded.end < len(data):
+            return BadRecord(Cause.MALFORMED, "the JSON is not UTF-8; save the file as that")
+    reason = ascii(str(error))[1:-1][:160]
+    if reason.startswith("recursion"):
+        return BadRecord(Cause.MALFORMED, "the JSON is nested more than 200 deep")
+    state = "truncated" if reason.startswith("EOF") else "invalid"
+    return BadRecord(Cause.MALFORMED, f"{state} JSON: {reason}")
 
 
 def from_base64(text: Any) -> bytes:
@@ -57,6 +94,14 @@ def numbers(nested: Any) -> Array:
         return array.astype(np.uint64 if array.max(initial=0) >= 1 << 63 else np.int64)
     except OverflowError:
         raise BadRecord(Cause.WRONG_TYPE, "the data holds an integer that is too large") from None
+
+
+def leaves(nested: Any) -> Iterator[Any]:
+    if isinstance(nested, list):
+        for inner in nested:
+            yield from leaves(inner)
+    else:
+        yield nested
 
 
 def cast(array: Array, dtype: np.dtype[Any]) -> Array:

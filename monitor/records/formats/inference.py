@@ -11,22 +11,23 @@ import numpy as np
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import Batch
-from monitor.records.formats import images
+from monitor.records.formats import strings
 from monitor.records.formats.content import (
     Array,
     Content,
     as_inputs,
     as_labels,
-    bad_labels,
     brief,
+    check_sample_count,
     check_samples,
     check_size,
     checked_shape,
     from_bfloat16,
-    listing,
 )
-from monitor.records.formats.documents import cast, from_base64
-from monitor.records.formats.features import scaled
+from monitor.records.formats.documents import cast
+from monitor.records.formats.joining import chosen_inputs, side_by_side
+from monitor.records.label_values import class_index
+from monitor.records.tables import reading, rows
 
 MAX_TENSORS = 4096
 
@@ -48,6 +49,7 @@ class Tensor:
     shape: Sequence[int]
     raw: Raw | None = None
     values: Callable[[], Any] = list  # an array of numbers or, for BYTES, its elements
+    cells: Callable[[], list[Any]] | None = None  # JSON's values, which may be null
 
     @property
     def raw_size(self) -> int | None:
@@ -61,6 +63,7 @@ class Tensor:
             raise BadRecord(Cause.WRONG_TYPE, f"unsupported data type {brief(self.datatype)}")
         shape, dtype = tuple(self.shape), np.dtype(_TYPES[self.datatype])
         check_samples(shape)
+        check_sample_count(shape)
         if self.raw is not None:
             self._check_count(len(self.raw), size, "bytes")
             array = np.frombuffer(self.raw, dtype).reshape(shape)
@@ -73,13 +76,26 @@ class Tensor:
             raise BadRecord(Cause.WRONG_SHAPE, problem)
         return cast(values, np.dtype("f4") if self.datatype == "BF16" else dtype).reshape(shape)
 
-    def elements(self) -> list[bytes]:
+    def elements(self, most: int = strings.MAX_TEXTS) -> list[bytes]:
         count = math.prod(checked_shape(self.shape))
-        images.check_count(count)
+        if count > most:
+            raise BadRecord(Cause.OVERSIZED, f"{count:,} strings; a record may hold {most:,}")
         given = self.values() if self.raw is None else _split(self.raw)
-        elements = list(islice(given, images.MAX_IMAGES + 1))
+        elements = list(islice(given, count + 1))
         self._check_count(len(elements), count, "elements")
         return elements
+
+    def column(self, limit: int) -> Any:
+        """Its values as the cells of a table."""
+        if self.raw is None and self.cells:
+            cells = self.cells()
+            self._check_count(len(cells), math.prod(checked_shape(self.shape)), "values")
+            return cells
+        if self.datatype == "BYTES":
+            return [
+                each.decode(errors="surrogateescape") for each in self.elements(reading.MAX_ROWS)
+            ]
+        return self.array(limit).ravel()
 
     def _check_count(self, found: int, needed: int, unit: str) -> None:
         if found != needed:
@@ -98,45 +114,54 @@ def read_request(
         raise BadRecord(Cause.EMPTY, "the request has no inputs")
     if len(named) < len(tensors):
         raise BadRecord(Cause.MALFORMED, "two of the request's inputs have the same name")
-    if settings.features and named.keys() >= set(settings.feature_names):
-        batch = Batch(_columns([named[name] for name in settings.feature_names], settings))
-    elif (tensor := _choose(named, settings)).datatype == "BYTES":
-        encoded = (e if images.is_image(e) else _unwrapped(e) for e in tensor.elements())
-        batch = images.read_images(encoded, limit)
-    else:
-        batch = Batch(as_inputs(tensor.array(limit)))
-    labels = None
-    if settings.labels in named and len(named) > 1:
-        if named[settings.labels].datatype == "BYTES":
-            raise bad_labels("the labels are not numbers")
-        labels = as_labels(named[settings.labels].array(limit), len(batch))
+    if rows.is_row(named, settings) and not _is_one_array(named, settings):
+        names = rows.columns_among(list(named), settings)
+        table = read_columns(
+            [named[name].column(limit) if name else None for name in names], settings
+        )
+        batch, fields = replace(table.batch, id=id or None), {**table.fields, **fields}
+        return replace(table, batch=batch, fields=fields, is_request=True)
+    chosen = chosen_inputs(named, settings)
+    inputs, size = {}, 0
+    for name in chosen:
+        inputs[name] = _input(named[name], settings)
+        check_size("the decoded record", size := size + inputs[name].nbytes, limit)
+    batch, labels = side_by_side(inputs), None
+    if settings.labels in named and settings.labels not in chosen:
+        labels = as_labels(_labels(named[settings.labels], settings), len(batch))
     return Content(replace(batch, labels=labels, id=id or None), fields, is_request=True)
 
 
-def _choose(named: Mapping[str, Tensor], settings: DecodeSettings) -> Tensor:
-    names = [name for name in named if name != settings.labels] or list(named)
-    wanted = settings.input or (names[0] if len(names) == 1 else "inputs")
-    if wanted not in named:
-        problem = f"the request's inputs are {listing(named)}; name one of them in records.input"
-        raise BadRecord(Cause.MALFORMED, problem)
-    return named[wanted]
-
-
-def _columns(tensors: Sequence[Tensor], settings: DecodeSettings) -> Array:
-    """A data frame is sent as one tensor for each column."""
-    columns = [tensor.array(settings.max_decoded_size).ravel() for tensor in tensors]
-    if len({len(column) for column in columns}) > 1:
+def read_columns(columns: Sequence[Any], settings: DecodeSettings) -> Content:
+    """A data frame that is sent column by column. Its segment and id may be given once."""
+    count = max(len(column) for column in columns if column is not None)
+    reading.check_rows(count, settings)
+    names = [list(c) * count if c is not None and len(c) == 1 else c for c in columns[-2:]]
+    columns = [*columns[:-2], *names]
+    if any(column is not None and len(column) != count for column in columns):
         raise BadRecord(Cause.WRONG_SHAPE, "the features' tensors differ in length")
-    check_size("the table", 8 * len(columns) * len(columns[0]), settings.max_decoded_size)
-    values = np.stack(columns, axis=1, dtype=np.float64)
-    return scaled(values, settings.features, lambda row: f"row {row + 1}")
+    return reading.read_whole(rows.from_columns(columns, settings), settings)
 
 
-def _unwrapped(element: bytes) -> bytes:
-    try:
-        return from_base64(element.decode("latin-1"))
-    except BadRecord:
-        return element
+def _is_one_array(named: Mapping[str, Tensor], settings: DecodeSettings) -> bool:
+    """A request for the model itself may have an input that is named like a feature."""
+    found = rows.columns_among(list(named), settings)[: len(settings.features)]
+    shapes = (checked_shape(named[name].shape) for name in found if name)
+    is_wide = any(math.prod(shape[1:]) > 1 for shape in shapes)
+    return not all(found) and (is_wide or not named.keys().isdisjoint(("inputs", settings.input)))
+
+
+def _input(tensor: Tensor, settings: DecodeSettings) -> Batch:
+    if tensor.datatype == "BYTES":
+        return strings.read_strings(tensor.elements(), settings)
+    return Batch(as_inputs(tensor.array(settings.max_decoded_size)))
+
+
+def _labels(tensor: Tensor, settings: DecodeSettings) -> Array:
+    if tensor.datatype != "BYTES":
+        return tensor.array(settings.max_decoded_size)
+    names = tensor.elements(reading.MAX_ROWS)
+    return np.array([class_index(name, settings.class_names) for name in names])
 
 
 def _split(raw: Raw) -> Iterator[bytes]:

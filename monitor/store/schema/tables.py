@@ -115,6 +115,7 @@ partitions = state_table(
     sa.Column("unscored", sa.BigInteger, nullable=False, server_default="0"),
     optional("unscored_since", Time),
     optional("unscored_cause"),
+    sa.Column("rejected_rows", sa.BigInteger, nullable=False, server_default="0"),
 )
 
 sources = state_table(
@@ -208,6 +209,7 @@ traffic = state_table(
     column("records", sa.BigInteger),
     column("samples", sa.BigInteger),
     column("rejected", sa.BigInteger),
+    sa.Column("rejected_rows", sa.BigInteger, nullable=False, server_default="0"),
 )
 
 requests = state_table(

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 
 from monitor.domain.errors import BadRecord, Cause, ModelError
-from monitor.domain.records import UNNAMED
+from monitor.domain.records import MASKS, UNNAMED
 from monitor.models.backends.exported.graph import Inputs, Port
 from monitor.models.inputs.feed import Feed, Signature
-from monitor.models.inputs.padding import MASKS
 
 _IMPLIED = frozenset({*MASKS, "token_type_ids", "position_ids"})
 """Inputs that an eager network makes up when it is not given them, and that a graph requires."""

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from monitor.domain.errors import ModelError
 from monitor.domain.moments import Layer
+from monitor.domain.records import MASKS
 from monitor.models.backends.exported.graph import Inputs, Port
 from monitor.models.backends.onnx.graph import OnnxGraph
 from monitor.models.backends.onnx.moments import MomentTensors, NewNodes, add_moments
 from monitor.models.backends.onnx.moments_output import MOMENTS, Description
 from monitor.models.backends.onnx.taps import TensorTap, find_tensor_taps
-from monitor.models.inputs.padding import MASKS
 from monitor.models.layers import ScoredLayer
 from monitor.models.moments.readings import Standardiser
 

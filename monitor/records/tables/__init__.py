@@ -1,0 +1,1 @@
+"""Tables: rows of named features, or of text."""

@@ -1,0 +1,61 @@
+"""Numbers as people and spreadsheets write them."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+MAX_NUMBER_LENGTH = 100  # past it a cell is not worth a closer look
+
+_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(
+    ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?", "-", "nan"), math.nan
+)
+_OTHER_MARK = {".": ",", ",": "."}
+# 1,234 is a thousand or so in one country, and one and a bit in another.
+_AMBIGUOUS = {
+    mark: re.compile(rf"(?<![\d.,])[1-9]\d{{0,2}}[{mark}]\d{{3}}(?![\d.,eE])") for mark in ".,"
+}
+_DECIMAL = {mark: re.compile(rf"^[^{mark}\n]*[{mark}]\d+([eE]\S+)?\s*$", re.M) for mark in ".,"}
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}\s'’]\d{{3}})+([{mark}]\d*)?")
+    for mark, other in _OTHER_MARK.items()
+}
+
+
+def decimal_mark(cells: Sequence[str]) -> str | None:
+    """The mark that these numbers prove to be their decimal one, if they do."""
+    text = "\n".join(cells)
+    marks = (mark for mark in ".," if mark in text)
+    return next((m for m in marks if _DECIMAL[m].search(_AMBIGUOUS[m].sub("", text))), None)
+
+
+def is_ambiguous(cell: str, marks: str) -> bool:
+    return any(_AMBIGUOUS[mark].search(cell) for mark in marks)
+
+
+def is_missing(text: str) -> bool:
+    return math.isnan(_WORDS.get(text.strip().lower(), 0))
+
+
+def why_no_number(cell: Any, decimal: str) -> str:
+    if isinstance(cell, str) and re.search(rf"\d[{_OTHER_MARK[decimal]}]\d", cell):
+        return f"is not a number whose decimal mark is {decimal!r}; see records.decimal"
+    if isinstance(cell, str | bytes) and not re.search(r"\d", str(cell)):
+        return "is not a number; if it is a category, list the feature's `categories`"
+    return "is not a number"
+
+
+def number(cell: Any, decimal: str) -> float:
+    """NaN for a missing value."""
+    if not isinstance(cell, str):
+        return math.nan if cell is None else float(cell)
+    text = cell.strip().replace("\N{MINUS SIGN}", "-")
+    if len(text) > MAX_NUMBER_LENGTH:
+        raise ValueError("too long")
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if _GROUPED[decimal].fullmatch(text):
+        text = re.sub(rf"[^-\d{decimal}]", "", text)
+    if _OTHER_MARK[decimal] in text:
+        raise ValueError(text)
+    return float(text.replace(",", "."))

@@ -1,0 +1,235 @@
+"""The rows of CSV, JSON Lines and JSON objects, as blocks of columns."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+from typing import IO, Any, NamedTuple
+
+from pydantic_core import from_json
+
+from monitor.config.stream.records import DecodeSettings
+from monitor.domain.errors import BadRecord, Cause
+from monitor.records.formats.content import brief
+from monitor.records.naming import field_name
+from monitor.records.tables.delimited import (
+    NOT_UTF8,
+    CsvFile,
+    find_name,
+    folded,
+    is_total,
+    is_undecoded,
+    text_lines,
+)
+
+BLOCK_CELLS = 1 << 16
+TEXT_COLUMNS = ("text", "inputs")
+"""Where text is looked for if `records.input` does not say."""
+
+_NESTED = frozenset({list, dict})
+_BLOCK_TEXTS = 64  # each may take a mebibyte
+
+Faults = dict[int, BadRecord]
+"""Why some rows of a block cannot be used, by their index in it."""
+
+
+class Row(NamedTuple):
+    number: int
+    cells: Sequence[Any]  # the inputs, then the label, the segment and the id; None where absent
+    fault: BadRecord | None = None
+
+
+class Block(NamedTuple):
+    numbers: Sequence[int]
+    columns: Sequence[Sequence[Any]]  # in the order of a row's cells
+    faults: Faults
+
+
+class ClosingRow(NamedTuple):
+    """A last row that begins with a word such as `Total`."""
+
+    row: Row
+    word: str
+    is_usual: bool  # earlier rows begin with that word too
+
+
+@dataclass(frozen=True)
+class Table:
+    blocks: Iterable[Block]
+    unit: str = "line"  # what the rows' numbers count
+    doubtful_marks: str = ","  # those that may be either a decimal mark or a thousands separator
+    closing: list[ClosingRow] = field(default_factory=list)  # known once the blocks are read
+
+
+def wanted_columns(settings: DecodeSettings) -> list[Sequence[str]]:
+    """The names that each input's column may have."""
+    return [[name] for name in settings.feature_names or settings.input_names] or [TEXT_COLUMNS]
+
+
+def advice(settings: DecodeSettings) -> str:
+    if settings.features:
+        return "its header must name all of records.features"
+    return "name its columns of numbers in records.features, or its text in records.input"
+
+
+def columns_among(names: Sequence[str], settings: DecodeSettings) -> list[str | None]:
+    """Which of `names` gives each cell of a row."""
+    others = settings.labels, field_name(settings.segment), field_name(settings.id)
+    found = []
+    for choices in (*wanted_columns(settings), *([name] if name else [] for name in others)):
+        indexes = (find_name(names, name) for name in choices)
+        found.append(next((names[index] for index in indexes if index is not None), None))
+    return found
+
+
+def block_rows(settings: DecodeSettings) -> int:
+    return max(BLOCK_CELLS // len(settings.column_names), 1) if settings.features else _BLOCK_TEXTS
+
+
+def from_columns(columns: Sequence[Sequence[Any] | None], settings: DecodeSettings) -> Table:
+    """`columns` are equally long, and in the order of a row's cells."""
+    count, step = max(len(each) for each in columns if each is not None), block_rows(settings)
+
+    def block(start: int) -> Block:
+        numbers = range(start + 1, min(start + step, count) + 1)
+        absent = [None] * len(numbers)
+        return Block(
+            numbers, [absent if c is None else c[start : start + step] for c in columns], {}
+        )
+
+    return Table(map(block, range(0, count, step)), "row")
+
+
+def from_objects(objects: Sequence[Any], settings: DecodeSettings) -> Table:
+    rows = _object_rows(enumerate(objects, start=1), "row", settings)
+    return Table(_blocks(rows, settings), "row")
+
+
+def from_json_lines(file: IO[bytes], settings: DecodeSettings) -> Table:
+    return Table(_blocks(_object_rows(parse_lines(file), "line", settings), settings))
+
+
+def from_csv(file: IO[bytes], settings: DecodeSettings) -> Table:
+    table = open_csv(file, settings)
+    closing: list[ClosingRow] = []
+    blocks = _blocks(_csv_rows(table, settings, closing), settings)
+    return Table(blocks, "line", ".," if table.delimiter == ";" else ",", closing)
+
+
+def open_csv(file: IO[bytes], settings: DecodeSettings) -> CsvFile:
+    return CsvFile(file, wanted_columns(settings), advice(settings))
+
+
+def is_json_lines(head: bytes, settings: DecodeSettings) -> bool:
+    """Whether one of the first lines is a row by itself. A log may begin with a torn line."""
+    lines = re.finditer(rb"(?:^|(?<=[\r\n]))(\S[^\r\n]*)[\r\n]", _unmarked(head).lstrip())
+    for line in islice(lines, 3):
+        try:
+            if is_row(from_json(line[1]), settings):
+                return not _unmarked(head).lstrip().startswith(b"[")
+        except ValueError:
+            if line[1].rstrip().endswith((b"{", b"[", b",")):  # a document of several lines
+                return False
+    return False
+
+
+def is_row(value: Any, settings: DecodeSettings) -> bool:
+    """Whether this names a feature or, without features, holds every input as text."""
+    if not isinstance(value, dict):
+        return False
+    if settings.features:
+        return not _folded_names(settings.feature_names).isdisjoint(map(folded, value))
+    texts = {folded(name) for name, cell in value.items() if isinstance(cell, str)}
+    return all(not texts.isdisjoint(map(folded, names)) for names in wanted_columns(settings))
+
+
+def are_rows(value: Any, settings: DecodeSettings) -> bool:
+    return isinstance(value, list) and any(is_row(each, settings) for each in value[:3])
+
+
+def parse_lines(file: IO[bytes]) -> Iterator[tuple[int, Any]]:
+    """Each line's number, with its value or the `BadRecord` that says why it has none."""
+    for number, line in enumerate(text_lines(file), start=1):
+        # Files that were joined keep the byte order mark of each.
+        if not (text := line.strip().strip("\ufeff\x1a\x1e")):
+            continue
+        try:
+            yield number, from_json(text.encode(errors="surrogateescape"))
+        except ValueError as error:
+            reason = f"is not JSON: {str(error).partition(' at line')[0]}"
+            problem = f"line {number} {NOT_UTF8 if is_undecoded(text) else reason}"
+            yield number, BadRecord(Cause.MALFORMED, problem)
+
+
+def as_block(rows: Sequence[Row]) -> Block:
+    faults = {index: row.fault for index, row in enumerate(rows) if row.fault}
+    columns = list(zip(*(row.cells for row in rows), strict=True))
+    return Block([row.number for row in rows], columns, faults)
+
+
+def _unmarked(data: bytes) -> bytes:
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+@lru_cache(maxsize=64)
+def _folded_names(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(folded, names))
+
+
+def _blocks(rows: Iterator[Row], settings: DecodeSettings) -> Iterator[Block]:
+    size = block_rows(settings)
+    while block := list(islice(rows, size)):
+        yield as_block(block)
+
+
+def _csv_rows(table: CsvFile, settings: DecodeSettings, closing: list[ClosingRow]) -> Iterator[Row]:
+    columns = [table.column(name) for name in columns_among(table.header.cells, settings)]
+    absent = [None] * len(columns)
+    words: set[str] = set()
+    for line, cells, _, fault in table.rows(1 + max(c for c in columns if c is not None)):
+        if closing:
+            yield closing.pop().row
+        if fault:
+            yield Row(line, absent, fault)
+            continue
+        row = Row(line, [None if column is None else cells[column] for column in columns])
+        if settings.features and is_total(word := cells[0]):
+            closing.append(ClosingRow(row, word, word in words))
+            words.add(word)
+        else:
+            yield row
+
+
+def _object_rows(
+    objects: Iterable[tuple[int, Any]], unit: str, settings: DecodeSettings
+) -> Iterator[Row]:
+    width = len(wanted_columns(settings))
+    absent = [None] * (width + 3)
+
+    @lru_cache(maxsize=64)
+    def keys_among(names: tuple[str, ...]) -> list[str | None]:
+        return columns_among(names, settings)
+
+    for number, value in objects:
+        try:
+            if isinstance(value, BadRecord):
+                raise value
+            keys = keys_among(tuple(value) if isinstance(value, dict) else ())
+            if not any(keys[:width]):
+                lacking = "none of records.features" if settings.features else "no text"
+                raise BadRecord(Cause.MALFORMED, f"{unit} {number} holds {lacking}")
+            yield Row(number, _cells(value, keys, f"{unit} {number}"))
+        except BadRecord as error:
+            yield Row(number, absent, error.with_traceback(None))
+
+
+def _cells(value: Mapping[Any, Any], keys: Sequence[str | None], place: str) -> list[Any]:
+    cells = [value.get(key) for key in keys]
+    # Refused here, since a block of rows that held such cells could fill memory.
+    if not _NESTED.isdisjoint(map(type, cells)):
+        key = next(key for key in keys if type(value.get(key)) in _NESTED)
+        problem = f"{place}, {brief(key)[1:-1]}: {brief(value[key])} is not a single value"
+        raise BadRecord(Cause.WRONG_TYPE, problem)
+    return cells
