@@ -52,7 +52,7 @@ class Case(ExitStack):
     def __init__(self, folder, kafka, postgres):
         super().__init__()
         self.kafka, self.postgres, self._folder = kafka, postgres, folder
-        self.sites = []
+        self.sites, self._database = [], None
 
     def site(self, top=None, **stream):
         folder = self._folder / str(len(self.sites))
@@ -87,11 +87,16 @@ class Case(ExitStack):
     def samples(self):
         return self.get("status")[0]["samples"]
 
+    def active_model(self):
+        return self.get("status")[0]["active_model"]
+
     def verdict(self):
         """The state and the lasting problems by cause, read as `status` reads them."""
         config = load_config(self.sites[0].config)
+        url = config.database.get_secret_value()
+        self._database = self._database or self.enter_context(closing(Database(url)))
         try:
-            with closing(Database(config.database.get_secret_value())) as db, db.read() as tx:
+            with self._database.read() as tx:
                 (health,) = health_of(tx, config.streams).values()
         except Unavailable as error:
             return "failing", {NO_DATABASE: str(error)}
@@ -140,7 +145,7 @@ def _check_daemon(case, cause):
         "would leave the service": lambda: daemon.probe("/readyz?scope=replica") == 200,
     }
     if cause != NO_DATABASE:
-        rules = {"stream-unhealthy", "baseline-missing"}
+        rules = {"stream-unhealthy", "baseline-missing", "target-differs"}
         checks["no metric"] = lambda: f'cause="{cause}"' in daemon.get("/metrics").text
         checks["no alert"] = lambda: rules & {a["rule"] for a in case.get("alerts?state=firing")}
     for complaint, check in checks.items():

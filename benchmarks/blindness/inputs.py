@@ -101,6 +101,15 @@ def uploads(case):
     site.start(ready=False)
 
 
+@way("The busiest camera's clock is two hours slow, and its images shift", HEALS)
+def slow_clock(case):
+    case.start(site := case.site())
+    site.feed("clean", 1, segment="yard")
+    for number in range(14):
+        site.put(images("night", seed=number).inputs, segment="gate", at=time.time() - 7200)
+    yield lambda: case.active_model() == "night"
+
+
 @way("A small file holds 2,000,000 one-pixel images", HEALS)
 def tiny_images(case):
     case.start(site := case.site())

@@ -129,3 +129,30 @@ def unreverted(case):
     site.feed("night", 2)
     yield
     target.answer = lambda _: (200,)
+
+
+@way("The serving target restarts on its old model", "target_differs")
+def restarted_target(case):
+    served = {"model": "day"}
+
+    def answer(request):
+        if request.method == "POST":
+            served["model"] = request.json()["model"]
+        return 200, served
+
+    url = case.enter_context(HttpStub(answer)).url
+    target = {"type": "http", "url": url, "confirm_url": url}
+    daemon = case.start(site := case.site(swap={"mode": "auto", "target": target}))
+    site.feed("night", 2)
+    daemon.wait_for(lambda: case.active_model() == "night", "the swap", interval=0.5)
+    served["model"] = "day"
+    yield
+    served["model"] = "night"
+
+
+@way("The published file is deleted", HEALS)
+def deleted_publication(case):
+    site = case.site(swap={"mode": "auto", "publish": {"type": "file", "path": "active.json"}})
+    case.start(site).wait_for((path := site.folder / "active.json").exists, "the publication")
+    path.unlink()
+    yield path.exists

@@ -29,7 +29,7 @@ def frozen_controller(case):
     case.start(second)
     controller.signal(signal.SIGSTOP)
     first.feed("night", 2)
-    yield lambda: case.get("status")[0]["active_model"] == "night"
+    yield lambda: case.active_model() == "night"
 
 
 @way("Another program keeps SQLite's write lock", "no_daemon")

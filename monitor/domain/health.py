@@ -28,6 +28,7 @@ class Obstacle(StrEnum):
     NO_SIGNAL = "no_signal"
     UNDELIVERED = "undelivered"
     SWAP_NOT_SERVED = "swap_not_served"
+    TARGET_DIFFERS = "target_differs"
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ def health_of(tx: Transaction, chosen: Mapping[str, StreamSettings]) -> dict[str
     partitions, waiting = vitals.of_partitions(tx, chosen), vitals.waiting_since(tx, chosen)
     unjudged, now = coverage.unjudged(tx, chosen), database_time(tx)
     undelivered, reverting = vitals.undelivered(tx, chosen), vitals.reverting(tx, chosen)
+    differing = vitals.differing_targets(tx, chosen)
     facts = [
         StreamFacts(
             name,
@@ -35,6 +36,7 @@ def health_of(tx: Transaction, chosen: Mapping[str, StreamSettings]) -> dict[str
             missing_baseline(tx, name, settings),
             _stranded_samples(tx, name, settings, unjudged.get(name, ()), now if live else None),
             _missing_signal(tx, name, settings),
+            differing.get(name),
         )
         for name, settings in chosen.items()
     ]

@@ -12,7 +12,7 @@ from monitor.domain.health import (
     StreamHealth,
 )
 from monitor.domain.messages import publish_destination
-from monitor.store.health.vitals import PartitionVitals, Reverting, Undelivered
+from monitor.store.health.vitals import DifferingTarget, PartitionVitals, Reverting, Undelivered
 from monitor.store.leases import Holder
 from monitor.store.replicas import LiveReplica
 
@@ -45,6 +45,7 @@ class StreamFacts:
     missing_baseline: HealthProblem | None = None
     stranded_samples: HealthProblem | None = None
     missing_signal: HealthProblem | None = None
+    differing_target: DifferingTarget | None = None
 
 
 def judge(stream: StreamFacts, fleet: Fleet, now: datetime) -> StreamHealth:
@@ -77,7 +78,7 @@ def judge(stream: StreamFacts, fleet: Fleet, now: datetime) -> StreamHealth:
     # What piled up while no daemon ran gets the same time to pass as anything else.
     dated = (replace(each, since=min(max(each.since, up_since), now)) for each in found)
     patience = max(each.report.patience for each in running)
-    problems = (replace(each, has_lasted=now - each.since >= patience) for each in dated)
+    problems = (replace(p, has_lasted=p.has_lasted or now - p.since >= patience) for p in dated)
     return StreamHealth(tuple(sorted(problems, key=lambda each: each.since)))
 
 
@@ -212,3 +213,6 @@ def _of_deliveries(stream: StreamFacts, replicas: Sequence[LiveReplica]) -> Iter
             f"that it is back on {swap.from_model}"
         )
         yield HealthProblem(Obstacle.SWAP_NOT_SERVED, text, swap.since)
+    if target := stream.differing_target:
+        # The target has already been asked twice, so this is no hiccup.
+        yield HealthProblem(Obstacle.TARGET_DIFFERS, target.summary, target.since, has_lasted=True)

@@ -12,7 +12,7 @@ from monitor.health.judgement import Fleet, StreamFacts, describe, judge
 from monitor.health.pulses import Health
 from monitor.health.stranded import stranded
 from monitor.store.health.coverage import UnjudgedSegment
-from monitor.store.health.vitals import PartitionVitals, Reverting, Undelivered
+from monitor.store.health.vitals import DifferingTarget, PartitionVitals, Reverting, Undelivered
 from monitor.store.leases import Holder
 from monitor.store.replicas import LiveReplica
 from tests.support.history import STREAM, at
@@ -64,6 +64,7 @@ FAILING = {
     "undelivered: 500": health(undelivered=[Undelivered("notify:hook", LONG_AGO, "500")]),
     "swap_not_served: 500": health(undelivered=[Undelivered("publish:cameras", LONG_AGO, "500")]),
     "swap_not_served: back on day": health(reverting=[Reverting(1, "day", "night", LONG_AGO)]),
+    "target_differs: serves day": health(differing_target=DifferingTarget("serves day", at(999))),
 }
 HEALTHY = {
     "idle": health(),

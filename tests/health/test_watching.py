@@ -1,10 +1,15 @@
 """Health on a real daemon: every place that shows it, and what the daemon does about it."""
 
+from datetime import timedelta
 from pathlib import Path
 
 import yaml
 
+from monitor.controller import jobs
+from monitor.controller.swapping import servers
+from tests.support.http_stub import HttpStub
 from tests.support.site import RULE, Site, images
+from tests.support.swapping import firing
 
 UNSURE = {"name": "unsure", "signal": "confidence", "below": 0.1}
 HANGS_IN_SELECTION = """
@@ -102,6 +107,28 @@ def test_a_rule_whose_signal_no_window_has_is_said_to_be_blind(site):
     layer = next(iter(site.json("history")[0]["layers"]))
     site.configure(rules=[RULE | {"layer": layer}, UNSURE])
     assert causes(site) == ["no_daemon"]
+
+
+def ask_targets_often():
+    jobs._SERVERS_SECONDS, servers._DOUBT = 0.1, timedelta(0)
+
+
+def test_a_target_on_another_model_fails_the_stream_until_it_leaves_the_config(site):
+    with HttpStub(lambda _: (200, {"model": "night"})) as target:
+        hook = {"type": "http", "url": target.url, "confirm_url": target.url}
+        site.configure(swap={"target": hook})
+        daemon = site.start(prepare=ask_targets_often)
+        site.cli("swap", "night")
+        daemon.wait_for(lambda: site.status["active_model"] == "night", "the swap")
+        target.answer = lambda _: (200, {"model": "day"})
+        daemon.wait_for(lambda: "no longer serves night" in daemon.get("/readyz").text, "the check")
+        assert site.status["health"] == "failing"
+        assert "target_differs" in causes(site)
+        assert firing(site) == ["target-differs"]
+        daemon.stop()
+    site.configure(swap={})
+    site.run()
+    assert firing(site) == []
 
 
 def test_a_segment_of_undersized_windows_has_gauges_once_they_add_up(site):

@@ -86,6 +86,8 @@ def evaluate_health(leadership: Leadership, stream: Stream, now: datetime) -> No
             alerting.raise_builtin(Builtin.BASELINE_MISSING, problem.text)
         else:
             alerting.clear_builtin(Builtin.BASELINE_MISSING)
+        if stream.target is None:  # it has left the config, so no later check would end the alert
+            alerting.clear_builtin(Builtin.TARGET_DIFFERS)
         alerting.tidy()
 
 

@@ -12,6 +12,8 @@ from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
 from monitor.store import streams
 
+_WITH_OWN_ALERT = (Obstacle.NO_BASELINE, Obstacle.TARGET_DIFFERS)
+
 
 class HealthWatch:
     def __init__(self, watched: Mapping[str, Stream], clock: Clock) -> None:
@@ -52,8 +54,7 @@ def alert_summary(health: StreamHealth) -> str | None:
 
     A young problem neither fires nor resolves it, so that a restart does not pass for a cure.
     """
-    # A missing baseline has an alert of its own.
-    problems = [each for each in health.problems if each.cause is not Obstacle.NO_BASELINE]
+    problems = [each for each in health.problems if each.cause not in _WITH_OWN_ALERT]
     if not problems:
         return ""
     return describe(problems) if any(problem.has_lasted for problem in problems) else None

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from monitor.domain.alerts import AlertState, Builtin
 from monitor.domain.signals import Scores
 from monitor.domain.swaps import Phase
 from monitor.store.database import Query, Transaction
-from monitor.store.schema.tables import outbox, partitions, streams, swaps, windows
+from monitor.store.schema.tables import alerts, outbox, partitions, streams, swaps, windows
 
 _NAMES: sa.BindParameter[list[str]] = sa.bindparam("names", expanding=True)
 
@@ -37,6 +38,11 @@ class Reverting(NamedTuple):
     since: datetime
 
 
+class DifferingTarget(NamedTuple):
+    summary: str
+    since: datetime
+
+
 def _per_stream(table: sa.Table, *columns: Any) -> Query:
     return sa.select(table.c.stream, *columns).where(table.c.stream.in_(_NAMES))
 
@@ -61,6 +67,9 @@ _UNDELIVERED = (
 _REVERTING = _per_stream(
     swaps, swaps.c.id, swaps.c.from_model, swaps.c.to_model, swaps.c.phase_time
 ).where(swaps.c.phase == Phase.REVERTING)
+_DIFFERING = _per_stream(alerts, alerts.c.summary, alerts.c.time).where(
+    alerts.c.state == AlertState.FIRING, alerts.c.rule == Builtin.TARGET_DIFFERS
+)
 
 
 def waiting_since(tx: Transaction, names: Collection[str]) -> dict[str, datetime | None]:
@@ -83,6 +92,11 @@ def reverting(tx: Transaction, names: Collection[str]) -> dict[str, list[Reverti
     """The failed swaps whose serving target has yet to take the old model back."""
     found = _rows(tx, _REVERTING, names)
     return {name: [Reverting(*row) for row in rows] for name, rows in found.items()}
+
+
+def differing_targets(tx: Transaction, names: Collection[str]) -> dict[str, DifferingTarget]:
+    """The streams whose serving target was found to serve another model than the active one."""
+    return {name: DifferingTarget(*rows[0]) for name, rows in _rows(tx, _DIFFERING, names).items()}
 
 
 def last_scores(tx: Transaction, stream: str, generation: int, limit: int) -> list[Scores]:
