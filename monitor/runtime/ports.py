@@ -15,7 +15,10 @@ class Source(Protocol):
     """A worker's share of a stream. Used from one thread. An outage raises `Unavailable`."""
 
     def poll(self, timeout: float) -> Fetched:
-        """Return the next records, a bounded number of bytes, in order within each partition."""
+        """Return the next records, a bounded number of bytes, in order within each partition.
+
+        A source that has long had none may wait for a second, whatever the `timeout`.
+        """
 
     def recognises(self, known: SourceId) -> bool:
         """Whether this is a source that the stream has read before. Asked after an assignment."""

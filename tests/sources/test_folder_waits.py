@@ -14,6 +14,7 @@ from monitor.config.stream.sources import DirectorySourceSettings
 from monitor.daemon.replica import Replica
 from monitor.domain.errors import Unavailable
 from monitor.follower import feeds
+from monitor.sources import quiet
 from monitor.sources.directory import deadline
 from monitor.sources.opening import check_source, open_archive, open_source
 from monitor.sources.senders import open_sender
@@ -73,6 +74,28 @@ def test_a_pipe_in_a_files_place_holds_up_neither_archive_nor_follower(settings,
     with pytest.raises(Unavailable, match="no answer within"):
         feeds.open_feed(pipe).read("cameras")
     pipe.write_bytes(b"")  # ends the read that was left behind
+
+
+def test_a_quiet_folder_is_scanned_less_often_until_a_file_comes(settings, monkeypatch):
+    def sleep(seconds):
+        now[0] += seconds
+
+    def scans_in(seconds):
+        until, scans[:] = now[0] + seconds, []
+        while now[0] < until:
+            reader.step(0.25)
+        return len(scans)
+
+    now, scans, scandir = [time.monotonic()], [], os.scandir
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(time, "sleep", sleep)
+    monkeypatch.setattr(os, "scandir", lambda path: scans.append(path) or scandir(path))
+    reader = Worker(open_source("s", settings, DEFAULTS, lambda: True)).drain()
+    assert scans_in(quiet.QUIET_AFTER_S) >= 49
+    assert scans_in(10) <= 11
+    (settings.path / "b").write_bytes(b"b")
+    assert scans_in(5) >= 20
+    assert reader.values == [b"a", b"b"]
 
 
 def test_files_are_lag_until_they_are_scored(site, monkeypatch):

@@ -16,6 +16,7 @@ from monitor.domain.records import Cursor, Fetched, FileKey, Position, Record, S
 from monitor.sources.directory.deadline import each_in_time, in_time
 from monitor.sources.directory.folder import Listing, list_files, read_file, reading_order, time_of
 from monitor.sources.directory.identity import MARKED_FILES, identify, is_folder
+from monitor.sources.quiet import Quiet
 
 PARTITION = 0
 POLL_BYTES = 8 << 20
@@ -106,6 +107,7 @@ class _Reader:
         self._awaited: set[str] = set()
         self._patient_until = time.monotonic() + 2 * self._settle_s
         self._found_files = False  # at the last scan
+        self._quiet = Quiet()
         self._scan()
         newest = heapq.nlargest(MARKED_FILES, self._delivered, key=reading_order)
         self._marked = deque(reversed(newest), MARKED_FILES)
@@ -116,7 +118,8 @@ class _Reader:
 
     def poll(self, timeout: float) -> Fetched:
         if not self._queue and not self._forgotten:
-            time.sleep(min(timeout, max(self._next_scan - time.monotonic(), 0)))
+            rest = max(self._next_scan - time.monotonic(), 0)
+            time.sleep(min(self._quiet.stretch(timeout), rest))
         if time.monotonic() >= self._next_scan:
             self._scan()
         source = self._identify_anew()
@@ -198,11 +201,13 @@ class _Reader:
         due = (key for key in unread if key not in self._postponed or self._is_settled(key))
         self._queue = deque(sorted(due, key=reading_order))
         self._found_files = bool(self._queue)
+        if unread:
+            self._quiet.interrupt()
         for path in listing.unreadable.keys() - self._unreadable:
             log.warning("cannot read", path=f"{self._root}/{path}", why=listing.unreadable[path])
         self._unreadable = set(listing.unreadable)
         now = time.monotonic()
-        self._next_scan = now + SCAN_EVERY_S
+        self._next_scan = now + self._quiet.stretch(SCAN_EVERY_S)
         if full:
             self._next_full_scan = now + REST_PER_FULL_SCAN * (now - began)
         else:

@@ -15,6 +15,8 @@ from monitor.records.formats.content import oversized
 
 POLL_BYTES = 8 << 20
 POLL_RECORDS = 512
+QUIET_FETCH_WAIT_MS = 4000
+QUIET_HEARTBEAT_MS = 3000
 
 
 def is_same_topic(one: SourceId, other: SourceId) -> bool:
@@ -81,6 +83,16 @@ class Consumer:
             self._records_per_poll = max(fitting, 1)
         now = datetime.now(UTC)
         return [self._record(message, now) for message in messages]
+
+    def set_pace(self, *, is_quiet: bool) -> None:
+        """A broker answers a fetch once it has a record, so a long one delays only a seek."""
+        usual = self.client.config
+        wait, heartbeat = usual["fetch_max_wait_ms"], usual["heartbeat_interval_ms"]
+        if is_quiet:
+            wait = QUIET_FETCH_WAIT_MS
+            heartbeat = min(usual["session_timeout_ms"] // 4, QUIET_HEARTBEAT_MS)
+        self.client._fetcher.config["fetch_max_wait_ms"] = wait
+        self.client._coordinator.heartbeat.config["heartbeat_interval_ms"] = heartbeat
 
     def has_coordinator(self) -> bool:
         return self.client._coordinator.coordinator_id is not None

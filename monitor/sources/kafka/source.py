@@ -1,5 +1,6 @@
 """A Kafka topic as a source. The group shares out partitions; the caller knows the positions."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -17,6 +18,7 @@ from monitor.outbound.kafka.client import explain
 from monitor.outbound.kafka.topics import ANSWER_TIMEOUT_MS
 from monitor.sources.kafka.consumer import Consumer, is_same_topic
 from monitor.sources.kafka.member_id import Seat
+from monitor.sources.quiet import Quiet
 
 CHECK_EVERY_S = 1.0
 JOIN_WAIT_S = 2.0
@@ -118,7 +120,8 @@ class _Member:
         self._sought: dict[int, int | None] = {}  # not yet applied
         self._next: dict[int, int] = {}  # of the partitions being read, as the caller knows it
         self._ends: dict[int, int] = {}
-        self._next_check = 0.0
+        self._checked_at = -math.inf
+        self._quiet = Quiet()
         self._waited_s = 0.0  # inside polls, for a join or for records that are due
         self.outdated = False  # whether the topic has gained partitions, or been recreated
 
@@ -158,7 +161,10 @@ class _Member:
             return Fetched(revoked=announced)
         gaps, started = self._apply_seeks()
         # A move is stored before any record that follows it is read.
-        records = [] if gaps or started else self._fetch(timeout)
+        records = [] if gaps or started else self._fetch(self._quiet.stretch(timeout))
+        if records or self._listener.assignments:
+            self._quiet.interrupt()
+        self._consumer.set_pace(is_quiet=self._quiet.has_begun)
         # The client would go on at the same offsets in a topic that was recreated meanwhile.
         if records and self._is_outdated():
             return Fetched(revoked=announced)
@@ -198,12 +204,13 @@ class _Member:
 
     def _check(self) -> bool:
         """Ask where the partitions end. A poll alone cannot tell a dead broker from a quiet one."""
-        if time.monotonic() < self._next_check and not self._sought:
+        pause = CHECK_EVERY_S * (4 if self._quiet.has_begun else 1)
+        if time.monotonic() < self._checked_at + pause and not self._sought:
             return False
         if self._is_outdated():
             return False
         self._ends = self._scout.ends(sorted(self._owned) or [0])
-        self._next_check = time.monotonic() + CHECK_EVERY_S
+        self._checked_at = time.monotonic()
         for partition in [p for p, offset in self._next.items() if offset > self._ends[p]]:
             self.seek(partition, self._next[partition])
         return True

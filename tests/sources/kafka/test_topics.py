@@ -12,6 +12,7 @@ from monitor.config.stream.sources import KafkaSourceSettings
 from monitor.domain.errors import ConfigError, Unavailable
 from monitor.domain.records import Position, SourceId
 from monitor.follower.feeds import open_feed
+from monitor.sources import quiet
 from monitor.sources.kafka import source as kafka_source
 from monitor.sources.kafka.consumer import Consumer, is_same_topic
 from monitor.sources.opening import check_source, open_archive, open_source
@@ -143,6 +144,30 @@ def test_a_client_that_retries_for_ever_is_an_outage(kafka, monkeypatch, method,
             reader.run_until(lambda: False)
         monkeypatch.undo()
         reader.run_until(lambda: reader.values == [b"due"])
+
+
+def test_a_quiet_reader_sends_long_fetches_and_still_reads_and_shares(kafka, monkeypatch):
+    def note(request, **options):
+        waits.extend([request.max_wait_ms] if hasattr(request, "max_wait_ms") else [])
+        return send(request, **options)
+
+    topic, waits = kafka.create_topic(partitions=2), []
+    with reading(kafka, topic) as source, reading(kafka, topic) as second:
+        reader = Worker(source).drain()
+        manager = source._member._client._manager
+        send, manager.send = manager.send, note
+        monkeypatch.setattr(quiet, "QUIET_AFTER_S", 0.5)
+        reader.run_until(lambda: 4000 in waits)
+        produce(kafka, topic, [b"news"])
+        reader.run_until(lambda: reader.values == [b"news"])
+        waits.clear()
+        reader.run_until(lambda: 4000 in waits)
+
+        other = Worker(second)
+        with ThreadPoolExecutor(1) as pool:
+            joined = pool.submit(other.run_until, lambda: other.owned)
+            reader.run_until(lambda: joined.done() and len(reader.owned) == 1)
+        assert reader.owned | other.owned == {0, 1}
 
 
 def test_a_frozen_broker_is_an_outage_for_every_reader(kafka):
