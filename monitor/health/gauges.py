@@ -1,6 +1,7 @@
 """Prometheus gauges of what the database says. They are the same on every replica."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from datetime import datetime, timedelta
@@ -31,9 +32,10 @@ PATIENCE_SECONDS = 3.0
 """A database that hangs must not cost the scrape, which would hide `database_up` too."""
 
 _RECENT = timedelta(hours=1)
+_LATE_SECONDS = 120  # how long a reading that missed its scrape is good for
 
 _GAUGES = {
-    "database_up": ("1 if the database answered this scrape.", ()),
+    "database_up": ("1 if the database answers.", ()),
     "controller_present": ("1 while some replica holds the controller's lease.", ()),
     "stream_healthy": ("0 while the stream's health is failing.", ("stream",)),
     "stream_problem": ("1 for each cause of that.", ("stream", "cause")),
@@ -71,6 +73,7 @@ class StoredGauges(Collector):
         self._database, self._config = database, config
         self._lock = threading.Lock()
         self._reading: Future[list[Sample]] | None = None
+        self._unserved: tuple[float, list[Sample]] | None = None  # with when its reading ended
 
     def describe(self) -> list[GaugeMetricFamily]:
         """Lets a registry take this collector without asking the database."""
@@ -78,16 +81,29 @@ class StoredGauges(Collector):
 
     def collect(self) -> list[GaugeMetricFamily]:
         try:
-            samples = self._start_reading().result(PATIENCE_SECONDS)
+            samples = self._timely_samples()
         except Exception as error:
             log.warning("gauges not read", error=str(error) or "the database is slow")
             samples = [("database_up", (), 0)]
+        self._unserved = None
         families = _families()
         for name, labels, value in samples:
             if value is not None:
                 number = value.timestamp() if isinstance(value, datetime) else value
                 families[name].add_metric(labels, number)
         return [family for family in families.values() if family.samples]
+
+    def _timely_samples(self) -> list[Sample]:
+        """If readings are slow but end, each scrape gets the one that missed the scrape before.
+
+        Otherwise an overloaded host would have no gauges just when its streams are failing.
+        """
+        try:
+            return self._start_reading().result(PATIENCE_SECONDS)
+        except TimeoutError:
+            if (late := self._unserved) and time.monotonic() - late[0] < _LATE_SECONDS:
+                return late[1]
+            raise
 
     def _start_reading(self) -> Future[list[Sample]]:
         """Scrapes share a reading under way, so that a hung database holds only one thread."""
@@ -104,6 +120,7 @@ class StoredGauges(Collector):
         except Exception as error:
             reading.set_exception(error)
         else:
+            self._unserved = time.monotonic(), samples
             reading.set_result(samples)
 
 

@@ -1,3 +1,4 @@
+import queue
 import threading
 from datetime import timedelta
 
@@ -151,6 +152,25 @@ def test_a_hung_reading_costs_neither_the_scrape_nor_more_threads(monkeypatch):
     assert [scrape() for _ in range(3)] == [{"database_up": {"": 0}}] * 3
     released.set()
     assert len(readings) <= 1
+
+
+def test_a_slow_reading_goes_to_the_next_scrape_and_no_further(monkeypatch):
+    monkeypatch.setattr(gauges, "PATIENCE_SECONDS", 0.05)
+    turns, readings = threading.Semaphore(0), queue.Queue()
+
+    def slow_config():
+        readings.put(threading.current_thread())
+        turns.acquire()
+        return config_of()
+
+    scrape = scraper(open_database("sqlite://"), slow_config)
+    assert scrape() == {"database_up": {"": 0}}
+    turns.release()
+    readings.get().join()
+    assert scrape()["stream_healthy"] == {"": 0}
+    assert scrape() == {"database_up": {"": 0}}
+    turns.release()
+    readings.get().join()
 
 
 def test_no_name_clashes_with_the_replicas_own_metrics():
