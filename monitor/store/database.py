@@ -23,7 +23,7 @@ _BEGIN_SQLITE = "BEGIN IMMEDIATE"
 # Set for each transaction, since PgBouncer shares sessions and refuses start-up options.
 _LIMIT_LOCK_WAITS = "SET LOCAL lock_timeout = {milliseconds}"
 # A frozen replica's locks would otherwise keep the others from taking over.
-_LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
+_LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'"
 
 PATIENCE = timedelta(seconds=30)
 """How long a transaction waits for a lock. A server may be silent for twice as long."""
@@ -59,14 +59,16 @@ class Database:
     def write(self, patience: timedelta | None = None) -> Iterator[Transaction]:
         """Commit when the block ends, or roll back if it raises.
 
-        `patience` is for work that keeps PostgreSQL busy for longer than `PATIENCE` allows.
+        `patience` is for work that keeps PostgreSQL busy for longer than `PATIENCE` allows. It
+        may also pause for longer between statements, as a migration does to import its steps.
         """
         turn = self._turn() if self.is_sqlite else nullcontext()
         with turn, self._connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql(_BEGIN_SQLITE)
             else:
-                _limit_waits(connection, patience or PATIENCE, _LIMIT_IDLING)
+                idling = _LIMIT_IDLING.format(seconds=120 if patience else 10)
+                _limit_waits(connection, patience or PATIENCE, idling)
             yield connection
             connection.commit()
 

@@ -116,6 +116,7 @@ def test_a_long_listing_and_a_patient_write_outlast_the_deadline(postgres_url, i
             assert len(tx.exec_driver_sql(slow_rows).all()) == 30
         with database.write(timedelta(minutes=1)) as tx:
             assert tx.exec_driver_sql("SELECT 7, pg_sleep(1.3)").scalar() == 7
+            assert tx.exec_driver_sql("SHOW idle_in_transaction_session_timeout").scalar() == "2min"
 
 
 def test_a_thread_that_keeps_sqlite_locked_is_an_outage_for_the_others(tmp_path, impatient):
