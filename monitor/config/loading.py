@@ -28,10 +28,16 @@ def load_settings(path: Path, schema: type[S]) -> S:
         document = _Expander(path).expand(_read(path))
     except RecursionError:
         raise ConfigError(f"{path}: nested too deeply, or an alias contains itself") from None
+    return parse_settings(document, schema, path)
+
+
+def parse_settings(document: Any, schema: type[S], path: Path | None = None) -> S:
+    """`path` is the file that the document came from, if any. No error quotes a value."""
+    context, prefix = ({"folder": path.absolute().parent}, f"{path}: ") if path else (None, "")
     try:
-        return schema.model_validate(document, context={"folder": path.absolute().parent})
+        return schema.model_validate(document, context=context)
     except ValidationError as error:
-        lines = (f"{path}: {line}" for line in _explain(error.errors(), document, schema))
+        lines = (prefix + line for line in _explain(error.errors(), document, schema))
         raise ConfigError("\n".join(dict.fromkeys(lines))) from None
 
 

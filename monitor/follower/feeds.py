@@ -5,16 +5,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
+from monitor.config.base import Settings
+from monitor.config.loading import parse_settings
 from monitor.config.stream.targets import PublishSettings
 from monitor.domain.decisions import Activation
-from monitor.domain.errors import ConfigError, Unavailable
+from monitor.domain.errors import Unavailable
 from monitor.outbound.deadline import DeadlineCaller
 from monitor.serving.file import TIMEOUT, read_swap
 from monitor.serving.topic_feed import TopicFeed
 
 Published = str | PathLike[str] | Mapping[str, Any]
+
+
+class _Arguments(Settings):
+    published: PublishSettings
 
 
 class FileFeed:
@@ -41,13 +45,5 @@ class FileFeed:
 def open_feed(published: Published) -> FileFeed | TopicFeed:
     if not isinstance(published, Mapping):
         published = {"type": "file", "path": Path(published)}
-    try:
-        settings: PublishSettings = TypeAdapter(PublishSettings).validate_python(published)
-    except ValidationError as error:
-        # pydantic's own text would quote the input, password and all.
-        problems = (
-            f"{'.'.join(map(str, each['loc'][1:])) or 'type'}: {each['msg']}"
-            for each in error.errors()
-        )
-        raise ConfigError("; ".join(problems)) from None
+    settings = parse_settings({"published": dict(published)}, _Arguments).published
     return FileFeed(settings.path) if settings.type == "file" else TopicFeed(settings)
