@@ -130,7 +130,7 @@ def _watch(case, has_healed):
             return Outcome(next(iter(problems)), seconds, next(iter(problems.values())))
         if has_healed and state == "ok" and has_healed():
             return Outcome(HEALS, seconds)
-        time.sleep(0.5)
+        time.sleep(1)
     return Outcome(GREEN if states == {"ok"} else "never red", text=str(case.verdict()))
 
 

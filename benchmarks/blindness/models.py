@@ -4,7 +4,8 @@ import os
 
 from benchmarks.blindness.case import HEALS, way
 from tests.support.http_stub import HttpStub
-from tests.support.site import RULE
+from tests.support.records import npy
+from tests.support.site import RULE, images
 
 # Each sample takes as many seconds as the file `delay` says, for as long as that file exists.
 DELAYED_NET = """
@@ -52,10 +53,11 @@ def hung_selection(case):
     delay.unlink()
 
 
-@way("Records arrive twice as fast as the model scores them", "falling_behind")
+@way("Records arrive four times as fast as the model scores them", "falling_behind")
 def slow_model(case):
     site, delay = _delayed(case, "day", 1 / 64)
-    case.repeat(lambda: site.feed("clean", 1), 0.5)
+    window = npy(images().inputs)
+    case.repeat(lambda: site.put(window), 0.25)
     yield
     delay.unlink()
 
@@ -75,7 +77,8 @@ def lost_weights(case):
     case.start(site := case.site()).stop()
     weights = site.manifest.with_name("day.safetensors")
     aside = weights.rename(site.folder / "aside")
-    site.start(ready=False).wait_for(lambda: case.verdict()[0] != "failing", "the daemon")
+    daemon = site.start(ready=False)
+    daemon.wait_for(lambda: case.verdict()[0] != "failing", "the daemon", interval=1)
     yield
     aside.rename(weights)
 

@@ -43,6 +43,8 @@ class FilePublisher:
             return self._caller.call(action)
         except BlockingIOError:
             raise Unavailable(f"{self._path}: another replica is writing it") from None
+        except FileExistsError:
+            raise Unavailable(f"{self._path}: {self._path.parent} is not a folder") from None
         except OSError as error:
             raise Unavailable(f"{self._path}: {error.strerror}") from None
 
