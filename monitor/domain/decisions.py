@@ -7,7 +7,7 @@ from enum import StrEnum
 
 @dataclass(frozen=True)
 class Candidate:
-    """One zoo model's showing on the inputs of a selection."""
+    """How one zoo model did on the inputs of a selection."""
 
     name: str
     version: str | None = None  # None if it did not load

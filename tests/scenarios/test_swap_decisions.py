@@ -46,11 +46,11 @@ def test_one_dark_camera_of_two_swaps_nothing_and_the_alert_says_why(site, swap,
 def test_a_firing_majority_does_not_swap_unless_the_whole_gains(site, swap):
     site.calibrate(day="clean", night="night")
     site.feed("clean", 3, segment="door")
-    for seed in range(5):
-        site.put((images(seed=seed).inputs * 0.22).astype("uint8"), segment="till")
-    dusk = site.folder / "dusk.npy"
-    dusk.write_bytes(max((site.spool / "till").iterdir()).read_bytes())
-    assert site.json("rank", dusk)[0]["choice"] == "night", "alone, it would have its way"
+    dusk = [
+        site.put((images(seed=seed).inputs * 0.26).astype("uint8"), segment="till")
+        for seed in range(5)
+    ]
+    assert site.json("rank", *dusk[-2:])[0]["choice"] == "night", "alone, it would have its way"
     site.run()
     assert site.decisions() == [("day", "day", "kept")]
 

@@ -1,4 +1,4 @@
-"""Making a decision when there is an occasion for one, and storing it."""
+"""Making a decision when one is due, and storing it."""
 
 import hashlib
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from monitor.controller.alerting.alerts import Alerting
 from monitor.controller.choosing.comparison import compare
 from monitor.controller.choosing.home import compare_with_home
 from monitor.controller.choosing.inputs import window_ids
-from monitor.controller.choosing.trigger import Occasion, find_occasion, lags
+from monitor.controller.choosing.trigger import DueSelection, due_selection, lags
 from monitor.controller.swapping.journal import Journal, open_journal
 from monitor.domain.alerts import Builtin
 from monitor.domain.decisions import Decision, Outcome
@@ -40,24 +40,24 @@ class Selector:
         stream, now = self._stream, self._clock()
         with leadership.database.read() as tx:
             state = streams.get(tx, stream.name)
-            occasion = find_occasion(tx, stream, state, now, homeward=now >= self._home_check_at)
-            if occasion is None:
+            due = due_selection(tx, stream, state, now, homeward=now >= self._home_check_at)
+            if due is None:
                 return False
             quarantined = streams.quarantined(tx, stream.name, now)
-            basis = _basis(tx, stream, occasion, quarantined)
+            basis = _basis(tx, stream, due, quarantined)
             last = swaps.latest(tx, stream.name, SELECTED)
-        if occasion.trigger is not Trigger.REQUEST:
+        if due.trigger is not Trigger.REQUEST:
             if basis in (self._considered, last and last.evidence.basis):
                 return False
-            if lags(stream, occasion):
+            if lags(stream, due):
                 self._considered = basis
                 return False
 
         stream.active_scorer(state)  # a replica without the model must leave this to another
-        if occasion.trigger is Trigger.HOME:
+        if due.trigger is Trigger.HOME:
             self._home_check_at = now + max(stream.settings.swap.cooldown, _HOME_CHECKS)
-        decision, evidence = self._decide(state, occasion, quarantined)
-        if occasion.trigger is Trigger.HOME and (
+        decision, evidence = self._decide(state, due, quarantined)
+        if due.trigger is Trigger.HOME and (
             decision.outcome is not Outcome.SWAP or decision.choice in quarantined
         ):
             self._considered = basis
@@ -67,21 +67,21 @@ class Selector:
         with open_journal(leadership, stream, self._clock()) as journal:
             if _standing(journal.state) != _standing(state):
                 return False  # an operator stepped in meanwhile
-            self._store(journal, occasion, decision, evidence)
+            self._store(journal, due, decision, evidence)
             self._considered = basis
             return True
         return False
 
     def _decide(
-        self, state: StreamState, occasion: Occasion, quarantined: Mapping[str, datetime]
+        self, state: StreamState, due: DueSelection, quarantined: Mapping[str, datetime]
     ) -> tuple[Decision, Evidence]:
         """The winner may come from the cache, so its file is read before anyone hears of it."""
         stream, verified = self._stream, set()
         while True:
-            if occasion.trigger is Trigger.HOME:
-                decision, evidence = compare_with_home(stream, state.model, occasion.samples)
+            if due.trigger is Trigger.HOME:
+                decision, evidence = compare_with_home(stream, state.model, due.samples)
             else:
-                samples = occasion.samples
+                samples = due.samples
                 decision, evidence = compare(stream, state.model, samples, quarantined=quarantined)
             winner = decision.candidate(decision.choice)
             if decision.outcome is not Outcome.SWAP or winner is None or winner.name in verified:
@@ -92,7 +92,7 @@ class Selector:
                     return decision, evidence
 
     def _store(
-        self, journal: Journal, occasion: Occasion, decision: Decision, evidence: Evidence
+        self, journal: Journal, due: DueSelection, decision: Decision, evidence: Evidence
     ) -> None:
         tx, state, now = journal.tx, journal.state, journal.now
         chosen, reason = decision.candidate(decision.choice), decision.reason
@@ -100,26 +100,26 @@ class Selector:
             reason = f"{state.model} stays, though a better fit may be out of reach: {unreadable}"
         version = chosen.version if chosen and decision.outcome is Outcome.SWAP else state.version
         swap = replace(
-            draft(state, occasion.trigger, decision.choice, reason, now, version),
+            draft(state, due.trigger, decision.choice, reason, now, version),
             evidence=evidence,
-            alert_id=occasion.alert.id if occasion.alert else None,
+            alert_id=due.alert.id if due.alert else None,
         )
         if standing := next((s for s in journal.unfinished if _recommends(s, swap)), None):
             journal.tell(standing, DecidedAgain(reason, evidence))
         else:
             last = swaps.latest(tx, state.name, SELECTED)
-            is_news = occasion.trigger is Trigger.REQUEST or not _repeats(last, swap)
+            is_news = due.trigger is Trigger.REQUEST or not _repeats(last, swap)
             made = swaps.count_selected(tx, state.name, now - timedelta(days=1))
             journal.tell(swap, Decided(decision.outcome, is_news, made))
         streams.update(tx, state.name, selection_requested=False)
         if decision.outcome is not Outcome.UNKNOWN:
-            _advise(Alerting(tx, self._stream, now), decision, occasion)
+            _advise(Alerting(tx, self._stream, now), decision, due)
 
 
-def _advise(alerting: Alerting, decision: Decision, occasion: Occasion) -> None:
+def _advise(alerting: Alerting, decision: Decision, due: DueSelection) -> None:
     """Retraining is advised only once every model of the zoo has had its say."""
     advice = {}
-    if occasion.alert and decision.outcome is Outcome.NO_FIT:
+    if due.alert and decision.outcome is Outcome.NO_FIT:
         if unreadable := _unreadable(decision):
             advice[Builtin.MODEL_UNREADABLE] = (
                 f"no readable model fits the inputs, and {unreadable}"
@@ -140,11 +140,11 @@ def _unreadable(decision: Decision) -> str:
 
 
 def _basis(
-    tx: Transaction, stream: Stream, occasion: Occasion, quarantined: Mapping[str, datetime]
+    tx: Transaction, stream: Stream, due: DueSelection, quarantined: Mapping[str, datetime]
 ) -> str:
     facts = (
-        occasion.trigger,
-        window_ids(occasion.samples),
+        due.trigger,
+        window_ids(due.samples),
         stream.settings.swap.policy,
         stream.settings.swap.selection,
         dict(stream.scorers.zoo.entries),

@@ -17,16 +17,16 @@ from monitor.swaps.policy import cooldown_end
 
 
 @dataclass(frozen=True)
-class Occasion:
+class DueSelection:
     trigger: Trigger
     samples: Sequence[TrafficSample]
     alert: Alert | None = None
     may_lag: bool = False
 
 
-def find_occasion(
+def due_selection(
     tx: Transaction, stream: Stream, state: StreamState, now: datetime, *, homeward: bool
-) -> Occasion | None:
+) -> DueSelection | None:
     """`homeward` says whether it is time to look at the home model again."""
     policy = stream.settings.swap.policy
     if policy.mode == "off" or state.pinned:
@@ -34,27 +34,29 @@ def find_occasion(
     if any(map(blocks_selection, swaps.unfinished(tx, stream.name))):
         return None
     if state.selection_requested:
-        return Occasion(Trigger.REQUEST, sample_traffic(tx, stream, state))
+        return DueSelection(Trigger.REQUEST, sample_traffic(tx, stream, state))
     if (last := swaps.cooling(tx, stream.name)) and now < cooldown_end(last, policy):
         return None
     at = circumstances(tx, state, stream.settings, now)
     if outlook(at, policy, now).may_select:
         alert = next(alert for alert in at.alerts if alert.segment in at.firing)
-        return Occasion(Trigger.RULE, sample_traffic(tx, stream, state), alert, at.behind != 0)
+        return DueSelection(Trigger.RULE, sample_traffic(tx, stream, state), alert, at.behind != 0)
     return _homeward(tx, stream, at, now) if homeward else None
 
 
-def lags(stream: Stream, occasion: Occasion) -> bool:
+def lags(stream: Stream, due: DueSelection) -> bool:
     """Whether the source has moved so far on that the windows no longer describe today's data."""
-    times = [window.time for sample in occasion.samples for window in sample.windows]
-    if not times or not occasion.may_lag:
+    times = [window.time for sample in due.samples for window in sample.windows]
+    if not times or not due.may_lag:
         return False
     with closing(stream.open_archive()) as archive:
         newest = archive.newest_time()
     return newest is not None and newest - max(times) > stream.settings.swap.max_lag
 
 
-def _homeward(tx: Transaction, stream: Stream, at: Circumstances, now: datetime) -> Occasion | None:
+def _homeward(
+    tx: Transaction, stream: Stream, at: Circumstances, now: datetime
+) -> DueSelection | None:
     """A model that the daemon chose may go on looking healthy after its shift has passed."""
     settings = stream.settings
     if not settings.swap.return_home or at.state.model == settings.model:
@@ -71,4 +73,4 @@ def _homeward(tx: Transaction, stream: Stream, at: Circumstances, now: datetime)
     if fresh < min(settings.window.policy.min_samples, settings.swap.max_samples):
         return None
     unread = behind(tx, stream.name, settings, max(window.time for window in taken), now)
-    return Occasion(Trigger.HOME, samples, may_lag=unread != 0)
+    return DueSelection(Trigger.HOME, samples, may_lag=unread != 0)
