@@ -26,7 +26,7 @@ from torch import nn
 from benchmarks.pipeline import Pipeline
 from monitor.config.manifest import Manifest
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
-from monitor.domain.records import Batch
+from monitor.domain.records import Batch, Probed
 from monitor.domain.signals import Metric
 from monitor.drift.scores import score
 from monitor.models.model import LoadedModel
@@ -34,6 +34,7 @@ from monitor.models.moments.truncation import truncated_moments
 from monitor.models.threads import set_threads
 from monitor.models.zoo import Zoo
 from monitor.probe import attach
+from monitor.records.probe_record import decode_probed, encode_probed
 from tests.support.kafka import Kafka
 from tests.support.postgres import Postgres
 from tests.support.records import npy
@@ -226,14 +227,15 @@ def pipeline_of(rig: Rig) -> Iterator[Pipeline]:
 
 
 def probe_record(rig: Rig) -> bytes:
+    """Pooled moments alone, so that a record is a window. `benchmarks.probe` times the rest."""
     served, records = rig.served(torch.channels_last), []
     attached = attach(served, lambda record, _: records.append(record), max_age=600)
     with attached, torch.no_grad():
         for _ in range(PROBED_SAMPLES // BATCH):
             served(rig.images)
         attached.flush()
-    (record,) = records
-    return record
+    first, *rest = (decode_probed(record).probed.tally for record in records)
+    return encode_probed(Probed(attached.version, sum(rest, first)))
 
 
 def daemon(rig: Rig) -> Iterator[Row]:

@@ -14,7 +14,7 @@ from benchmarks.common.training import to_tensor
 from benchmarks.uncertainty.networks import MEMBERS, PERTURBATIONS
 from monitor.domain.moments import Total
 from monitor.drift.quality import label_values, quality_signals
-from monitor.models.outputs import read_outputs
+from monitor.models.outputs.reading import read_outputs
 from monitor.uncertainty import decompose_classes, predict_mc_dropout
 
 PASSES = 10

@@ -105,11 +105,15 @@ class Baseline:
     def prepare(self, measurement: Measurement) -> Measurement:
         """Anchor every layer, and add the per-sample values that `assess` does best with."""
         with np.errstate(all="ignore"):
-            # Rounded as the reference was, or a channel that never varies would seem to move.
-            watched = map(single, self._watched(measurement))
-            profiles = self.profiler.of(self.sample_features.of(*watched))
-            values = {key: test.residuals(profiles) for key, test in self._keyed_tests.items()}
+            values = self.sample_values(*self._watched(measurement))
         return self.anchor(measurement).with_values(values)
+
+    def sample_values(self, count: Floats, mean: Floats, var: Floats) -> dict[str, Floats]:
+        """What the per-sample tests read, from each sample's moments in `channels`."""
+        with np.errstate(all="ignore"):
+            # Rounded as the reference was, or a channel that never varies would seem to move.
+            profiles = self.profiler.of(self.sample_features.of(*map(single, (count, mean, var))))
+            return {key: test.residuals(profiles) for key, test in self._keyed_tests.items()}
 
     def anchor(self, measured: _Measured) -> _Measured:
         """Standardise, by the reference, the layers that have no running statistics."""

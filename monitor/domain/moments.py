@@ -147,6 +147,19 @@ class Measurement:
         return Tally(len(self), Moments(self.layout, count, mean, var), totals_of(self.values))
 
 
+@dataclass(frozen=True, eq=False)
+class SampleMoments:
+    """The moments of a few of a layout's channels, a row per sample."""
+
+    channels: Integers  # their places in the layout, ascending
+    count: Floats  # (samples, channels)
+    mean: Floats
+    var: Floats
+
+    def __getitem__(self, rows: slice) -> "SampleMoments":
+        return SampleMoments(self.channels, self.count[rows], self.mean[rows], self.var[rows])
+
+
 def totals_of(values: Mapping[str, Floats]) -> dict[str, Total]:
     """Sum each per-sample value over the rows in which it is known."""
     totals = {}

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.moments import Floats, Integers, Tally
+from monitor.domain.moments import Floats, Integers, SampleMoments, Tally
 
 NO_SEGMENT = ""
 """The segment of a record that names none."""
@@ -141,12 +141,25 @@ class Fetched:
     source: SourceId | None = None  # with every assignment, and whenever its mark changes
 
 
+class SampleId(NamedTuple):
+    """What a sample's delayed label will be known by."""
+
+    id: str
+    place: int  # among the samples of that id
+
+
 @dataclass(frozen=True)
 class Probed:
-    """Moments that a serving process gathered during its own forward pass."""
+    """What a serving process gathered during its own forward passes.
+
+    Each part after the tally has a row for each of its samples, or is None.
+    """
 
     version: str
     tally: Tally
+    watched: SampleMoments | None = None  # of the channels that the per-sample tests read
+    scores: Floats | None = None  # (samples, classes), as the network returned them
+    ids: Sequence[SampleId | None] | None = None
 
 
 @dataclass

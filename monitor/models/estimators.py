@@ -24,7 +24,7 @@ from monitor.domain.records import Batch, Samples, as_text, is_text
 from monitor.domain.signals import Signal
 from monitor.models.inputs.feed import Feed
 from monitor.models.model import LoadedModel
-from monitor.models.outputs import (
+from monitor.models.outputs.reading import (
     Classes,
     Regression,
     per_sample,

@@ -12,7 +12,8 @@ from typing import TypeVar
 
 import numpy as np
 import structlog
-from torch import Tensor, nn
+import torch
+from torch import nn
 
 from monitor.config.manifest import ModelEntry
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
@@ -29,8 +30,9 @@ from monitor.models.inputs.text import by_length
 from monitor.models.layers import NOTHING_TO_SCORE, given_weights
 from monitor.models.moments.readings import Standardiser
 from monitor.models.moments.slicing import concatenate, select_layers
-from monitor.models.objects import detection_values, read_boxes, read_detections
-from monitor.models.outputs import Outputs, read_outputs
+from monitor.models.outputs.finding import unsqueezed
+from monitor.models.outputs.objects import detection_values, read_boxes, read_detections
+from monitor.models.outputs.reading import Outputs, read_outputs
 from monitor.models.realign import sweep
 from monitor.models.state_keys import listed
 
@@ -125,6 +127,15 @@ class LoadedModel:
             raise BadRecord(Cause.WRONG_SHAPE, detail)
         return select_layers(probed, self._standardiser(widths).layout)
 
+    def read_scores(self, scores: Floats) -> tuple[Floats | None, Mapping[str, Floats]]:
+        if not self._wants_outputs or self.entry.outputs == "detections":
+            return None, {}
+        try:
+            outputs = read_outputs(torch.tensor(scores), self.entry.outputs, self.name, len(scores))
+        except ModelError as error:  # a record must not be able to stop the stream
+            raise BadRecord(Cause.WRONG_TYPE, str(error)) from None
+        return outputs.log_probs, outputs.values
+
     def realign(self, batches: Sequence[Batch], expected: Moments) -> Floats:
         units = self._standardiser(_widths(expected))
         aligner = self._backend.aligner(units.raw(select_layers(expected, units.layout)))
@@ -169,8 +180,7 @@ class LoadedModel:
         return replace(measurement, log_probs=outputs.log_probs, values=outputs.values)
 
     def _read(self, raw: object, samples: int) -> Outputs:
-        if samples == 1 and isinstance(raw, Tensor) and raw.ndim < 2:  # squeezed
-            raw = raw.reshape(1, -1)
+        raw = unsqueezed(raw, samples)
         entry, kind = self.entry, self.entry.outputs
         if kind in ("logits", "detections"):
             found = read_detections(raw, samples, self._backend.signature.classes)

@@ -49,7 +49,7 @@ def _tallies(
     for inputs, measurement in measured(scorer, batches):
         if inputs.probed:
             with inputs.named_in_errors():
-                tally = scorer.adopt(inputs.probed, segment)
+                tally = scorer.adopt(inputs.probed, segment).tally
             yield inputs, tally
             filled += inputs.probed.tally.samples
             filled = 0 if filled >= window else filled

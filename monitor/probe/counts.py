@@ -17,6 +17,7 @@ class Loss(StrEnum):
     TRAINING = "training"
     NO_LAYER_RAN = "no_layer_ran"
     OUTSIDE_CALL = "outside_call"
+    WRONG_IDS = "wrong_ids"
     ERROR = "error"
 
 
@@ -28,6 +29,7 @@ _ADVICE = {
     Loss.TRAINING: "BatchNorm is in training mode; call model.eval()",
     Loss.NO_LAYER_RAN: "no scored layer ran; was BatchNorm folded away?",
     Loss.OUTSIDE_CALL: "a layer ran outside model(...); call the model, not forward() or a copy",
+    Loss.WRONG_IDS: "only their ids are lost; give one id for each sample of a call",
     Loss.ERROR: "it could not take the moments",
 }
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from monitor.domain.records import MASKS
 from monitor.models.backends.eager.taps import first_tensor
+from monitor.models.outputs.finding import main_tensor
 from monitor.probe.served import ServedNetwork
 from monitor.probe.watcher import BEGIN, END, INPUT, Watcher
 
@@ -89,7 +90,7 @@ def _on_layer(number: int, step: int) -> Hook:
 def _on_end(network: nn.Module, number: int) -> Hook:
     def hook(module: nn.Module, args: object, output: object) -> None:
         if _is_served(module, network):
-            _report(None, number, END)
+            _report(main_tensor(output), number, END)
 
     return hook
 

@@ -8,12 +8,13 @@ from typing import Self
 from torch import nn
 
 from monitor.domain.errors import UsageError
+from monitor.probe.context import Ids, current_ids, current_segment
 from monitor.probe.cuda import warn_of_tf32
 from monitor.probe.hooks import Hooks
 from monitor.probe.reporter import Reporter
 from monitor.probe.served import ServedNetwork
 from monitor.probe.sinks import Destination, Sink
-from monitor.probe.watcher import Watcher, current_segment
+from monitor.probe.watcher import Watcher
 
 
 def attach(
@@ -25,21 +26,24 @@ def attach(
     max_age: float = 10.0,
     input_share: float = 0.0,
     pad_id: int | None = None,
+    predictions: bool = True,
 ) -> "Probe":
     """Report the moments of every call of `model` from now on.
 
     `to` is `kafka://host:port/topic`, a directory, a stream's `source` as a dict, or a function
     of a record's bytes and its segment. A record goes out at `samples` samples or after `max_age`
     seconds, with `input_share` of its inputs. `pad_id` marks padding in calls without a mask, if
-    the network does not tell it. Raises `UsageError` here, and never afterwards.
+    the network does not tell it. Without `predictions`, the outputs stay on the server. Raises
+    `UsageError` here, and never afterwards.
     """
     if samples < 1 or not max_age > 0 or not 0 <= input_share <= 1:
         raise UsageError("samples and max_age must be above 0, and input_share between 0 and 1")
     served = ServedNetwork(model, [layers] if isinstance(layers, str) else layers)
-    reporter = Reporter(Sink(to), samples, max_age, served.weights.channels)
+    reporter = Reporter(Sink(to), samples, max_age)
     warn_of_tf32(served.network)
     pad_id = served.signature.pad_id if pad_id is None else pad_id
-    return Probe(served, reporter, Hooks(served, Watcher(served, reporter, input_share, pad_id)))
+    watcher = Watcher(served, reporter, input_share, pad_id, predictions)
+    return Probe(served, reporter, Hooks(served, watcher))
 
 
 class Probe:
@@ -74,6 +78,18 @@ class Probe:
             yield
         finally:
             current_segment.reset(token)
+
+    @contextmanager
+    def ids(self, ids: object) -> Iterator[None]:
+        """Name the samples of the calls made inside, so that their labels can come later.
+
+        `ids` is one id for all of them, or a list with an id for each sample of a call.
+        """
+        token = current_ids.set(Ids(ids))
+        try:
+            yield
+        finally:
+            current_ids.reset(token)
 
     def flush(self, timeout: float = 10.0) -> bool:
         """Send what is held, and wait. Returns False if the time ran out."""

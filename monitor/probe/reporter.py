@@ -6,77 +6,43 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
-import structlog
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from typing import Protocol
 
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.moments import Moments, Tally
-from monitor.domain.records import UNNAMED, Probed
-from monitor.models.moments.readings import LayerReading
 from monitor.probe.counts import Counts, Loss
-from monitor.probe.cuda import StreamWork
-from monitor.probe.served import Weights
+from monitor.probe.delivery import Delivery
+from monitor.probe.reports import OpenRecord, Report
 from monitor.probe.sinks import Sink
-from monitor.records.probe_record import encode_probed
 
 MAX_OPEN_SEGMENTS = 256
-MAX_INPUT_BYTES = 8 << 20  # in one record
-_QUEUE_BYTES = 64 << 20
+MAX_HELD_BYTES = 64 << 20  # in the queue, and again in the samples' rows of all open records
 _MAX_QUEUED_CALLS = 4096
 _SHORT_QUEUE = 16
 
-Sample = dict[str, NDArray[Any]]
 
-log = structlog.get_logger()
+class Reportable(Protocol):
+    """One call of a served model, as its serving thread hands it over."""
 
+    @property
+    def segment(self) -> str: ...
 
-@dataclass
-class Call:
-    """One forward pass of the served model."""
+    @property
+    def samples(self) -> int: ...
 
-    weights: Weights
-    segment: str
-    samples: int = 0
-    real: Tensor | None = None  # which positions of the samples are not padding
-    forwarded: slice | None = None  # the rows of `inputs` among those of the call
-    inputs: dict[str, Tensor] = field(default_factory=dict)
-    work: StreamWork = field(default_factory=StreamWork)
-    readings: list[LayerReading] = field(default_factory=list)
+    @property
+    def nbytes(self) -> int:
+        """About how much it holds while it waits."""
 
-
-@dataclass
-class _OpenRecord:
-    weights: Weights
-    tally: Tally
-    due: float
-    inputs: list[Sample] = field(default_factory=list)
-
-    def keep(self, inputs: dict[str, Tensor], most_bytes: int) -> None:
-        """Hold those that fit, and that have the shape of the first."""
-        arrays = {name: _on_host(name, x) for name, x in inputs.items()}
-        for row in range(len(arrays[UNNAMED])):
-            sample = {name: np.array(x[row]) for name, x in arrays.items()}
-            alike = not self.inputs or _form(sample) == _form(self.inputs[0])
-            # The daemon would refuse the whole record, moments included.
-            finite = all(np.isfinite(x).all() for x in sample.values())
-            if alike and finite and (len(self.inputs) + 1) * _size(sample) <= most_bytes:
-                self.inputs.append(sample)
+    def report(self) -> Report:
+        """Runs on the reporter's thread. An exception costs this call."""
 
 
 class Reporter:
-    def __init__(self, sink: Sink, samples: int, max_age: float, channels: int) -> None:
+    def __init__(self, sink: Sink, samples: int, max_age: float) -> None:
         self._sink = sink
         self._samples = samples
         self._max_age = max_age
-        self._capacity = max(_SHORT_QUEUE, min(_MAX_QUEUED_CALLS, _QUEUE_BYTES // (16 * channels)))
         self._closed = False
-        self._input_bytes = MAX_INPUT_BYTES
         self._start()
         # Servers fork their workers after loading the model, and threads do not survive that.
         os.register_at_fork(after_in_child=self._start)
@@ -85,13 +51,14 @@ class Reporter:
     def keeps_up(self) -> bool:
         return self._queue.qsize() < _SHORT_QUEUE
 
-    def submit(self, call: Call) -> None:
-        if not self.soon(lambda: self._add(call)):
+    def submit(self, call: Reportable) -> None:
+        capacity = max(_SHORT_QUEUE, MAX_HELD_BYTES // max(call.nbytes, 1))
+        if self._queue.qsize() >= capacity or not self.soon(lambda: self._add(call)):
             self.counts.drop(Loss.QUEUE_FULL, call.samples)
 
     def soon(self, job: Callable[[], None]) -> bool:
         """Run `job` on the reporter's thread, unless too much is waiting. Never blocks."""
-        has_room = self._queue.qsize() < self._capacity
+        has_room = self._queue.qsize() < _MAX_QUEUED_CALLS
         if has_room:
             self._queue.put(job)
         return has_room
@@ -114,7 +81,9 @@ class Reporter:
             return
         self.counts = Counts()
         self._sink.forget()
-        self._open: dict[str, _OpenRecord] = {}  # oldest first
+        self._delivery = Delivery(self._sink, self.counts)
+        self._open: dict[str, OpenRecord] = {}  # oldest first
+        self._held = 0
         self._queue: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="drift-probe", daemon=True)
         self._thread.start()
@@ -137,19 +106,19 @@ class Reporter:
         except queue.Empty:
             return self._send_due
 
-    def _add(self, call: Call) -> None:
+    def _add(self, call: Reportable) -> None:
         try:
             self._sink.warm_up()
-            call.work.wait()
-            tally = _tally(call)
-            if (record := self._open.get(call.segment)) and record.weights is call.weights:
-                record.tally += tally
+            report = call.report()
+            if (record := self._open.get(call.segment)) and record.takes(report.probed):
+                self._held -= record.size
+                record.add(report.probed)
             else:
                 self._send(call.segment)
                 due = time.monotonic() + self._max_age
-                record = self._open[call.segment] = _OpenRecord(call.weights, tally, due)
-            if call.inputs:
-                record.keep(call.inputs, self._input_bytes)
+                record = self._open[call.segment] = OpenRecord(report.probed, due)
+            self._held += record.size
+            record.keep(report.inputs, self._delivery.input_bytes)
         except Exception as error:
             non_finite = isinstance(error, BadRecord) and error.cause is Cause.NON_FINITE
             self.counts.drop(Loss.NON_FINITE if non_finite else Loss.ERROR, call.samples, error)
@@ -160,7 +129,8 @@ class Reporter:
     def _send_due(self) -> None:
         while self._open:
             segment, oldest = next(iter(self._open.items()))
-            if oldest.due > time.monotonic() and len(self._open) <= MAX_OPEN_SEGMENTS:
+            has_room = len(self._open) <= MAX_OPEN_SEGMENTS and self._held <= MAX_HELD_BYTES
+            if has_room and oldest.due > time.monotonic():
                 return
             self._send(segment)
 
@@ -169,51 +139,6 @@ class Reporter:
             self._send(segment)
 
     def _send(self, segment: str) -> None:
-        if (record := self._open.pop(segment, None)) is None:
-            return
-        try:
-            self._deliver(Probed(record.weights.version, record.tally), record.inputs, segment)
-        except Exception as error:
-            self.counts.drop(Loss.SEND_FAILED, record.tally.samples, error)
-        else:
-            self.counts.sent += record.tally.samples
-
-    def _deliver(self, probed: Probed, inputs: list[Sample], segment: str) -> None:
-        """Shed inputs until the record is small enough: the moments matter more."""
-        try:
-            self._sink.send(encode_probed(probed, _stacked(inputs)), segment)
-        except BadRecord as refusal:
-            if not inputs:
-                raise
-            log.warning("the drift probe forwards fewer inputs than asked", error=str(refusal))
-            fewer = inputs[: len(inputs) // 2]
-            self._input_bytes = sum(map(_size, fewer))
-            self._deliver(probed, fewer, segment)
-
-
-def _on_host(name: str, x: Tensor) -> NDArray[Any]:
-    """Pixels become floats, or the daemon would preprocess them again."""
-    is_exact = x.dtype in (torch.int32, torch.int64) or (x.dtype == torch.bool and name != UNNAMED)
-    return (x if is_exact else x.float()).cpu().numpy()
-
-
-def _form(sample: Sample) -> dict[str, object]:
-    return {name: (x.shape, x.dtype) for name, x in sample.items()}
-
-
-def _size(sample: Sample) -> int:
-    return sum(x.nbytes for x in sample.values())
-
-
-def _stacked(samples: list[Sample]) -> Sample | None:
-    if not samples:
-        return None
-    return {name: np.stack([each[name] for each in samples]) for name in samples[0]}
-
-
-def _tally(call: Call) -> Tally:
-    widths = {reading.layer: reading.mean.shape[1] for reading in call.readings}
-    pooled = call.weights.standardiser(widths).measurement(call.readings, rows=1)
-    return Tally(
-        call.samples, Moments(pooled.layout, pooled.count[0], pooled.mean[0], pooled.var[0])
-    )
+        if record := self._open.pop(segment, None):
+            self._held -= record.size
+            self._delivery.send(record.whole(), record.inputs, segment)

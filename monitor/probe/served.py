@@ -10,6 +10,7 @@ from monitor.models.backends.eager.signature import signature_of
 from monitor.models.backends.eager.taps import find_taps
 from monitor.models.moments.readings import Standardiser
 from monitor.models.version import unwrap, version_of
+from monitor.probe.watched import WatchedChannels
 
 _OPAQUE = "attach the probe to the eager torch.nn.Module, or send this model's inputs instead"
 
@@ -20,19 +21,24 @@ class Weights:
     def __init__(self, network: nn.Module, layers: Sequence[str]) -> None:
         statistics = [x for name, x in network.named_buffers() if "running_" in name]
         # torch counts each tensor's changes in place, unless it was made in inference mode.
-        self._watched = [x for x in (*network.parameters(), *statistics) if not x.is_inference()]
-        self._changes = _changes(self._watched)
+        self._tensors = [x for x in (*network.parameters(), *statistics) if not x.is_inference()]
+        self._changes = _changes(self._tensors)
         self.version = version_of(network)
         self.taps = find_taps(network, layers)
-        self.channels = sum(tap.channels or 1024 for tap in self.taps)
         self._units: Standardiser | None = None
+        self._watched_channels: WatchedChannels | None = None
 
     def overwritten(self) -> bool:
-        return _changes(self._watched) != self._changes
+        return _changes(self._tensors) != self._changes
 
     def standardiser(self, widths: Mapping[str, int]) -> Standardiser:
         self._units = self._units or Standardiser(self.taps, {}, widths)
         return self._units
+
+    def watched(self, widths: Mapping[str, int]) -> WatchedChannels:
+        if self._watched_channels is None:
+            self._watched_channels = WatchedChannels(self.taps, self.standardiser(widths).layout)
+        return self._watched_channels
 
 
 class ServedNetwork:

@@ -2,25 +2,30 @@
 
 import math
 import threading
-from contextvars import ContextVar
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
-from monitor.domain.records import NO_SEGMENT, UNNAMED
+from monitor.domain.records import UNNAMED, SampleId
 from monitor.models.inputs.padding import real_positions, unnested
-from monitor.models.moments.kernels import group_moments, merge_groups
+from monitor.models.moments.kernels import served_moments
 from monitor.models.moments.readings import LayerReading, read_layer
+from monitor.models.outputs.finding import find_scores, unsqueezed
+from monitor.probe.call import Call
+from monitor.probe.context import current_ids, current_segment
 from monitor.probe.counts import Loss
-from monitor.probe.reporter import Call, Reporter
+from monitor.probe.reporter import Reporter
+from monitor.probe.reports import MAX_CLASSES
 from monitor.probe.served import ServedNetwork
 
 BEGIN, END, INPUT = -1, -2, -3
-"""The steps of a call that are not the number of a layer. `INPUT` brings a further input."""
+"""The steps of a call that are not the number of a layer.
+
+`INPUT` brings a further input, and `END` the tensor that may hold the class scores.
+"""
 
 _MAX_READINGS = 10_000
-
-current_segment: ContextVar[str] = ContextVar("segment", default=NO_SEGMENT)
 
 
 @dataclass
@@ -31,9 +36,15 @@ class _ThreadState(threading.local):
 
 class Watcher:
     def __init__(
-        self, served: ServedNetwork, reporter: Reporter, input_share: float, pad_id: int | None
+        self,
+        served: ServedNetwork,
+        reporter: Reporter,
+        input_share: float,
+        pad_id: int | None,
+        predictions: bool,
     ) -> None:
         self._pad_id = pad_id
+        self._predictions = predictions
         self._served = served
         self._reporter = reporter
         self._input_share = input_share
@@ -46,7 +57,7 @@ class Watcher:
             if step == BEGIN:
                 self._begin(x)
             elif step == END:
-                self._end()
+                self._end(x)
             elif x is not None and step == INPUT:
                 self._take(name, x.detach())
             elif x is not None:
@@ -97,13 +108,12 @@ class Watcher:
             call.work.queue_on(x.device)
             x = tap.arrange(x)
             if (real := tap.real_in(x, real)) is not None:
-                call.readings.append(read_layer(tap, x, real).pooled())
-                return
-            means, variances = group_moments(x, tap.centred)
-            mean, var = merge_groups(means[None], variances[None])  # so that little is queued
-            call.readings.append(LayerReading(tap.name, x.numel() // x.shape[1], mean, var))
+                call.readings.append(read_layer(tap, x, real))
+            else:
+                moments = served_moments(x, tap.centred)
+                call.readings.append(LayerReading(tap.name, math.prod(x.shape[2:]), *moments))
 
-    def _end(self) -> None:
+    def _end(self, output: Tensor | None) -> None:
         call = self._state.call
         if call and call.weights.overwritten():
             self._abandon(Loss.WEIGHTS_CHANGED)
@@ -111,9 +121,28 @@ class Watcher:
         elif call and not call.readings:
             self._abandon(Loss.NO_LAYER_RAN)
         elif call:
-            call.work.seal()
+            call.ids = self._ids_of(call)
+            call.scores = self._scores_in(output, call)
+            call.condense()
             self._reporter.submit(call)
         self._state.call, self._state.skipping = None, False
+
+    def _ids_of(self, call: Call) -> list[SampleId | None] | None:
+        try:
+            return ids.take(call.samples) if (ids := current_ids.get()) else None
+        except ValueError as error:
+            self._reporter.counts.drop(Loss.WRONG_IDS, call.samples, error)
+            return None
+
+    def _scores_in(self, output: Tensor | None, call: Call) -> Tensor | None:
+        """A copy, since the server may edit its output in place."""
+        if output is None or not self._predictions:
+            return None
+        scores = find_scores(unsqueezed(output.detach(), call.samples), call.samples)
+        if scores is None or scores.ndim != 2 or scores.shape[1] > MAX_CLASSES:
+            return None
+        call.work.queue_on(scores.device)
+        return scores.to(torch.float32, copy=True)
 
     def _refresh_if_overwritten(self) -> None:
         if self._served.weights.overwritten():
@@ -122,6 +151,8 @@ class Watcher:
     def _abandon(self, loss: Loss, error: Exception | None = None) -> None:
         call, self._state.call, self._state.skipping = self._state.call, None, True
         self._reporter.counts.drop(loss, call.samples if call else 0, error)
+        if call and call.ids is None:
+            self._ids_of(call)  # so that the later samples of an id keep their places
 
     def _rows_owed(self, samples: int) -> slice | None:
         """As many samples as the share now owes, from varying places in the batch."""

@@ -40,6 +40,9 @@ class Model(Protocol):
     def adopt(self, probed: Moments) -> Moments:
         """Fit a serving process's moments to this model's scored layers, or raise `BadRecord`."""
 
+    def read_scores(self, scores: Floats) -> tuple[Floats | None, Mapping[str, Floats]]:
+        """Log-probabilities and signals of what a served copy returned. Raises `BadRecord`."""
+
     def realign(self, batches: Sequence[Batch], expected: Moments) -> Floats:
         """Return log-probabilities with each scored layer's input moved onto `expected`."""
 

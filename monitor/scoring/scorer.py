@@ -11,11 +11,12 @@ import numpy as np
 
 from monitor.baseline.baseline import TABULAR, Baseline
 from monitor.domain.errors import BadRecord, Cause, ModelError
-from monitor.domain.moments import Measurement, Tally, Total
+from monitor.domain.moments import Floats, Measurement, Tally, Total, totals_of
 from monitor.domain.records import NO_SEGMENT, Batch, Probed
 from monitor.domain.signals import LABELLED_SAMPLES, Metric, Scores, Signal, Subject, signals_of
 from monitor.drift.quality import label_values, quality_signals
 from monitor.drift.scores import known, score
+from monitor.scoring.adoption import sample_values
 from monitor.scoring.ports import Baselines, Catalogue, Estimator, Model
 from monitor.telemetry.pulse import beat, waiting_for
 
@@ -37,6 +38,13 @@ class Piece(NamedTuple):
     batch: int  # its index among those given
     start: int
     measurement: Measurement
+
+
+class Adopted(NamedTuple):
+    """A probe's record, as if the daemon had measured its samples."""
+
+    tally: Tally
+    log_probs: Floats | None
 
 
 @dataclass(frozen=True)
@@ -113,8 +121,8 @@ class Scorer:
         tally = (baseline.prepare(measurement) if baseline else measurement).tally()
         return self._anchored(tally)
 
-    def adopt(self, probed: Probed, segment: str = NO_SEGMENT) -> Tally:
-        """The tally of moments that a serving process gathered."""
+    def adopt(self, probed: Probed, segment: str = NO_SEGMENT) -> Adopted:
+        """Take up what a serving process gathered. Raises `BadRecord`."""
         if probed.version != self.model.version:
             raise BadRecord(
                 Cause.WRONG_VERSION,
@@ -122,8 +130,13 @@ class Scorer:
                 f"is version {self.model.version[:12]}",
             )
         moments, baseline = self.model.adopt(probed.tally.moments), self.baseline(segment)
-        moments = baseline.anchor(moments) if baseline else moments
-        return self._anchored(replace(probed.tally, moments=moments))
+        scores = probed.scores
+        log_probs, values = (None, {}) if scores is None else self.model.read_scores(scores)
+        if baseline:
+            values = {**values, **sample_values(probed, moments.layout, baseline)}
+            moments = baseline.anchor(moments)
+        tally = Tally(probed.tally.samples, moments, totals_of(values))
+        return Adopted(self._anchored(tally), log_probs)
 
     def assess(self, tally: Tally, segment: str = NO_SEGMENT) -> Scores:
         scores = plain_scores(tally, self.metric)

@@ -9,9 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.moments import Measurement, Tally
+from monitor.domain.moments import Floats, Tally
 from monitor.domain.progress import Progress
-from monitor.domain.records import ALWAYS_TAKEN, Batch, Gap, Record, Rejection, Span
+from monitor.domain.records import (
+    ALWAYS_TAKEN,
+    Batch,
+    Gap,
+    Placement,
+    Probed,
+    Record,
+    Rejection,
+    Span,
+)
 from monitor.domain.windows import OpenWindow, Origin, Prediction, Window
 from monitor.drift.windows import Windower
 from monitor.runtime.stream import Stream
@@ -75,9 +84,7 @@ class WindowFiller:
             record, batch = decoded.record, decoded.batch
             self.close_aged(partition, record.time)
             if batch is not None and batch.probed:
-                self._add(
-                    partition, record, batch, 0, self.scorer.adopt(batch.probed, batch.segment)
-                )
+                self._add_probed(partition, record, batch, batch.probed)
             elif batch is not None:
                 self._add_inputs(partition, record, batch, pieces)
             note_read(partition.progress, decoded)
@@ -95,6 +102,18 @@ class WindowFiller:
                 f"{most:,} in a record, or raise records.max_size",
             )
 
+    def _add_probed(
+        self, partition: Partition, record: Record, batch: Batch, probed: Probed
+    ) -> None:
+        tally, log_probs = self.scorer.adopt(probed, batch.segment)
+        window = self._add(partition, record, batch, 0, tally)
+        if probed.ids:  # the record's own id is only its file's name or its offset
+            ids, places = zip(*(each or (None, 0) for each in probed.ids), strict=True)
+            segments = np.full(len(ids), batch.segment, object)
+            placement = Placement(segments, np.array(ids, object), np.array(places))
+            named = replace(batch, placement=placement)
+            self._keep_predictions(partition.progress, named, 0, window, log_probs)
+
     def _add_inputs(
         self, partition: Partition, record: Record, batch: Batch, pieces: Iterator[Piece]
     ) -> None:
@@ -109,7 +128,9 @@ class WindowFiller:
                 rows, rest = rest[:room], rest[room:]
                 tally = self.scorer.tally(rows, run.segment)
                 window = self._add(partition, record, run, start, tally)
-                self._keep_predictions(partition.progress, run, start - first, window, rows)
+                self._keep_predictions(
+                    partition.progress, run, start - first, window, rows.log_probs
+                )
                 start += len(rows)
 
     def _add(
@@ -125,12 +146,17 @@ class WindowFiller:
         return window
 
     def _keep_predictions(
-        self, progress: Progress, batch: Batch, start: int, window: OpenWindow, rows: Measurement
+        self,
+        progress: Progress,
+        batch: Batch,
+        start: int,
+        window: OpenWindow,
+        log_probs: Floats | None,
     ) -> None:
         awaits_labels = self.stream.settings.labels and batch.labels is None
-        if awaits_labels and rows.log_probs is not None:
-            log_probs = rows.log_probs.astype(np.float32)
-            progress.predictions += _predictions(batch, start, window.key, log_probs)
+        if awaits_labels and log_probs is not None:
+            compact = log_probs.astype(np.float32)
+            progress.predictions += _predictions(batch, start, window.key, compact)
 
     def _origin(self, segment: str) -> Origin:
         model, fingerprint = self.scorer.model, self.scorer.tally_fingerprint(segment)

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.models.moments.kernels import group_moments, sample_moments
+from monitor.models.moments.kernels import sample_moments, served_moments
 from monitor.models.moments.truncation import truncated_moments
 
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
@@ -31,7 +31,7 @@ def test_any_shape_layout_and_type(shape, layout, dtype):
     x = x.to(dtype, memory_format=layout)
     original = x.clone()
     assert_close(sample_moments(x), x, (2, 3))
-    assert_close(pooled(*group_moments(x, centred=False)), x, (0, 2, 3))
+    assert_close(pooled(*served_moments(x, centred=False)), x, (0, 2, 3))
     assert torch.equal(x, original)
 
 
@@ -40,7 +40,7 @@ def test_any_shape_layout_and_type(shape, layout, dtype):
 def test_large_batches_keep_their_precision(layout, mean, deviation):
     x = torch.randn(128, 8, 56, 56, generator=torch.Generator().manual_seed(0)) * deviation + mean
     x = x.to(memory_format=layout)
-    assert_close(pooled(*group_moments(x, centred=mean < 1)), x, (0, 2, 3))
+    assert_close(pooled(*served_moments(x, centred=mean < 1)), x, (0, 2, 3))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -53,7 +53,7 @@ def test_large_centred_samples_stay_apart(shape, dtype):
 
 def test_no_kernel_reads_a_value_back_from_its_device():
     x = torch.empty(4, 6, 5, 5, device="meta")  # has no values, so any read raises
-    for mean, var in (sample_moments(x), group_moments(x, centred=True)):
+    for mean, var in (sample_moments(x), served_moments(x, centred=True)):
         assert mean.is_meta
         assert var.shape == (4, 6)
 
@@ -70,6 +70,6 @@ def test_truncation_does_not_swallow_a_non_finite_value(value):
 @pytest.mark.parametrize("value", [0.1, 0.7, 1.9])
 def test_flat_frames_do_not_make_sums_drift(layout, value):
     x = torch.full((16, 8, 112, 112), value).to(memory_format=layout)
-    mean, var = pooled(*group_moments(x, centred=True))
+    mean, var = pooled(*served_moments(x, centred=True))
     assert mean.tolist() == pytest.approx([value] * 8, rel=2e-5)
     assert var.max() < 2e-5 * value**2

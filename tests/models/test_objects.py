@@ -10,8 +10,8 @@ from monitor.baseline.calibration import Calibration
 from monitor.domain.errors import ModelError
 from monitor.domain.records import Batch
 from monitor.domain.signals import CLASS_AMOUNTS, Metric
-from monitor.models.objects import detection_values, read_boxes, read_detections
-from monitor.models.outputs import read_outputs
+from monitor.models.outputs.objects import detection_values, read_boxes, read_detections
+from monitor.models.outputs.reading import read_outputs
 from monitor.scoring.scorer import plain_scores
 from tests.models.nets import settled
 from tests.models.rig import load, noise, picture

@@ -7,7 +7,7 @@ from scipy import special, stats
 from structlog.testing import capture_logs
 
 from monitor.domain.errors import ModelError
-from monitor.models.outputs import read_outputs
+from monitor.models.outputs.reading import read_outputs
 from monitor.uncertainty import GaussianLogits, MeanVariance
 
 

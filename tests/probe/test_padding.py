@@ -8,6 +8,7 @@ import torch
 
 from monitor.models.factories import build
 from monitor.probe import attach
+from monitor.probe.reports import watched_part
 from monitor.records.probe_record import decode_probed
 from tests.models.inputs.rig import assert_same, load, on_canvas, padded, unpadded
 from tests.models.rig import noise
@@ -32,10 +33,10 @@ def compiled(model):
     [
         ("bert", lambda model, ids, mask: model(attention_mask=mask, input_ids=ids)),
         ("bert", lambda model, ids, mask: model(ids + 7 * (1 - mask), mask)),
+        ("bert", lambda model, ids, mask: compiled(model)(ids, mask)),
         ("Encoder", lambda model, ids, mask: model(ids, mask == 0)),
         ("Encoder", lambda model, ids, mask: torch.no_grad()(model)(ids, mask == 0)),
         ("TextCnn", lambda model, ids, mask: model(ids)),
-        ("TextCnn", lambda model, ids, mask: compiled(model)(ids)),
     ],
 )
 def test_padded_tokens_give_the_moments_of_the_sentences_alone(name, call):
@@ -43,6 +44,7 @@ def test_padded_tokens_give_the_moments_of_the_sentences_alone(name, call):
     batch = probed(name, lambda model: call(model, *tensors), input_share=1)
     expected = daemons.measure(unpadded()).tally().moments
     assert_same(batch.probed.tally.moments, expected)
+    assert_same(batch.probed.watched, watched_part(daemons.measure(unpadded())))
     assert_same(daemons.measure([batch]).tally().moments, expected)
 
 

@@ -164,7 +164,7 @@ def test_a_call_that_cannot_be_trusted_is_dropped(inbox, serve, reason):
 def test_a_fault_in_the_probe_does_not_reach_serving(inbox, monkeypatch):
     model = served()
     without = model(X)
-    monkeypatch.setattr(watcher, "group_moments", lambda *_: 1 / 0)
+    monkeypatch.setattr(watcher, "served_moments", lambda *_: 1 / 0)
     with attach(model, inbox) as probe:
         assert torch.equal(model(X), without)
     assert probe.dropped == {"error": 8}
@@ -208,7 +208,7 @@ def test_a_share_of_the_inputs_is_forwarded_as_they_came(inbox):
 
 def test_inputs_are_shed_before_moments_are(inbox):
     def small(record, segment):
-        if len(record) > 10_000:
+        if len(record) > 12_000:
             raise BadRecord(Cause.OVERSIZED, "too large")
         inbox(record, segment)
 

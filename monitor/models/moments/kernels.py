@@ -53,17 +53,13 @@ def masked_moments(x: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     return mean[:, :, 0].double(), var[:, :, 0].double()
 
 
-def group_moments(x: Tensor, centred: bool) -> tuple[Tensor, Tensor]:
-    """Return `(groups, channels)` moments of equal groups of values, which may span samples.
-
-    Cheaper than `sample_moments`, for a caller that pools them anyway.
-    """
+def served_moments(x: Tensor, centred: bool) -> tuple[Tensor, Tensor]:
+    """Like `sample_moments`, for a network whose memory layout is its server's to choose."""
     x = _flatten_positions(x)
-    if x.shape[2] > 1 and _suits_batch_norm(x):
-        return _channels_last_moments(x.mT.flatten(0, 1))
-    if centred and x.is_cpu and x.dtype == torch.float32 and 1 < x.shape[2] <= _LONGEST_NORM:
+    is_plain = x.is_cpu and x.dtype == torch.float32 and not _suits_batch_norm(x)
+    if centred and is_plain and 1 < x.shape[2] <= _LONGEST_NORM:
         return _channels_first_moments(x)
-    return sample_moments(x)
+    return sample_moments(x, centred)
 
 
 def merge_groups(mean: Tensor, var: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,17 +71,6 @@ def merge_groups(mean: Tensor, var: Tensor) -> tuple[Tensor, Tensor]:
 
 def _suits_batch_norm(x: Tensor) -> bool:
     return x.is_cpu and x.dtype in (torch.float32, torch.bfloat16) and x.mT.is_contiguous()
-
-
-def _channels_last_moments(values: Tensor) -> tuple[Tensor, Tensor]:
-    """Fold `(values, channels)` into short, wide slices."""
-    count, channels = values.shape
-    depth = _largest_divisor(count, _LONGEST_SUM)
-    if depth < _SHORTEST_SUM:
-        return sample_moments(values.T[None])
-    width = channels * _largest_divisor(count // depth, _fitting(depth * channels))
-    mean, var = _column_moments(values.view(-1, depth, width))
-    return mean.view(-1, channels), var.view(-1, channels)
 
 
 def _column_moments(slices: Tensor) -> tuple[Tensor, Tensor]:

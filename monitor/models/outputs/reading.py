@@ -4,10 +4,8 @@ Drift needs no outputs, so under the default, `logits`, whatever is not plainly 
 over. The other kinds are claims that the operator made, and a false one is an error.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TypeGuard
 
 import numpy as np
 import structlog
@@ -18,13 +16,13 @@ from monitor.config.manifest import MIN_SCORE
 from monitor.domain.errors import ModelError
 from monitor.domain.moments import Floats
 from monitor.domain.signals import Signal
-from monitor.models.objects import segmentation_values
+from monitor.models.outputs.finding import find_scores, has_rows, named_part
+from monitor.models.outputs.objects import segmentation_values
 from monitor.uncertainty.decomposition import Uncertainty, decompose_classes, entropy
 from monitor.uncertainty.gaussian_process import draw_log_probs
 
 log = structlog.get_logger()
 
-_SCORE_NAMES = ("logits", "out", "probabilities", "probs")  # torchvision's segmenters say `out`
 _ROUNDING = 0.02  # the most that a sum of bfloat16 probabilities strays from 1, with room
 
 
@@ -90,7 +88,7 @@ def read_prediction(
         return None
     if kind == "mean_variance":
         return _read_mean_variance(raw, model, samples)
-    scores = _find_scores(raw, samples)
+    scores = find_scores(raw, samples)
     if kind == "probabilities":
         if scores is None:
             cause = f"it returns {_describe(raw)}, not a row for each of {samples} samples"
@@ -118,32 +116,6 @@ def per_sample(values: Tensor) -> Floats:
     """Average over pixels or targets, which are all the axes but the first."""
     means = _floats(values if values.ndim == 1 else values.flatten(1).mean(1))
     return np.where(np.isfinite(means), means, np.nan)
-
-
-def _find_scores(raw: object, samples: int) -> Tensor | None:
-    """The tensor with a score per class on its second axis, if there plainly is one."""
-    named = _part(raw, *_SCORE_NAMES)
-    found = _unwrap(raw) if named is None else named
-    if not _has_rows(found, samples):
-        return None
-    if found.ndim == 1 or (found.ndim > 3 and found.shape[2:].numel() == 1):
-        return found.reshape(samples, -1)
-    # Three axes may be queries, tokens or time steps, with the classes on either side.
-    return None if found.ndim == 3 else found
-
-
-def _unwrap(raw: object) -> object:
-    """A container's only item, or the `logits` of `(logits, features)`."""
-    if not isinstance(raw, tuple | list) or not raw:
-        return raw
-    first, *rest = raw
-    if not rest:
-        return first
-    if not isinstance(first, Tensor) or first.ndim != 2:
-        return None
-    # Features are wider than logits as a rule; any other pair could be either way round.
-    rivals = [other for other in rest if isinstance(other, Tensor) and other.ndim == 2]
-    return first if all(other.shape[1] > first.shape[1] for other in rivals) else None
 
 
 def _is_softmax(scores: Tensor) -> bool:
@@ -183,12 +155,12 @@ def _read_probabilities(scores: Tensor, model: str) -> Classes:
 
 
 def _read_mean_variance(raw: object, model: str, samples: int) -> Regression:
-    mean, variance = _part(raw, "mean"), _part(raw, "variance", "var")
+    mean, variance = named_part(raw, "mean"), named_part(raw, "variance", "var")
     if variance is None and isinstance(raw, tuple | list) and len(raw) == 2:
         mean, variance = raw
     elif isinstance(raw, Tensor) and raw.shape[1:2] == (2,):
         mean, variance = raw.unbind(1)
-    if not (_has_rows(mean, samples) and _has_rows(variance, samples)) or (
+    if not (has_rows(mean, samples) and has_rows(variance, samples)) or (
         mean.numel() != variance.numel()
     ):
         fix = "return (mean, variance) of one shape, or one tensor with the two on its second axis"
@@ -202,23 +174,11 @@ def _read_mean_variance(raw: object, model: str, samples: int) -> Regression:
 
 
 def _gaussian_process_values(raw: object) -> dict[str, Floats]:
-    mean, variance = _part(raw, "logit_mean"), _part(raw, "logit_variance")
+    mean, variance = named_part(raw, "logit_mean"), named_part(raw, "logit_variance")
     if mean is None or variance is None or mean.ndim != 2:
         return {}
     draws = draw_log_probs(_finite(mean).float(), _finite(variance).float())
     return uncertainty_values(decompose_classes(draws.exp()))
-
-
-def _part(raw: object, *names: str) -> Tensor | None:
-    """The first tensor that `raw` holds under one of these keys or attributes."""
-    parts = (raw.get(n) if isinstance(raw, Mapping) else getattr(raw, n, None) for n in names)
-    return next((part for part in parts if isinstance(part, Tensor)), None)
-
-
-def _has_rows(value: object, samples: int) -> TypeGuard[Tensor]:
-    if not isinstance(value, Tensor):
-        return False
-    return value.is_floating_point() and value.numel() > 0 and value.shape[:1] == (samples,)
 
 
 def _finite(scores: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""What a network returns, read as predictions and their signals."""

@@ -1,0 +1,77 @@
+"""One forward pass of a served PyTorch model, from its device to the host."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from monitor.domain.moments import Moments, SampleMoments, Tally
+from monitor.domain.records import UNNAMED, Probed, SampleId
+from monitor.models.moments.kernels import merge_groups
+from monitor.models.moments.readings import LayerReading
+from monitor.probe.cuda import StreamWork
+from monitor.probe.reports import Report, watched_part
+from monitor.probe.served import Weights
+
+
+@dataclass
+class Call:
+    weights: Weights
+    segment: str
+    samples: int = 0
+    real: Tensor | None = None  # which positions of the samples are not padding
+    forwarded: slice | None = None  # the rows of `inputs` among those of the call
+    inputs: dict[str, Tensor] = field(default_factory=dict)
+    work: StreamWork = field(default_factory=StreamWork)
+    readings: list[LayerReading] = field(default_factory=list)
+    watched: list[LayerReading] | None = None  # of the watched channels, a row for each sample
+    scores: Tensor | None = None
+    ids: Sequence[SampleId | None] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        readings = [*self.readings, *(self.watched or ())]
+        size = sum(2 * reading.mean.nbytes for reading in readings)
+        return size if self.scores is None else size + self.scores.nbytes
+
+    def condense(self) -> None:
+        """Pool the readings on their device, so that little is queued and fetched."""
+        if self.samples > 1:
+            self.watched = self.weights.watched(self._widths).narrow(self.readings, self.samples)
+        self.readings = [each if len(each.mean) == 1 else _pooled(each) for each in self.readings]
+        self.work.seal()
+
+    def report(self) -> Report:
+        """Waits for the device, so it belongs on the reporter's thread. Raises `BadRecord`."""
+        self.work.wait()
+        pooled = self.weights.standardiser(self._widths).measurement(self.readings, rows=1)
+        moments = Moments(pooled.layout, pooled.count[0], pooled.mean[0], pooled.var[0])
+        watched: SampleMoments | None = watched_part(pooled) if self.samples == 1 else None
+        if self.watched is not None:
+            watched = self.weights.watched(self._widths).moments(self.watched, self.samples)
+        scores = None if self.scores is None else self.scores.cpu().numpy()
+        tally = Tally(self.samples, moments)
+        return Report(
+            Probed(self.weights.version, tally, watched, scores, self.ids),
+            {name: _on_host(name, x) for name, x in self.inputs.items()},
+        )
+
+    @property
+    def _widths(self) -> dict[str, int]:
+        return {reading.layer: reading.mean.shape[1] for reading in self.readings}
+
+
+def _pooled(reading: LayerReading) -> LayerReading:
+    if isinstance(reading.count, Tensor):
+        return reading.pooled()
+    mean, var = merge_groups(reading.mean[None], reading.var[None])
+    return LayerReading(reading.layer, reading.count * len(reading.mean), mean, var)
+
+
+def _on_host(name: str, x: Tensor) -> NDArray[Any]:
+    """Pixels become floats, or the daemon would preprocess them again."""
+    is_exact = x.dtype in (torch.int32, torch.int64) or (x.dtype == torch.bool and name != UNNAMED)
+    return (x if is_exact else x.float()).cpu().numpy()
