@@ -42,9 +42,14 @@ class Rule:
         """The number that the rule judges: under a budget, the signal's p-value."""
         if self.budget is None:
             return scores.value(self.signal, self.layer)
-        if self.tests_inputs:
-            return scores.value(Signal.P_VALUE)
-        return scores.signals.get(f"{self.signal}_p_value")
+        return scores.signals.get(self.judges)
+
+    @property
+    def judges(self) -> str:
+        """The name under which that number is stored."""
+        if self.budget is None:
+            return self.signal
+        return Signal.P_VALUE if self.tests_inputs else f"{self.signal}_p_value"
 
     @property
     def tests_inputs(self) -> bool:

@@ -16,7 +16,9 @@ from monitor.domain.time import format_duration, parse_duration
 DEFAULT_MIN_EFFECT = 0.3
 """In standard deviations of single samples, along the direction of the shift."""
 
-_NEUTRAL_P = 0.05
+NEUTRAL_P = 0.05
+"""A window with a lower p-value adds to the evidence."""
+
 _TRUST = 0.75
 _CONCLUSIVE_P = 1e-50
 _LARGEST_STEP = 0.6  # of the limit
@@ -90,4 +92,4 @@ def _step(p_value: float, limit: float) -> float:
     if p_value <= _CONCLUSIVE_P:
         return limit
     # The far tail of a p-value is extrapolated, so one window is seldom trusted alone.
-    return min(_TRUST * math.log(_NEUTRAL_P / p_value), _LARGEST_STEP * limit)
+    return min(_TRUST * math.log(NEUTRAL_P / p_value), _LARGEST_STEP * limit)

@@ -1,7 +1,9 @@
 """What the API is given to work with."""
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
+from threading import Event
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -57,3 +59,22 @@ async def _actor(caller: TheCaller, request: Request) -> str:
 
 
 TheActor = Annotated[str, Depends(_actor)]
+
+
+async def _hang_up(request: Request) -> AsyncIterator[Event]:
+    """An event that is set when the client closes its connection."""
+    hung_up = Event()
+
+    async def listen() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        hung_up.set()
+
+    listening = asyncio.create_task(listen())
+    try:
+        yield hung_up
+    finally:
+        listening.cancel()
+
+
+TheHangUp = Annotated[Event, Depends(_hang_up)]

@@ -113,7 +113,9 @@ class WindowsQuery(Paged, Filtered):
 class AlertsQuery(Paged):
     state: list[AlertState] = Field([], max_length=8, description="May be repeated.")
     rule: Name | None = None
-    segment: Name | None = None
+    segment: list[Name] = Field(
+        [], max_length=8, description="May be repeated. Empty for alerts of the whole stream."
+    )
 
 
 class SwapsQuery(Paged):

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
 from monitor.config.stream.settings import StreamSettings
+from monitor.domain.errors import Conflict
 from monitor.runtime.clock import Clock, utc_now
 from monitor.store import audit, streams
 from monitor.store.database import Database, Transaction
@@ -18,11 +20,20 @@ class Operator:
     settings: StreamSettings
     actor: str
     clock: Clock = utc_now
+    cancelled: Event = field(default_factory=Event)  # set once nobody waits for the action
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """A transaction that is undone if the operator has cancelled before it ends."""
+        with self.database.write() as tx:
+            yield tx
+            if self.cancelled.is_set():
+                raise Conflict("the action was cancelled")
 
     @contextmanager
     def audited(self, action: str, **arguments: Any) -> Iterator[Transaction]:
         """A transaction that holds the stream's lock. An action that raises leaves no record."""
-        with self.database.write() as tx:
-            streams.lock(tx, self.stream)
+        with self.write() as tx:
+            arguments["active_model"] = streams.lock(tx, self.stream).model
             yield tx
             audit.record(tx, self.stream, self.actor, action, self.clock(), **arguments)

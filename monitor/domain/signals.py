@@ -76,6 +76,14 @@ class Scale(StrEnum):
         return 0, 1 if self is Scale.FRACTION else None
 
 
+class Family(StrEnum):
+    """Signals that are read side by side, and so share a chart."""
+
+    DRIFT = auto()
+    ACCURACY = auto()
+    UNCERTAINTY = auto()
+
+
 @dataclass(frozen=True)
 class SignalSpec:
     label: str
@@ -83,6 +91,7 @@ class SignalSpec:
     worse: Direction
     scale: Scale
     needs: tuple[Need, ...] = ()
+    family: Family | None = None
 
     @property
     def has_p_value(self) -> bool:
@@ -90,9 +99,16 @@ class SignalSpec:
 
 
 SIGNALS: Mapping[Signal, SignalSpec] = {
-    Signal.DRIFT: SignalSpec("Drift", Subject.INPUTS, Direction.HIGHER, Scale.NUMBER),
+    Signal.DRIFT: SignalSpec(
+        "Drift", Subject.INPUTS, Direction.HIGHER, Scale.NUMBER, (), Family.DRIFT
+    ),
     Signal.ADJUSTED_DRIFT: SignalSpec(
-        "Adjusted drift", Subject.INPUTS, Direction.HIGHER, Scale.NUMBER, (Need.BASELINE,)
+        "Adjusted drift",
+        Subject.INPUTS,
+        Direction.HIGHER,
+        Scale.NUMBER,
+        (Need.BASELINE,),
+        Family.DRIFT,
     ),
     Signal.P_VALUE: SignalSpec(
         "p-value", Subject.INPUTS, Direction.LOWER, Scale.FRACTION, (Need.BASELINE,)
@@ -107,24 +123,50 @@ SIGNALS: Mapping[Signal, SignalSpec] = {
         Direction.LOWER,
         Scale.FRACTION,
         (Need.BASELINE, Need.OUTPUTS, Need.ESTIMATE),
+        Family.ACCURACY,
     ),
     Signal.CONFIDENCE: SignalSpec(
         "Confidence", Subject.SAMPLES, Direction.LOWER, Scale.FRACTION, (Need.OUTPUTS,)
     ),
     Signal.ENTROPY: SignalSpec(
-        "Entropy", Subject.SAMPLES, Direction.HIGHER, Scale.NUMBER, (Need.OUTPUTS,)
+        "Entropy",
+        Subject.SAMPLES,
+        Direction.HIGHER,
+        Scale.NUMBER,
+        (Need.OUTPUTS,),
+        Family.UNCERTAINTY,
     ),
     Signal.EPISTEMIC: SignalSpec(
-        "Epistemic", Subject.SAMPLES, Direction.HIGHER, Scale.NUMBER, (Need.ESTIMATOR,)
+        "Epistemic",
+        Subject.SAMPLES,
+        Direction.HIGHER,
+        Scale.NUMBER,
+        (Need.ESTIMATOR,),
+        Family.UNCERTAINTY,
     ),
     Signal.ALEATORIC: SignalSpec(
-        "Aleatoric", Subject.SAMPLES, Direction.HIGHER, Scale.NUMBER, (Need.VARIANCE,)
+        "Aleatoric",
+        Subject.SAMPLES,
+        Direction.HIGHER,
+        Scale.NUMBER,
+        (Need.VARIANCE,),
+        Family.UNCERTAINTY,
     ),
     Signal.DISAGREEMENT: SignalSpec(
-        "Disagreement", Subject.SAMPLES, Direction.HIGHER, Scale.NUMBER, (Need.ESTIMATOR,)
+        "Disagreement",
+        Subject.SAMPLES,
+        Direction.HIGHER,
+        Scale.NUMBER,
+        (Need.ESTIMATOR,),
+        Family.UNCERTAINTY,
     ),
     Signal.ACCURACY: SignalSpec(
-        "Accuracy", Subject.WINDOW, Direction.LOWER, Scale.FRACTION, (Need.LABELS, Need.OUTPUTS)
+        "Accuracy",
+        Subject.WINDOW,
+        Direction.LOWER,
+        Scale.FRACTION,
+        (Need.LABELS, Need.OUTPUTS),
+        Family.ACCURACY,
     ),
     Signal.NLL: SignalSpec(
         "Negative log-likelihood",

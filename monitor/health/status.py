@@ -54,8 +54,12 @@ def stream_status(
     settings: StreamSettings,
     now: datetime,
     health: StreamHealth | None = None,
+    models: int | None = None,
 ) -> StreamStatus:
-    """`health` spares judging it again, for a caller that has judged all streams at once."""
+    """`health` spares judging it again, for a caller that has judged all streams at once.
+
+    `models` is the size of the zoo, if it is known.
+    """
     health = health or health_of(tx, {name: settings})[name]
     state, counts = streams.find(tx, name), intake.counts(tx, name)
     model = state.model if state else settings.model
@@ -87,7 +91,7 @@ def stream_status(
         segments_overflowed=OVERFLOW_SEGMENT in segments,
         firing_alerts=len(alerts.unresolved(tx, name, state=AlertState.FIRING)),
         awaiting_approval=max(awaiting, default=None),
-        next_step=next_step(tx, name, settings, now),
+        next_step=next_step(tx, name, settings, now, models),
         silenced=alerts.silenced(tx, name, now),
         quarantined=streams.quarantined(tx, name, now),
         controller=controller.host if controller else None,

@@ -1,6 +1,7 @@
 from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
 from monitor.api.responses.streams import StreamStatusAnswer
@@ -9,11 +10,12 @@ from monitor.domain.records import labels_of
 from monitor.domain.swaps import Phase
 from monitor.domain.time import format_time
 from monitor.health.status import StreamStatus
-from monitor.store import outbox, streams
+from monitor.store import baselines, outbox, streams
 from monitor.store.schema import tables
 from monitor.store.upkeep.migrate import open_database
 from tests.support.history import (
     STREAM,
+    ZOO,
     at,
     client_of,
     config_of,
@@ -23,6 +25,7 @@ from tests.support.history import (
     store_swap,
     window,
 )
+from tests.support.worlds import World, calibrate
 
 ODD = "<script>/=1+1 & 'é'"
 
@@ -144,7 +147,8 @@ def test_a_recommendation_is_shown_approved_and_audited(client, database):
     again = client.post("/api/v1/actions/approve", json={"swap": swap.id})
     assert (again.status_code, "not awaiting approval" in again.json()["detail"]) == (409, True)
     (entry,) = get(client, "audit")["items"]
-    assert (entry["action"], entry["arguments"]) == ("approve", {"swap": swap.id})
+    assert entry["action"] == "approve"
+    assert entry["arguments"] == {"swap": swap.id, "active_model": "day"}
     assert entry["actor"] == "API client testclient"
     assert column(client, "swaps", "id", state="pending") == [swap.id]
 
@@ -178,6 +182,22 @@ def test_the_other_actions_take_effect(sqlite):
     assert column(client, "audit", "action", order="oldest") == done
 
 
+@pytest.mark.parametrize("action", ["select", "approve", "swap", "rollback", "pin", "unpin"])
+def test_an_action_on_a_generation_that_has_passed_is_refused(sqlite, action):
+    store_swap(sqlite, from_model="night/v2", to_model="day", phase=Phase.DONE, activated_at=at(0))
+    body = {"approve": {"swap": store_swap(sqlite).id}, "swap": {"model": "night/v2"}}.get(
+        action, {}
+    )
+    with sqlite.write() as tx:
+        streams.update(tx, STREAM, generation=2)
+    client = client_of(context_of(sqlite))
+
+    stale = client.post(f"/api/v1/actions/{action}", json=body | {"generation": 1})
+    assert (stale.status_code, "from generation 1 to 2" in stale.text) == (409, True)
+    assert get(client, "audit")["items"] == []
+    assert client.post(f"/api/v1/actions/{action}", json=body | {"generation": 2}).is_success
+
+
 def test_labels_are_stored_for_a_stream_that_takes_them(client, database):
     body = {"labels": {"request/1": [3, 0]}}
     assert client.post("/api/v1/labels", json=body).status_code == 409
@@ -208,6 +228,17 @@ def test_the_zoo_shows_state_but_no_arguments(sqlite):
         ("night/v2", False, "missing", format_time(later)),
     ]
     assert "hub-secret" not in str(found)
+
+
+def test_the_zoo_falls_back_on_the_accuracy_that_a_baseline_measured(sqlite):
+    world, rng = World(), np.random.default_rng(0)
+    labels = world.labels(rng, 200)
+    baseline = calibrate(world.measure(rng, labels), labels)
+    with sqlite.write() as tx:
+        for model in ZOO:
+            info = baselines.BaselineInfo(model, "print", "", at(0), 200, True, model)
+            baselines.save(tx, STREAM, info, baseline.to_bytes())
+    assert column(client_of(context_of(sqlite)), "zoo", "accuracy") == [0.9, baseline.accuracy]
 
 
 def test_the_outbox_names_what_is_stuck(client, database):

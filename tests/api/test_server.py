@@ -7,8 +7,10 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from http.client import HTTPConnection
+from queue import SimpleQueue
 
 import httpx
 import pytest
@@ -16,8 +18,18 @@ import pytest
 from monitor.api.app import MAX_QUERIES, create_app
 from monitor.api.server import Server
 from monitor.config.http import HttpSettings
+from monitor.controller.operator import Operator
 from monitor.domain.errors import MonitorError
-from tests.support.history import config_of, context_of, store, store_alert, store_swap, window
+from monitor.store import streams
+from tests.support.history import (
+    STREAM,
+    config_of,
+    context_of,
+    store,
+    store_alert,
+    store_swap,
+    window,
+)
 
 
 @contextmanager
@@ -55,6 +67,31 @@ def test_json_sent_as_curl_sends_it_is_understood(sqlite):
     assert response.json()["swap"]["reason"] == "API client 127.0.0.1 chose night/v2"
 
 
+def test_an_action_whose_client_hangs_up_while_it_waits_is_undone(database, monkeypatch):
+    operators, ended, write = SimpleQueue(), threading.Event(), Operator.write
+
+    @contextmanager
+    def observed(operator):
+        operators.put(operator)
+        try:
+            with write(operator) as tx:
+                yield tx
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(Operator, "write", observed)
+    with serving(context_of(database)) as server:
+        with database.write() as tx:
+            streams.lock(tx, STREAM)
+            with closing(HTTPConnection(server.url.removeprefix("http://"))) as client:
+                client.request("POST", "/api/v1/actions/pin")
+                operator = operators.get(timeout=60)
+            assert operator.cancelled.wait(60)
+        assert ended.wait(60)
+    with database.read() as tx:
+        assert not streams.get(tx, STREAM).pinned
+
+
 def test_slow_queries_take_few_connections_and_leave_the_probes_alone(database):
     entered, released = threading.Semaphore(0), threading.Event()
 
@@ -68,7 +105,7 @@ def test_slow_queries_take_few_connections_and_leave_the_probes_alone(database):
         httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client,
         ThreadPoolExecutor(12) as pool,
     ):
-        answers = [pool.submit(client.get, "/api/v1/zoo") for _ in range(12)]
+        answers = [pool.submit(client.get, "/api/v1/status") for _ in range(12)]
         try:
             assert all(entered.acquire(timeout=60) for _ in range(MAX_QUERIES))
             assert [client.get(path).status_code for path in ("/healthz", "/metrics")] == [200] * 2

@@ -9,10 +9,11 @@ from playwright.sync_api import expect, sync_playwright
 from monitor.api.app import create_app
 from monitor.store.upkeep.migrate import open_database
 from tests.dashboard.driving import proxied
+from tests.dashboard.staging import report
 from tests.support import history
 from tests.support.requirements import require
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 30_000
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +50,7 @@ def page(browser, errors):
 def database(tmp_path):
     database = open_database(f"sqlite:///{tmp_path / 'monitor.db'}")
     history.register(database)
+    report(database)
     yield database
     database.close()
 

@@ -35,8 +35,16 @@ def panel(page, name):
     return page.get_by_role("region", name=name, exact=True)
 
 
-def act(page, button, verb):
-    page.get_by_role("button", name=button, exact=True).click()
+def banner(page, text):
+    return page.locator(".banner", has_text=text)
+
+
+def act(page, name, verb):
+    button(page, name).click()
+    confirm(page, verb)
+
+
+def confirm(page, verb):
     page.locator("#question").get_by_role("button", name=verb).click()
 
 

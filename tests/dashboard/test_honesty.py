@@ -1,18 +1,28 @@
 """The page claims no more than it knows, and offers no more than can be done."""
 
 import re
+from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 from playwright.sync_api import expect
 
-from monitor.domain.signals import SIGNALS, Direction, Scale, SignalSpec, Subject
-from monitor.domain.swaps import Step
-from monitor.store import audit
-from tests.dashboard.driving import act, button, forgive, panel, refresh
+from monitor.domain.signals import SIGNALS, Direction, Family, Scale, SignalSpec, Subject
+from monitor.store import audit, replicas
+from monitor.store.schema import tables
+from tests.dashboard.driving import act, banner, button, forgive, panel, refresh
+from tests.dashboard.staging import HOST, report
 from tests.support import history
 
 READ, ADMIN = "read-token-0123456789", "admin-token-0123456789"
-ACTIONS = ["Select now", "Roll back", "Pin", "Swap to night/v2", "Silence high-drift"]
+ACTIONS = [
+    "Select now",
+    "Roll back",
+    "Pin",
+    "Swap to night/v2",
+    "Silence high-drift",
+    "Reload config",
+]
 
 
 def usable(page):
@@ -67,18 +77,38 @@ def test_the_page_says_that_it_loads_and_shows_no_other_stream_meanwhile(page, v
     expect(panel(page, "Status")).to_be_hidden()
 
 
-def test_a_failed_swap_leads_with_its_failure(page, visit, database):
-    texts = ["Failed: the server has no memory.", "The serving target is back on day."]
-    steps = tuple(Step(history.at(1), text) for text in texts)
-    history.store(database, [history.window(0)])
-    history.store_swap(database, state="failed", phase="done", steps=steps)
-    visit()
-    entry = panel(page, "Decisions").get_by_role("link")
-    expect(entry).to_contain_text(re.compile("Swap to night/v2 failed.*no memory", re.DOTALL))
-    entry.click()
+def test_the_status_is_green_only_while_the_daemon_watches(page, visit, database):
+    def status_is(text, tone):
+        refresh(page)
+        expect(page.locator(f".tile.{tone}[aria-label=Status] p")).to_have_text(text)
 
-    sheet = page.get_by_role("dialog", name="Swap to night/v2 failed")
-    expect(sheet.locator(".lead")).to_have_text(texts[0])
+    now = datetime.now(UTC)
+    history.store(database, [history.window((now - history.START).total_seconds())])
+    visit()
+    status_is("No alerts", "good")
+
+    report(database, error="the broker is down", failing_since=now)
+    status_is("Warning", "warn")
+    report(database, error="the broker is down", failing_since=history.START)
+    status_is("Failing", "bad")
+    expect(banner(page, "Failing since")).to_contain_text("node-1 cannot go on: the broker is down")
+    expect(page).to_have_title("(failing) cameras · Drift Monitor")
+
+    report(database)
+    status_is("No alerts", "good")
+    with database.write() as tx:
+        counts = {"revision": 1, "records": 9, "samples": 0, "rejected": 9, "sampled_out": 0}
+        barren = {"unscored": 9, "unscored_since": now, "unscored_cause": "wrong_shape"}
+        row = {"stream": "cameras", "partition": 0, "last_read_at": now, **counts, **barren}
+        tx.execute(tables.partitions.insert().values(row))
+    status_is("Warning", "warn")
+    expect(banner(page, "every record is rejected (wrong_shape)")).to_be_visible()
+
+    with database.write() as tx:
+        replicas.remove(tx, HOST)
+    status_is("Failing", "bad")
+    expect(banner(page, "no daemon is running")).to_be_visible()
+    expect(page.locator(".good")).to_have_count(0)
 
 
 def test_a_lifted_silence_is_listed_as_such(page, visit, database):
@@ -102,7 +132,8 @@ def test_a_lifted_silence_is_listed_as_such(page, visit, database):
     ],
 )
 def test_only_actions_that_apply_are_usable(page, visit, database, swap, barred):
-    history.store_swap(database, **{"phase": "done"} | swap)
+    arrived = {"from_model": "night/v2", "to_model": "day", "activated_at": history.START}
+    history.store_swap(database, **{"phase": "done"} | arrived | swap)
     visit()
     assert usable(page) == [name for name in ACTIONS if name not in barred]
 
@@ -121,7 +152,9 @@ def test_a_reader_is_told_so_and_can_sign_out(page, visit, database, errors):
     sign_in(page, ADMIN)
     expect(page.get_by_role("banner")).to_contain_text("ada · admin")
     act(page, "Pin", "Pin")
-    expect(panel(page, "Operator actions")).to_contain_text("ada (API client")
+    expect(panel(page, "Operator actions").locator("td:nth-child(n+2)")).to_have_text(
+        ["pin", "day", re.compile(r"ada \(API client")]
+    )
     assert "token" not in page.url
     forgive(errors, 401)
 
@@ -129,9 +162,11 @@ def test_a_reader_is_told_so_and_can_sign_out(page, visit, database, errors):
 def test_a_new_signal_needs_only_its_row_in_the_table(page, visit, database, monkeypatch):
     spec = SignalSpec("Sharpness", Subject.WINDOW, Direction.LOWER, Scale.FRACTION)
     monkeypatch.setitem(SIGNALS, "sharpness", spec)
-    history.store(database, [history.window(0, sharpness=0.25)])
+    monkeypatch.setitem(SIGNALS, "recall", replace(spec, label="Recall", family=Family.ACCURACY))
+    history.store(database, [history.window(0, sharpness=0.25, recall=0.5)])
     visit()
 
     chart = page.locator("[data-chart=other]")
     expect(chart.locator(".key.accent")).to_have_text("Sharpness 25%")
     expect(chart).to_contain_text("lower is worse")
+    expect(page.locator("[data-chart=accuracy] .key:has(i)")).to_have_text("Recall 50%")

@@ -12,7 +12,7 @@ from monitor.demo.cameras import Cameras
 from monitor.demo.daemon import ChildDaemon, free_port
 from monitor.demo.stage import Stage
 from monitor.demo.training import train_zoo
-from tests.dashboard.driving import panel
+from tests.dashboard.driving import confirm, panel
 from tests.support.processes import wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -42,18 +42,13 @@ def shown_range(page):
     return query["from"][0], query["to"][0]
 
 
-def confirm(page, verb):
-    page.locator("#question").get_by_role("button", name=verb).click()
-    expect(page.locator("#question")).to_be_hidden()
-
-
 def test_history_is_charted(page, daemon):
     page.goto(daemon.url)
 
     expect(panel(page, "Status")).to_contain_text("2 alerts firing")
     expect(page.locator("[data-chart=drift]")).to_contain_text(re.compile(r"Drift \d.*high-drift"))
     expect(page.locator("[data-chart=accuracy]")).to_contain_text(
-        re.compile(r"Estimated \d+% \(\d+% to \d+%\)\s*True \d+%")
+        re.compile(r"Estimated accuracy \d+% \(\d+% to \d+%\)\s*Accuracy \d+%")
     )
     expect(page.locator("[data-chart=uncertainty]")).to_contain_text(re.compile(r"Epistemic \d"))
     heat_map = page.locator("[data-chart=layers]")
@@ -111,6 +106,7 @@ def test_a_recommendation_is_reviewed_approved_and_rolled_back(page, daemon):
     sheet.get_by_role("button", name="Approve").click()
     assert status(daemon)["active_model"] == "day"
     confirm(page, "Approve")
+    expect(page.locator("#question")).to_be_hidden()
     expect(sheet).to_contain_text("Approved by")
     page.keyboard.press("Escape")
     expect(panel(page, "Active model")).to_contain_text("fog")

@@ -43,7 +43,7 @@ def test_silence_is_a_gap_and_windows_of_one_time_are_one_point(page, visit):
           const { aligned } = await import("./js/series.js");
           const point = ([at, mean]) =>
             ({ time: new Date(1000 * at).toISOString(), min: mean, mean, max: mean, samples: 8 });
-          const answer = { signal: "drift", step: null, points: points.map(point) };
+          const answer = { name: "drift", step: null, points: points.map(point) };
           return aligned([answer], { from: 0, to: 100 }).signals.drift;
         }""",
         [list(point) for point in points],

@@ -5,8 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from monitor.api.responses.base import Answer, Time
+from monitor.api.responses.swaps import SwapAnswer
 from monitor.domain.health import HealthState, Obstacle
-from monitor.domain.signals import Direction, Scale
+from monitor.domain.signals import Direction, Family, Scale
 from monitor.health.facts import BaselineState
 
 
@@ -56,6 +57,8 @@ class RuleAnswer(Answer):
     above: float | None
     below: float | None
     false_alarms: str | None = Field(description="The budget of a rule without a threshold.")
+    judges: str = Field(description="The `signal` of its series: under a budget, a p-value.")
+    limit: float = Field(description="The threshold, or the p-value under which evidence grows.")
     for_windows: int
     resolve_at: float | None
     resolve_windows: int
@@ -79,6 +82,7 @@ class SignalAnswer(Answer):
     min: float
     max: float | None
     needs: list[str] = Field(description="What must be there for it to have a value.")
+    family: Family | None = Field(description="The signals of a family share a chart.")
 
 
 class BaselineAnswer(Answer):
@@ -101,8 +105,11 @@ class ModelAnswer(Answer):
     version: str | None = Field(description="Known for the active model.")
     factory: str
     weights: str | None = Field(description="The file's name.")
-    accuracy: float | None
+    accuracy: float | None = Field(description="The manifest's, or else its baseline's.")
     classes: int | None
     baseline: BaselineState
     baselines: list[BaselineAnswer]
     quarantined_until: Time | None
+    arrival: SwapAnswer | None = Field(
+        description="Of the active model: the swap that brought it in, which a rollback undoes."
+    )

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query
 
 from monitor.api import requests
-from monitor.api.context import TheActor, TheContext
+from monitor.api.context import TheActor, TheContext, TheHangUp
 from monitor.api.errors import documented
 from monitor.api.responses.actions import OutcomeAnswer, ReceivedAnswer
 from monitor.api.responses.swaps import SwapAnswer
@@ -21,10 +21,14 @@ router = APIRouter(tags=["actions"], responses=documented(400, 409, 413))
 
 
 def _actions(
-    context: TheContext, actor: TheActor, asked: Annotated[requests.InStream, Query()]
+    context: TheContext,
+    actor: TheActor,
+    hang_up: TheHangUp,
+    asked: Annotated[requests.InStream, Query()],
 ) -> Actions:
     stream, settings = context.stream(asked.stream)
-    return Actions(context.database, stream, settings, actor, models=context.entries(stream))
+    models = context.entries(stream)
+    return Actions(context.database, stream, settings, actor, cancelled=hang_up, models=models)
 
 
 TheActions = Annotated[Actions, Depends(_actions)]

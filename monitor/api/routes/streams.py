@@ -1,10 +1,13 @@
 """How things stand now."""
 
+from contextlib import suppress
+from functools import lru_cache
 from importlib.metadata import version
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
+from monitor.alerts.sequential import NEUTRAL_P
 from monitor.api.context import TheCaller, TheContext
 from monitor.api.requests import InStream
 from monitor.api.responses.base import Items
@@ -18,13 +21,18 @@ from monitor.api.responses.streams import (
     StoredBaselineAnswer,
     StreamStatusAnswer,
 )
+from monitor.api.responses.swaps import SwapAnswer
+from monitor.baseline.baseline import Baseline
 from monitor.controller.upkeep.baselines import listed
+from monitor.domain.errors import MonitorError
+from monitor.domain.records import NO_SEGMENT
 from monitor.domain.signals import SIGNALS
 from monitor.health.facts import baseline_state
 from monitor.health.status import stream_status
 from monitor.runtime.clock import utc_now
-from monitor.store import alerts, baselines, streams
+from monitor.store import alerts, baselines, streams, swaps
 from monitor.store.charts import listings
+from monitor.store.database import Database
 
 VERSION = version("bn-drift-monitor")
 
@@ -51,7 +59,10 @@ def status(context: TheContext, asked: Annotated[InStream, Query()]) -> Items[St
     every = context.config().streams.items()
     chosen = every if asked.stream is None else [context.stream(asked.stream)]
     with context.database.read() as tx:
-        found = [stream_status(tx, name, settings, utc_now()) for name, settings in chosen]
+        found = [
+            stream_status(tx, name, settings, utc_now(), models=len(context.entries(name)))
+            for name, settings in chosen
+        ]
     return Items(items=list(map(StreamStatusAnswer.model_validate, found)))
 
 
@@ -66,6 +77,8 @@ def rules(context: TheContext, asked: Annotated[InStream, Query()]) -> Items[Rul
             RuleAnswer(
                 **vars(rule),
                 false_alarms=str(rule.budget) if rule.budget else None,
+                judges=rule.judges,
+                limit=NEUTRAL_P if rule.threshold is None else rule.threshold,
                 silenced_until=silenced.get(rule.name),
             )
             for rule in settings.built_rules
@@ -99,34 +112,43 @@ def signals() -> Items[SignalAnswer]:
 def zoo(context: TheContext, asked: Annotated[InStream, Query()]) -> Items[ModelAnswer]:
     """The models, in the manifest's order."""
     stream, settings = context.stream(asked.stream)
-    models = []
     with context.database.read() as tx:
         state, quarantined = streams.find(tx, stream), streams.quarantined(tx, stream, utc_now())
         catalogue = baselines.catalogue(tx, stream)
-        for name, entry in context.entries(stream).items():
-            active = name == (state.model if state else settings.model)
-            loaded = state if active else None
-            newest = {info.segment: info for info in catalogue if info.model == name}
-            model = ModelAnswer(
-                name=name,
-                active=active,
-                version=loaded.version if loaded else None,
-                factory=entry.factory,
-                weights=entry.weights.name if entry.weights else None,
-                accuracy=entry.accuracy,
-                classes=entry.class_count,
-                baseline=(
-                    baseline_state(tx, stream, name, loaded.fingerprint)
-                    if loaded
-                    else "current"
-                    if newest
-                    else "missing"
-                ),
-                baselines=list(map(BaselineAnswer.model_validate, newest.values())),
-                quarantined_until=quarantined.get(name),
-            )
-            models.append(model)
+        arrival = swaps.arrival(tx, state) if state else None
+        in_use = baseline_state(tx, stream, state.model, state.fingerprint) if state else None
+    models = []
+    for name, entry in context.entries(stream).items():
+        active = name == (state.model if state else settings.model)
+        newest = {info.segment: info for info in catalogue if info.model == name}
+        baseline = in_use if active and in_use else "current" if newest else "missing"
+        accuracy, whole = entry.accuracy, newest.get(NO_SEGMENT)
+        if accuracy is None and baseline == "current" and whole and whole.labelled:
+            accuracy = _measured_accuracy(context.database, stream, whole.digest)
+        model = ModelAnswer(
+            name=name,
+            active=active,
+            version=state.version if active and state else None,
+            factory=entry.factory,
+            weights=entry.weights.name if entry.weights else None,
+            accuracy=accuracy,
+            classes=entry.class_count,
+            baseline=baseline,
+            baselines=list(map(BaselineAnswer.model_validate, newest.values())),
+            quarantined_until=quarantined.get(name),
+            arrival=SwapAnswer.model_validate(arrival) if active and arrival else None,
+        )
+        models.append(model)
     return Items(items=models)
+
+
+@lru_cache(maxsize=1024)  # a baseline can take megabytes, and the dashboard asks every few seconds
+def _measured_accuracy(database: Database, stream: str, digest: str) -> float | None:
+    with database.read() as tx:
+        data = baselines.load(tx, stream, digest)
+    with suppress(MonitorError):  # the worker reports a damaged baseline
+        return Baseline.from_bytes(data or b"").accuracy
+    return None
 
 
 @router.get("/baselines")

@@ -57,7 +57,7 @@ def _change(
     baseline_id: str,
 ) -> None:
     # `Operator.audited` needs a stream that has run, and calibration comes before that.
-    with operator.database.write() as tx:
+    with operator.write() as tx:
         info = change(tx, operator.stream, baseline_id)
         about = {"baseline": info.id, "model": info.model, "segment": info.segment}
         audit.record(tx, operator.stream, operator.actor, action, operator.clock(), **about)

@@ -1,87 +1,148 @@
 // What an operator can do. Each action asks first.
 
 import { ask } from "./dialogs/question.js";
+import { fullTime, plural, seconds } from "./format.js";
+import { silenceName } from "./labels.js";
 import { html } from "./lit.js";
 
 const SILENCES = { "1 hour": "1h", "4 hours": "4h", "1 day": "1d", "1 week": "1w" };
 
-export const selectNow = ({ stream, mode }) =>
+/** Names the generation that the question was worded for, so that the daemon refuses a stale one. */
+const asSeen = ({ stream, generation }, action, body) => () =>
+  ({ stream, action, body: { ...body, generation } });
+
+export const selectNow = (status) =>
   ask({
     title: "Select a model now?",
-    text: `The zoo is scored on the newest windows of ${stream}. A model that fits clearly better
-      ${mode === "auto" ? "goes on to a swap" : "is recommended"}.`,
+    text: `The zoo is scored on the newest windows of ${status.stream}. A model that fits clearly
+      better ${status.mode === "auto" ? "goes on to a swap" : "is recommended"}.`,
     verb: "Select",
-    request: () => ({ stream, action: "select" }),
+    request: asSeen(status, "select"),
     done: "Selection requested. It will appear under Decisions.",
   });
 
-export const approve = (swap) =>
+export const approve = (status, { id, from_model: from, to_model: to }) =>
   ask({
-    title: `Approve the swap to ${swap.to_model}?`,
-    text: `It replaces ${swap.from_model} on every segment of ${swap.stream}.`,
+    title: from === to ? `Approve the new weights of ${to}?` : `Approve the swap to ${to}?`,
+    text: `${from === to ? "They replace the old ones" : `It replaces ${from}`} on every segment
+      of ${status.stream}.`,
     verb: "Approve",
-    request: () => ({ stream: swap.stream, action: "approve", body: { swap: swap.id } }),
-    done: `Approved. Swapping to ${swap.to_model}.`,
+    request: asSeen(status, "approve", { swap: id }),
+    done: `Approved. Swapping to ${to}.`,
   });
 
-export const swapTo = ({ stream, active_model: active }, model) =>
+export const swapTo = (status, model) =>
   ask({
     title: `Swap to ${model}?`,
-    text: `It replaces ${active} on every segment of ${stream}, with no comparison first.`,
+    text: `It replaces ${status.active_model} on every segment of ${status.stream}, with no
+      comparison first.`,
     verb: "Swap",
-    request: () => ({ stream, action: "swap", body: { model } }),
+    request: asSeen(status, "swap", { model }),
     done: `Swapping to ${model}.`,
   });
 
-export const rollBack = ({ stream, active_model: active }, { from_model: before }) =>
+export const giveBack = (status) =>
+  ask({
+    title: `Give ${status.active_model} back to the servers?`,
+    text: "It replaces whatever the serving target serves now.",
+    verb: "Give back",
+    request: asSeen(status, "swap", { model: status.active_model }),
+    done: `Giving ${status.active_model} back to the servers.`,
+  });
+
+export const rollBack = (status, { from_model: before }) =>
   ask({
     title: "Roll back the last swap?",
-    text: `${stream} returns to ${before}, and ${active} is quarantined.`,
+    text: `${status.stream} returns to ${before}, and ${status.active_model} is quarantined.`,
     verb: "Roll back",
-    request: () => ({ stream, action: "rollback" }),
+    request: asSeen(status, "rollback"),
     done: "Rolling back.",
   });
 
-export const pin = ({ stream, active_model: active }) =>
+export const pin = (status) =>
   ask({
-    title: `Pin ${active}?`,
-    text: `${stream} makes no swap until it is unpinned. Alerts still fire.`,
+    title: `Pin ${status.active_model}?`,
+    text: `${status.stream} makes no swap until it is unpinned. Alerts still fire.`,
     verb: "Pin",
-    request: () => ({ stream, action: "pin" }),
-    done: `${active} is pinned.`,
+    request: asSeen(status, "pin"),
+    done: `${status.active_model} is pinned.`,
   });
 
-export const unpin = ({ stream, active_model: active }) =>
+export const unpin = (status) =>
   ask({
-    title: `Unpin ${active}?`,
-    text: `${stream} may swap models again.`,
+    title: `Unpin ${status.active_model}?`,
+    text: `${status.stream} may swap models again, and a swap that the pin holds goes on.`,
     verb: "Unpin",
-    request: () => ({ stream, action: "unpin" }),
-    done: `${active} is no longer pinned.`,
+    request: asSeen(status, "unpin"),
+    done: `${status.active_model} is no longer pinned.`,
   });
 
-export const silence = (stream, rule) =>
+/** `segments` are offered beside the whole rule, and `chosen` is selected at first. */
+export function silence(stream, rule, segments, chosen) {
+  const names = [...new Set([...segments, chosen].filter(Boolean))].sort();
+  // Options go by position, since any text at all may be a segment's name.
+  const option = (name, index) =>
+    html`<option value=${index} ?selected=${name === chosen}>${name}</option>`;
+  const scope = html`
+    <label>On<select name="index">
+      <option value="">Every segment</option>${names.map(option)}
+    </select></label>`;
   ask({
     title: `Silence ${rule}?`,
     text: "Its alerts are still recorded and can still lead to a swap, but nobody is notified.",
     fields: html`
+      ${names.length ? scope : ""}
       <label>For<select name="span">
         ${Object.keys(SILENCES).map((length) => html`<option>${length}</option>`)}
       </select></label>`,
     verb: "Silence",
-    request: ({ span }) => ({
+    request: ({ span, index }) => ({
       stream,
       action: "silence",
-      body: { rule, until: SILENCES[span] },
+      body: { rule, segment: names[index], until: SILENCES[span] },
     }),
     done: `${rule} is silenced.`,
   });
+}
 
-export const unsilence = (stream, rule) =>
+export const unsilence = (stream, { rule, segment }) =>
   ask({
-    title: `Lift the silence of ${rule}?`,
+    title: `Lift the silence of ${silenceName({ rule, segment })}?`,
     text: "Receivers hear of its alerts again, including those that are firing now.",
     verb: "Lift silence",
-    request: () => ({ stream, action: "silence", body: { rule, until: "0s" } }),
-    done: `${rule} notifies again.`,
+    request: () => ({ stream, action: "silence", body: { rule, segment, until: "0s" } }),
+    done: "The silence is lifted.",
+  });
+
+export const retire = (stream, segment) =>
+  ask({
+    title: `Retire ${segment}?`,
+    text: "Its alerts end and it is no longer expected. Its history stays. If it sends again, it is back.",
+    verb: "Retire",
+    request: () => ({ stream, action: "retire", body: { segments: [segment] } }),
+    done: `Retiring ${segment}.`,
+  });
+
+export const restoreBaseline = (stream, { id, model, segment, time }) =>
+  ask({
+    title: `Restore baseline ${id}?`,
+    text: `${model}${segment ? ` on ${segment}` : ""} is judged against what was calibrated on
+      ${fullTime(seconds(time))}. The baseline that this replaces can be restored in turn.`,
+    verb: "Restore",
+    request: () => ({ stream, action: "restore-baseline", body: { baseline: id } }),
+    done: `Baseline ${id} is restored.`,
+  });
+
+export const reload = () =>
+  ask({
+    title: "Reload the config?",
+    text: `Every replica reads its config and manifests again, for all streams. One that refuses
+      them keeps its old settings.`,
+    verb: "Reload",
+    request: () => ({ action: "reload" }),
+    done({ replicas }) {
+      const left = [...new Set(replicas.flatMap((replica) => replica.needs_restart))];
+      const caveat = left.length ? ` These changes need a restart: ${left.join(", ")}.` : "";
+      return `${plural(replicas.length, "replica")} reloaded.${caveat}`;
+    },
   });

@@ -5,7 +5,7 @@ import { render } from "./lit.js";
 import { obstaclesIn } from "./obstacles.js";
 import { page } from "./page.js";
 import { loadScene } from "./scene.js";
-import { currentView, onViewChange } from "./view.js";
+import { onViewChange } from "./view.js";
 
 const PATIENCE_MS = 10_000; // for an answer, before what is on show counts as out of date
 const HIDDEN_PAUSE_MS = 60_000; // a hidden tab still shows its title
@@ -20,7 +20,7 @@ async function refresh() {
   const { signal } = (loading = new AbortController());
   const began = performance.now();
   timer = setTimeout(() => show(scene, problem ?? OVERDUE), PATIENCE_MS);
-  const outcome = await loadScene(currentView(), signal).catch((error) => error);
+  const outcome = await loadScene(signal).catch((error) => error);
   if (signal.aborted) return;
   clearTimeout(timer);
   if (!outcome.needsToken) timer = setTimeout(refresh, pause(performance.now() - began));
@@ -50,6 +50,7 @@ function draw() {
 
 function mark({ isOutdated, status }) {
   if (isOutdated) return "(offline) ";
+  if (status.health === "failing") return "(failing) ";
   return status.firing_alerts ? `(${status.firing_alerts}) ` : "";
 }
 

@@ -4,26 +4,30 @@ const IRREVERSIBLE = {
   rollback: "The last swap was a rollback",
   weights: "The last swap replaced the weights",
 };
+const EDITS = ["config", "weights"];
 
-/** For each action the reason, or a falsy value. `all` is a reason that bars every one. */
-export function obstaclesIn({ about, isOutdated, status, unfinished, lastSwap, zoo }) {
-  const all =
-    (isOutdated && "The daemon does not answer") ||
-    (!about.may_act && "This token is read-only") ||
-    (!status.model_version && "The stream has not run yet");
+/** For each action the reason, or a falsy value. `swap` is the one that most of them share. */
+export function obstaclesIn({ about, isOutdated, status, unfinished, arrival, zoo }) {
+  const barred =
+    (isOutdated && "The daemon does not answer") || (!about.may_act && "This token is read-only");
+  const unready = barred || (!status.model_version && "The stream has not run yet");
   const applying = unfinished.find((swap) => swap.phase === "applying");
-  const busy = all || (applying && `The swap to ${applying.to_model} is being applied`);
-  const held = busy || (status.pinned && "The model is pinned");
+  const busy = unready || (applying && `The swap to ${applying.to_model} is being applied`);
+  const frozen = busy || (status.pinned && "The model is pinned");
+  const isEdited = unfinished.some((swap) => EDITS.includes(swap.trigger));
   return {
-    all,
-    held,
-    select: held || (status.mode === "off" && "Swaps are off"),
-    swap: held,
-    approve: held,
-    rollback: held || rollbackObstacle(lastSwap, zoo),
+    select:
+      frozen || (status.mode === "off" && "Swaps are off") || (isEdited && "An edit comes first"),
+    swap: frozen,
+    approve: frozen,
+    rollback: frozen || rollbackObstacle(arrival, zoo),
+    giveBack: busy,
     pin: busy,
-    unpin: all,
-    silence: all,
+    unpin: unready,
+    silence: unready,
+    retire: unready,
+    restoreBaseline: barred,
+    reload: barred,
   };
 }
 

@@ -4,16 +4,17 @@ import { keepToken } from "./api.js";
 import { capital, shortTime } from "./format.js";
 import { html } from "./lit.js";
 import { auditPanel } from "./panels/audit.js";
-import { rulePanel, zooPanel } from "./panels/controls.js";
+import { banner, banners } from "./panels/banners.js";
+import { baselinePanel, rulePanel, silencePanel, zooPanel } from "./panels/controls.js";
 import { header } from "./panels/header.js";
 import { healthPanel, rejectionPanel } from "./panels/health.js";
 import { alertList, decisionList, segmentList } from "./panels/lists.js";
-import { banner, recommendation, tiles, unready } from "./panels/summary.js";
+import { tiles } from "./panels/summary.js";
 import { timeline } from "./panels/timeline.js";
 import { currentView } from "./view.js";
 
 const SIDE = [alertList, decisionList, segmentList, healthPanel];
-const BELOW = [zooPanel, rulePanel, rejectionPanel, auditPanel];
+const BELOW = [zooPanel, rulePanel, silencePanel, baselinePanel, rejectionPanel, auditPanel];
 
 /** `scene` is the last that loaded, if any did, and `problem` why a later one has not. */
 export function page(scene, problem, retry) {
@@ -27,7 +28,7 @@ export function page(scene, problem, retry) {
 
 const panels = (scene) => html`
   <div class="stack ${scene.isOutdated ? "outdated" : ""}">
-    ${unready(scene)} ${recommendation(scene)} ${tiles(scene)}
+    ${banners(scene)} ${tiles(scene)}
     <div class="columns">
       ${timeline(scene)}
       <div class="stack side">${SIDE.map((panel) => panel(scene))}</div>

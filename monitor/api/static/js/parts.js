@@ -22,6 +22,13 @@ export const actionButton = (text, onClick, obstacle, { label = text, look = "" 
   <button class=${look} aria-label=${label} title=${obstacle || ""} ?disabled=${obstacle}
     @click=${onClick}>${text}</button>`;
 
+export const smallButton = (text, onClick, obstacle, label) =>
+  actionButton(text, onClick, obstacle, { label, look: "small" });
+
+/** A message of the daemon's, in which backticks mark commands and keys. */
+export const prose = (text) =>
+  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
+
 export const badge = (text, tone = "plain") => html`<span class="badge ${tone}">${text}</span>`;
 
 export const card = (title, body, aside) => html`

@@ -19,8 +19,25 @@ export const PRESETS = new Map([
 
 /** `first` and `last` are the times of the stream's oldest and newest windows, if it has any. */
 export function rangeOf(view, now, first = now, last = now) {
-  const [from, to] = [seconds(view.from), seconds(view.to)];
-  if (from < to) return { from, to, name: null };
+  const problem = problemOf(view);
+  if (!problem && view.from) return { from: seconds(view.from), to: seconds(view.to), name: null };
+  return { ...namedRange(view, now, first, last), problem };
+}
+
+function problemOf({ range, from, to }) {
+  if (from != null || to != null) {
+    const bad = Object.entries({ from, to }).find(([, text]) => !isTime(text));
+    if (bad) return `\`${bad[0]}\` needs a time like 2030-01-31T12:00:00Z`;
+    return seconds(from) < seconds(to) ? null : "`from` is not before `to`";
+  }
+  const names = [...PRESETS.keys(), "all", "auto"];
+  return range == null || names.includes(range) ? null : `\`range\` is one of ${names.join(", ")}`;
+}
+
+// `Date.parse` makes a date of nearly anything, and the API takes only these years.
+const isTime = (text) => /^(19|2\d)\d\d-/.test(text) && !Number.isNaN(seconds(text));
+
+function namedRange(view, now, first, last) {
   if (PRESETS.has(view.range)) {
     return { from: now - PRESETS.get(view.range), to: now, name: view.range };
   }

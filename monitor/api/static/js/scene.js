@@ -2,40 +2,54 @@
 
 import { get } from "./api.js";
 import { firingSpans, reignsOf } from "./charts/events.js";
-import { signalsToChart } from "./charts/specs.js";
+import { chartsOf, seriesOf } from "./charts/specs.js";
 import { iso, seconds } from "./format.js";
 import { rangeOf } from "./range.js";
 import { aligned, cells } from "./series.js";
+import { amend, currentView } from "./view.js";
 
 const POINTS = 320;
 const LISTED = 200;
 const ACTIVATED = ["active", "rolled_back"];
-const UNFINISHED = ["approval", "applying", "reverting"];
+const UNFINISHED = ["held", "approval", "applying", "reverting"];
+const WHOLE_STREAM = "";
 
-export async function loadScene(view, signal) {
-  const about = await get("about", {}, signal);
-  const stream = view.stream ?? about.streams[0];
+export async function loadScene(signal) {
+  const [about, opened] = await Promise.all([get("about", {}, signal), loadOpened(signal)]);
+  signal.throwIfAborted();
+  // An address that names its stream shows the same thing after the config has gained another.
+  const stream = (opened.decision ?? opened.alert)?.stream ?? currentView().stream ?? about.streams[0];
+  amend({ stream });
+  const view = currentView();
   const ask = (path, query) => get(path, { stream, ...query }, signal);
-  const [contents, table] = await Promise.all([ask("contents"), items(get("signals", {}, signal))]);
+  // The status comes before the zoo and the swaps, so its generation is never newer than they are.
+  const { streams, contents, table, rules } = await all({
+    streams: items(get("status", {}, signal)),
+    contents: ask("contents"),
+    table: items(get("signals", {}, signal)),
+    rules: items(ask("rules")),
+  });
+  const status = streams.find((each) => each.stream === stream);
   const signals = Object.fromEntries(table.map((each) => [each.name, each]));
-  const stored = table.filter(({ name }) => contents.signals.includes(name));
+  const charts = chartsOf(table, contents.signals, rules, view);
   const now = seconds(about.time); // the daemon's clock, since the browser's may be wrong
   const [first, last] = [contents.first, contents.last].map((time) => seconds(time) || now);
   const range = rangeOf(view, now, first, last);
   const parts = await Promise.all([
-    loadStatus(stream, signal),
     loadEvents(ask, range, view),
     loadActivations(ask, range),
-    loadOpened(view, signal),
-    loadCharts(ask, range, view, stored),
+    loadCharts(ask, range, view, charts),
+    loadLatest(ask, range, view, contents.signals),
     loadStanding(ask, signal),
   ]);
-  const scene = Object.assign({ view, now, range, about, signals, stored }, ...parts);
+  const known = { view, now, range, about, streams, status, signals, rules, charts };
+  const scene = Object.assign(known, opened, ...parts);
   const lived = { from: Math.max(range.from, first), to: Math.min(range.to, now) };
-  const reigns = reignsOf(scene.activations, lived, scene.status.active_model);
+  const reigns = reignsOf(scene.activations, lived, status.active_model);
   // With more swaps than one page holds, the first stretch had models that are not known here.
   if (scene.hasMoreActivations) reigns.shift();
-  return { ...scene, reigns, firing: firingSpans(scene.alerts, now) };
+  const arrival = scene.zoo.find((model) => model.active)?.arrival;
+  return { ...scene, arrival, reigns, firing: firingSpans(scene.alerts, now) };
 }
 
 const during = (range) => ({ since: iso(range.from), until: iso(range.to) });
@@ -47,27 +61,46 @@ async function all(promises) {
   return Object.fromEntries(Object.keys(promises).map((name, index) => [name, values[index]]));
 }
 
-async function loadStatus(stream, signal) {
-  const streams = await items(get("status", {}, signal));
-  return { streams, status: streams.find((each) => each.stream === stream) };
-}
-
-function loadCharts(ask, range, view, stored) {
-  const query = { ...during(range), segment: view.segment, points: POINTS };
-  const answers = signalsToChart(stored, view).map((signal) => ask("series", { ...query, signal }));
+function loadCharts(ask, range, view, charts) {
+  const scope = { ...during(range), segment: view.segment, points: POINTS };
+  const answers = seriesOf(charts).map(async ([name, query]) => ({
+    ...(await ask("series", { ...scope, ...query })),
+    name,
+  }));
+  const ranking = { by: view.rank === "peak" ? "max" : "mean", search: view.search, limit: LISTED };
   return all({
     series: Promise.all(answers).then((each) => aligned(each, range)),
-    layers: ask("heatmap", query).then((answer) => cells(answer, range)),
-    segments: ask("segments", { ...during(range), by: "mean", limit: LISTED }),
+    layers: ask("heatmap", scope).then((answer) => cells(answer, range)),
+    segments: ask("segments", { ...during(range), ...ranking }),
   });
+}
+
+/** The last figures of one segment in the range: the chosen one, or that of the newest window. */
+async function loadLatest(ask, range, view, stored) {
+  const [newest] = await items(ask("windows", { ...during(range), segment: view.segment, limit: 1 }));
+  const segment = newest?.segment ?? view.segment;
+  async function last(signal) {
+    const known = newest?.[signal] ?? newest?.signals[signal];
+    if (known != null || !stored.includes(signal)) return known;
+    // Labels come late, and retention leaves only the roll-ups of old windows.
+    const { points } = await ask("series", { ...during(range), segment, signal, points: POINTS });
+    return points.at(-1)?.mean;
+  }
+  const figures = {
+    drift: last("drift"),
+    labelled: last("accuracy"),
+    estimated: last("estimated_accuracy"),
+  };
+  return { latest: { segment, ...(await all(figures)) } };
 }
 
 async function loadEvents(ask, range, view) {
   // Alerts and decisions about old records are made later than the records' own time.
   const query = { since: iso(range.from), until: range.name ? null : iso(range.to), limit: LISTED };
+  const segment = view.segment == null ? null : [view.segment, WHOLE_STREAM];
   const { episodes, open, decisions } = await all({
-    episodes: ask("alerts", { ...query, segment: view.segment }),
-    open: items(ask("alerts", { ...query, segment: view.segment, state: "firing" })),
+    episodes: ask("alerts", { ...query, segment }),
+    open: items(ask("alerts", { ...query, segment, state: "firing" })),
     decisions: ask("swaps", query),
   });
   return {
@@ -91,12 +124,15 @@ async function loadActivations(ask, range) {
   return { activations: [...activations.values()], hasMoreActivations: Boolean(within.next) };
 }
 
+/** What holds now, whatever range and segment are on show. */
 const loadStanding = (ask, signal) =>
   all({
-    rules: items(ask("rules")),
     zoo: items(ask("zoo")),
+    baselines: items(ask("baselines")),
+    silences: items(ask("silences")),
+    pending: items(ask("alerts", { state: "pending", limit: LISTED })),
+    streamAlerts: items(ask("alerts", { state: "firing", segment: WHOLE_STREAM })),
     unfinished: items(ask("swaps", { phase: UNFINISHED })),
-    lastSwap: items(ask("swaps", { state: ACTIVATED, limit: 1 })).then(([swap]) => swap),
     rejections: items(ask("rejections", { limit: 20 })),
     audit: items(ask("audit", { limit: 20 })),
     traffic: ask("traffic", { since: "59m", points: 61 }),
@@ -104,7 +140,8 @@ const loadStanding = (ask, signal) =>
   });
 
 /** A link may name a decision or an alert outside the range, or one that retention has removed. */
-function loadOpened({ decision, alert }, signal) {
+function loadOpened(signal) {
+  const { decision, alert } = currentView();
   const one = (table, id) =>
     id &&
     get(`${table}/${Number(id)}`, {}, signal).catch((error) => {

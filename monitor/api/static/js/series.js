@@ -3,7 +3,7 @@
 import { seconds } from "./format.js";
 
 /**
- * Puts the answers for several signals on one list of times. Each signal gets `low`, `mean` and
+ * Puts several series on one list of times. Under its `name`, each gets `low`, `mean` and
  * `high`, in which undefined means "another signal's time" and null "nothing came for a while".
  */
 export function aligned(answers, range) {
@@ -11,10 +11,10 @@ export function aligned(answers, range) {
   const tracks = filled.map((answer) => withGaps(byTime(answer, range), range));
   const times = [...new Set(tracks.flatMap((track) => [...track.keys()]))].sort((a, b) => a - b);
   const signals = {};
-  filled.forEach(({ signal }, index) => {
+  filled.forEach(({ name }, index) => {
     const points = times.map((time) => tracks[index].get(time));
-    const column = (name) => points.map((point) => point && point[name]);
-    signals[signal] = {
+    const column = (key) => points.map((point) => point && point[key]);
+    signals[name] = {
       low: column("min"),
       mean: column("mean"),
       high: column("max"),
@@ -22,12 +22,10 @@ export function aligned(answers, range) {
     };
   });
   // An estimate's spread is its own interval, and not the extremes of a bucket.
-  const {
-    estimated_accuracy: estimate,
-    estimated_accuracy_low: low,
-    estimated_accuracy_high: high,
-  } = signals;
-  if (estimate && low && high) Object.assign(estimate, { low: low.mean, high: high.mean });
+  for (const [name, columns] of Object.entries(signals)) {
+    const [low, high] = [signals[`${name}_low`], signals[`${name}_high`]];
+    if (low && high) Object.assign(columns, { low: low.mean, high: high.mean });
+  }
   return { times, signals };
 }
 

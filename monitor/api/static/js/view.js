@@ -2,7 +2,7 @@
 
 const listeners = [];
 
-/** Any of stream, segment, range, from, to, signal, decision and alert. */
+/** Any of stream, segment, range, from, to, signal, rank, search, decision and alert. */
 export const currentView = () => Object.fromEntries(new URLSearchParams(location.search));
 
 /** Whether `view` differs from the address in what it charts. An opened sheet does not count. */
@@ -18,6 +18,15 @@ export function href(changes) {
 }
 
 export const go = (changes) => navigate(href(changes));
+
+/** Changes the address without a step for the Back button, and without telling the listeners. */
+export const amend = (changes) => history.replaceState(null, "", href(changes));
+
+/** Like `go`, for a change that comes a keystroke at a time. */
+export function adjust(changes) {
+  amend(changes);
+  announce();
+}
 
 export const onViewChange = (listener) => listeners.push(listener);
 

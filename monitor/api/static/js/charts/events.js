@@ -1,6 +1,7 @@
 // Alerts and swaps as stretches of time.
 
 import { seconds } from "../format.js";
+import { restores } from "../labels.js";
 
 /** The stretches in which anything fired, each with the alert that opened it. */
 export function firingSpans(alerts, now) {
@@ -28,7 +29,7 @@ export function reignsOf(swaps, range, modelIfNoSwap) {
     .filter((swap) => swap.activated_at)
     .map((swap) => ({ from: seconds(swap.activated_at), model: swap.to_model, swap }))
     .sort((a, b) => a.from - b.from);
-  const later = activations.filter(({ from }) => from > range.from);
+  const later = activations.filter(({ from, swap }) => from > range.from && !restores(swap));
   const model = later[0]?.swap.from_model ?? activations.at(-1)?.model ?? modelIfNoSwap;
   const reigns = [{ from: range.from, model }, ...later.filter(({ from }) => from < range.to)];
   return reigns.map((reign, index) => ({ ...reign, to: reigns[index + 1]?.from ?? range.to }));

@@ -36,6 +36,7 @@ export class Heatmap extends Figure {
     this.#plot?.destroy();
     this.#plot = new Plot(this.box, {
       height: height + 30,
+      label: "Layers",
       y: { range: [0, rows], dir: -1 },
       yAxis: {
         grid: { show: false },

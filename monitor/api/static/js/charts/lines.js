@@ -18,19 +18,12 @@ export class LineChart extends Figure {
   #spec;
   #series;
 
-  /** `spec` has title, height, scale, hint, and lines of {signal, tone} and perhaps a label. */
+  /** `spec` has title, height, scale, hint, and the lines that `chartsOf` describes. */
   update(spec, scene) {
     this.#spec = spec;
     this.#series = scene.series;
-    this.#lines = spec.lines
-      .filter(({ signal }) => scene.series.signals[signal])
-      .map((line) => ({ label: scene.signals[line.signal].label, ...line }));
-    this.#rules = scene.rules.filter(
-      (rule) =>
-        !rule.layer &&
-        limitOf(rule) != null &&
-        this.#lines.some((line) => line.signal === rule.signal),
-    );
+    this.#lines = spec.lines.filter(({ name }) => scene.series.signals[name]);
+    this.#rules = this.#lines.flatMap((line) => line.rules);
     if (!this.#lines.length) return this.frame(spec.title, "", spec.hint);
     this.box.hidden = false;
     this.#rebuildIfNeeded();
@@ -39,16 +32,17 @@ export class LineChart extends Figure {
   }
 
   #rebuildIfNeeded() {
-    const layout = this.#lines.map((line) => line.signal).join();
+    const layout = this.#lines.map((line) => line.name).join();
     if (layout === this.#layout) return;
     this.#layout = layout;
-    const limits = () => this.#rules.map(limitOf);
+    const limits = () => this.#rules.map((rule) => rule.limit);
     this.#scale = this.#spec.scale(limits);
     this.#plot?.destroy();
     // The lines go in reversed, so that the first is painted on top.
     this.#plot = new Plot(this.box, {
       ...this.#scale,
       height: this.#spec.height,
+      label: this.#lines.map((line) => line.label).join(", "),
       series: this.#lines.toReversed().flatMap(seriesOf),
       bands: this.#lines.toReversed().map(({ tone }, index) => ({
         series: [3 * index + 1, 3 * index + 2],
@@ -62,8 +56,8 @@ export class LineChart extends Figure {
   #columns({ times, signals }) {
     const floored = (values) =>
       values.map((value) => (value == null ? value : Math.max(value, this.#scale.floor)));
-    const columns = this.#lines.toReversed().flatMap(({ signal }) => {
-      const { high, low, mean } = signals[signal];
+    const columns = this.#lines.toReversed().flatMap(({ name }) => {
+      const { high, low, mean } = signals[name];
       return [high, low, mean].map(floored);
     });
     return [times, ...columns];
@@ -73,16 +67,18 @@ export class LineChart extends Figure {
   #caption(plot) {
     if (!this.#lines.length) return;
     const { format } = this.#scale;
-    const hovered = plot.cursor.left >= 0 ? plot.cursor.idx : null;
+    // Until the plot has redrawn, its cursor's index is into the series that it had before.
+    const { left, idx } = plot.cursor;
+    const hovered = left >= 0 && idx < this.#series.times.length ? idx : null;
     const keys = this.#lines.map((line) => {
-      const { high, low, mean } = this.#series.signals[line.signal];
+      const { high, low, mean } = this.#series.signals[line.name];
       const at = mean.findLastIndex((value, i) => value !== undefined && i <= (hovered ?? i));
-      const isWide = (line.interval || hovered != null) && format(low[at]) !== format(high[at]);
+      const isWide = (line.hasInterval || hovered != null) && format(low[at]) !== format(high[at]);
       const spread = isWide ? ` (${format(low[at])} to ${format(high[at])})` : "";
       return key(line.label, format(mean[at]) + spread, line.tone);
     });
-    const limits = this.#rules.map((rule) => key(rule.name, format(limitOf(rule)), "bad dashed"));
-    const when = this.#spec.showsTime && hovered != null ? this.#moment(hovered) : "";
+    const limits = this.#rules.map((rule) => key(rule.name, format(rule.limit), "bad dashed"));
+    const when = hovered != null && (this.#spec.showsTime || plot.over.matches(":focus")) ? this.#moment(hovered) : "";
     this.frame(this.#spec.title, html`<span class="key">${when}</span>${keys}${limits}`);
   }
 
@@ -92,8 +88,6 @@ export class LineChart extends Figure {
     return shortTime(times[index]) + caveat;
   }
 }
-
-const limitOf = (rule) => rule.above ?? rule.below;
 
 function seriesOf({ tone }) {
   const edge = { stroke: "transparent", points: { show: false } };

@@ -40,7 +40,7 @@ export class Plot {
   #scene;
 
   /** `draw` paints over the plot, and `hover` hears of the cursor. Both are given the uPlot. */
-  constructor(box, { height, y, yAxis, series, bands = [], draw, hover }) {
+  constructor(box, { height, label, y, yAxis, series, bands = [], draw, hover }) {
     const gutter = () => parseInt(getComputedStyle(box).getPropertyValue("--gutter"), 10) || 0;
     const options = {
       width: box.clientWidth,
@@ -68,6 +68,7 @@ export class Plot {
       },
     };
     this.uplot = new uPlot(options, [[], ...series.map(() => [])], box);
+    readByKeyboard(this.uplot, label);
     const fit = () => box.clientWidth && this.uplot.setSize({ width: box.clientWidth, height });
     this.#observer = new ResizeObserver(fit);
     this.#observer.observe(box);
@@ -86,6 +87,24 @@ export class Plot {
     this.#observer.disconnect();
     this.uplot.destroy();
   }
+}
+
+/** Arrow keys move the cursor from point to point, so the legend reads out each one's values. */
+function readByKeyboard(plot, label) {
+  const ariaLabel = `${label}. Arrow keys, Home and End read the values.`;
+  Object.assign(plot.over, { tabIndex: 0, role: "application", ariaLabel });
+  plot.over.addEventListener("keydown", (event) => {
+    const [times] = plot.data;
+    const last = times.length - 1;
+    const at = plot.cursor.left >= 0 ? plot.cursor.idx : last + 1;
+    const index = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: last }[event.key];
+    if (index === undefined || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    // Just past the point, since a rounding error before it would fall outside its heat map cell.
+    const left = plot.valToPos(times[Math.min(Math.max(index, 0), last)], "x") + 0.01;
+    plot.setCursor({ left: Math.max(0, left), top: 0 });
+  });
+  plot.over.addEventListener("blur", () => plot.setCursor({ left: -10, top: -10 }));
 }
 
 function clearOfTheEdge(plot, ticks) {

@@ -1,10 +1,10 @@
 // One alert: when the shift began, what moved, and where the records are.
 
-import { silence, unsilence } from "../actions.js";
+import { retire, silence, unsilence } from "../actions.js";
 import { capital, duration, fullTime, iso, seconds, segmentName } from "../format.js";
 import { alertState, decisionTitle } from "../labels.js";
 import { html } from "../lit.js";
-import { actionButton, facts, gauge } from "../parts.js";
+import { actionButton, facts, gauge, prose } from "../parts.js";
 import { href } from "../view.js";
 
 const CAUSES = {
@@ -12,21 +12,26 @@ const CAUSES = {
   class_mix: "The class mix changed; the inputs look as the reference does.",
 };
 
-export function alertSheet(alert, { status, swaps, now, obstacles }) {
-  const { explanation: why, stream, rule } = alert;
+export function alertSheet(alert, scene) {
+  const { swaps, now, obstacles } = scene;
+  const { explanation: why, stream, rule, segment } = alert;
   const state = alertState(alert);
   const at = (text) => fullTime(seconds(text));
   const [began, ended] = [seconds(why.began ?? alert.time), seconds(alert.resolved_at) || now];
   const decision = swaps.find((swap) => swap.alert_id === alert.id);
+  const next = nextStep(alert, scene);
+  const muted = silenceOf(alert, scene);
   const decisionLink = () =>
     html`<a href=${href({ alert: null, decision: decision.id })}>${decisionTitle(decision)}</a>`;
   return {
-    title: alert.segment ? `${rule} on ${alert.segment}` : rule,
+    title: segment ? `${rule} on ${segment}` : rule,
     state,
     subtitle: `Alert ${alert.id} · ${alert.severity}`,
     body: html`
-      <p class="lead ${state[1]}">${alert.summary}</p>
+      <p class="lead ${state[1]}">${prose(alert.summary)}</p>
       ${facts([
+        next && ["Next", prose(next)],
+        muted && ["Silenced", `until ${at(muted.until)}`],
         why.cause && ["Cause", CAUSES[why.cause]],
         ["Began", fullTime(began)],
         alert.fired_at && ["Fired", at(alert.fired_at)],
@@ -42,11 +47,28 @@ export function alertSheet(alert, { status, swaps, now, obstacles }) {
     buttons: html`
       <a class="button" href=${around(began, ended, alert)}>Show on the timeline</a>
       ${
-        Object.hasOwn(status.silenced, rule)
-          ? actionButton("Lift silence", () => unsilence(stream, rule), obstacles.silence)
-          : actionButton("Silence the rule", () => silence(stream, rule), obstacles.silence)
+        segment && !alert.resolved_at
+          ? actionButton("Retire the segment", () => retire(stream, segment), obstacles.retire)
+          : ""
+      }
+      ${
+        muted
+          ? actionButton("Lift silence", () => unsilence(stream, muted), obstacles.silence)
+          : actionButton("Silence", () => silence(stream, rule, [], segment), obstacles.silence)
       }`,
   };
+}
+
+function nextStep(alert, { status, rules }) {
+  const rule = rules.find(({ name }) => name === alert.rule);
+  if (alert.state !== "firing" || !rule) return null;
+  return rule.select_model ? status.next_step : "No model is changed, as the rule has no `select_model`.";
+}
+
+/** A silence of the whole rule comes first, since it must be lifted before a segment's can be. */
+function silenceOf({ rule, segment }, { silences }) {
+  const on = (name) => silences.find((each) => each.rule === rule && each.segment === name);
+  return on(null) ?? on(segment);
 }
 
 function around(began, ended, alert) {

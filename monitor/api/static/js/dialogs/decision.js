@@ -1,6 +1,6 @@
 // One decision: its reason, the candidates side by side, and its steps.
 
-import { approve, rollBack } from "../actions.js";
+import { approve, rollBack, unpin } from "../actions.js";
 import { fullTime, percent, plural, score, seconds, shortVersion } from "../format.js";
 import { decisionNews, decisionState, decisionTitle } from "../labels.js";
 import { html } from "../lit.js";
@@ -14,6 +14,8 @@ const TRIGGERS = {
   operator: "an operator named the model",
   rollback: "a rollback",
   weights: "the weights were replaced",
+  config: "the config names another model",
+  serving: "the servers differed from the database",
 };
 
 const COLUMNS = [
@@ -29,11 +31,11 @@ const COLUMNS = [
   { key: "accuracy", heading: ">Validation", format: percent },
 ];
 
-export function decisionSheet(swap, { status, obstacles }) {
+export function decisionSheet(swap, { status, arrival, obstacles }) {
   const { evidence } = swap;
   const samples = plural(evidence.samples, "sample");
   const state = decisionState(swap);
-  const isCurrent = swap.activated_at && swap.generation === status.generation;
+  const isCurrent = swap.id === arrival?.id;
   const news = decisionNews(swap);
   const link = (changes, text) => html`<a class="button" href=${href(changes)}>${text}</a>`;
   return {
@@ -42,6 +44,7 @@ export function decisionSheet(swap, { status, obstacles }) {
     subtitle: `Decision ${swap.id} · ${fullTime(seconds(swap.time))} · ${TRIGGERS[swap.trigger]}`,
     body: html`
       <p class="lead ${state[1]}">${news}</p>
+      ${swap.problem && swap.problem !== news ? html`<p class="error">${swap.problem}</p>` : ""}
       ${news === swap.reason ? "" : html`<p class="muted">Why it was begun: ${swap.reason}</p>`}
       ${comparison(`Candidates, on the same ${samples}`, evidence.candidates, swap)}
       ${comparison("In shadow, on fresh windows", evidence.shadow, swap)}
@@ -51,9 +54,10 @@ export function decisionSheet(swap, { status, obstacles }) {
       ${swap.alert_id ? link({ decision: null, alert: swap.alert_id }, "See the alert") : ""}
       ${swap.undoes ? link({ decision: swap.undoes }, "See the swap it undoes") : ""}
       ${isCurrent ? actionButton("Roll back", () => rollBack(status, swap), obstacles.rollback) : ""}
+      ${swap.phase === "held" ? actionButton("Unpin", () => unpin(status), obstacles.unpin) : ""}
       ${
         swap.phase === "approval"
-          ? actionButton("Approve", () => approve(swap), obstacles.approve, { look: "primary" })
+          ? actionButton("Approve", () => approve(status, swap), obstacles.approve, { look: "primary" })
           : ""
       }`,
   };

@@ -3,6 +3,7 @@
 import { act } from "../api.js";
 import { capital } from "../format.js";
 import { html, nothing, render } from "../lit.js";
+import { prose } from "../parts.js";
 
 const TOAST_MS = 8000;
 // The daemon drops an action whose client has hung up, but it may have finished first.
@@ -12,7 +13,10 @@ const toast = document.querySelector("#toast");
 let toastTimer;
 let sending;
 
-/** `request` makes the action from the form's fields. `done` is shown when it has succeeded. */
+/**
+ * `request` makes the action from the form's fields. `done`, or what it makes of the answer, is
+ * shown when it has succeeded.
+ */
 export function ask({ title, text, fields, verb, request, done }) {
   async function submit(event) {
     event.preventDefault();
@@ -20,9 +24,9 @@ export function ask({ title, text, fields, verb, request, done }) {
     const { signal } = (sending = new AbortController());
     draw({ busy: true });
     try {
-      await act(request(answers), signal);
+      const answer = await act(request(answers), signal);
       dialog.close();
-      announce(done);
+      announce(typeof done === "function" ? done(answer) : done);
     } catch (error) {
       const why = error.isUnanswered ? `${capital(error.message)}. ${UNSURE}` : error.message;
       if (signal.aborted) announce(`Cancelled. ${UNSURE}`);
@@ -36,7 +40,7 @@ export function ask({ title, text, fields, verb, request, done }) {
       <form class="sheet" aria-busy=${busy} @submit=${submit}>
         <h2 id="question-title">${title}</h2>
         <p class="muted">${text}</p>
-        ${fields} ${error ? html`<p class="error" role="alert">${error}</p>` : ""}
+        ${fields} ${error ? html`<p class="error" role="alert">${prose(error)}</p>` : ""}
         <footer class="buttons">
           ${busy ? html`<small role="status">Waiting for the daemon…</small>` : ""}
           <button type="button" @click=${() => dialog.close()}>Cancel</button>

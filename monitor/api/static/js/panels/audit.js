@@ -9,18 +9,23 @@ export function auditPanel({ audit }) {
   const rows = audit.map((each) => {
     const [verb, details] = described(each);
     return html`
-      <tr><td>${time(each.time)}</td><td><b>${verb}</b> ${details}</td><td>${each.actor}</td></tr>`;
+      <tr>
+        <td>${time(each.time)}</td>
+        <td><b>${verb}</b> ${details}</td>
+        <td>${each.arguments.active_model}</td>
+        <td>${each.actor}</td>
+      </tr>`;
   });
   const note = html`<small>newest ${audit.length}</small>`;
-  return card("Operator actions", table(["Time", "Action", "By"], rows), note);
+  return card("Operator actions", table(["Time", "Action", "Active then", "By"], rows), note);
 }
 
-function described({ action, time: taken, arguments: { until, ...others } }) {
+function described({ action, time: taken, arguments: { until, lifted, active_model, ...others } }) {
   const details = Object.entries(others)
-    .filter(([, value]) => value != null)
-    .map(([name, value]) => `${words(name)} ${value}`);
-  // A silence is lifted by giving it an end that has passed.
-  if (seconds(until) <= seconds(taken)) return ["lift silence", details.join(", ")];
+    .filter(([, value]) => value)
+    .map(([name, value]) => `${words(name)} ${[value].flat().join(", ")}`);
+  // The entries of the first release tell a lifted silence only by an end that has passed.
+  if (lifted || seconds(until) <= seconds(taken)) return ["lift silence", details.join(", ")];
   if (until) details.push(`until ${shortTime(seconds(until))}`);
-  return [words(action), details.join(", ")];
+  return [action.replace("-", " "), details.join(", ")];
 }

@@ -19,12 +19,17 @@ export const header = (scene) => html`
 
 function streamPicker({ streams }) {
   const shown = currentView().stream ?? streams[0].stream;
-  const choose = (event) => go({ stream: event.target.value, segment: null });
-  const option = ({ stream, firing_alerts: firing }) => html`
+  const choose = (event) => go({ stream: event.target.value, segment: null, search: null });
+  const option = ({ stream, ...status }) => html`
     <option value=${stream} .selected=${stream === shown}>
-      ${stream}${firing && streams.length > 1 ? ` (${firing} firing)` : ""}
+      ${stream}${streams.length > 1 ? trouble(status) : ""}
     </option>`;
   return html`<select aria-label="Stream" @change=${choose}>${streams.map(option)}</select>`;
+}
+
+function trouble({ health, firing_alerts: firing }) {
+  if (health === "failing") return " (failing)";
+  return firing ? ` (${firing} firing)` : "";
 }
 
 function segmentPicker({ segments, view }) {

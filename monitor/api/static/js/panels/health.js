@@ -1,13 +1,20 @@
 // How the stream is being read, and the records that could not be.
 
+import { reload } from "../actions.js";
 import { ago, count, plural, seconds, shortTime, shortVersion, words } from "../format.js";
 import { html } from "../lit.js";
-import { badge, card, facts, table, time } from "../parts.js";
+import { badge, card, facts, smallButton, table, time } from "../parts.js";
 import { baselineBadge } from "./controls.js";
 
 const MINUTES = 60;
+const TONES = { ok: "good", warning: "warn", failing: "bad" };
 
-export const healthPanel = (scene) => card("Stream health", [traffic(scene), figures(scene)]);
+export const healthPanel = (scene) =>
+  card(
+    "Stream health",
+    [traffic(scene), figures(scene)],
+    smallButton("Reload config", reload, scene.obstacles.reload),
+  );
 
 function traffic({ traffic: { since, points } }) {
   const start = Math.floor(seconds(since) / 60) * 60;
@@ -28,8 +35,9 @@ function traffic({ traffic: { since, points } }) {
     </div>`;
 }
 
-const figures = ({ status, outbox, now }) =>
+const figures = ({ status, outbox, now, isOutdated }) =>
   facts([
+    ["Health", isOutdated ? badge("unknown") : badge(status.health, TONES[status.health])],
     ["Last record read", ago(status.last_read_at, now)],
     ["Lag", status.lag == null ? "unknown" : plural(status.lag, "record")],
     ["Records", count(status.records)],

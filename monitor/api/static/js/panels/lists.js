@@ -1,10 +1,11 @@
 // Alerts, decisions and segments: the lists beside the timeline.
 
+import { retire } from "../actions.js";
 import { count, plural, score, segmentName } from "../format.js";
 import { alertState, decisionNews, decisionState, decisionTitle } from "../labels.js";
 import { html } from "../lit.js";
-import { badge, bar, card, empty, time } from "../parts.js";
-import { href } from "../view.js";
+import { badge, bar, card, empty, smallButton, time } from "../parts.js";
+import { adjust, currentView, href } from "../view.js";
 
 const URGENCY = ["firing", "pending", "resolved"];
 
@@ -49,21 +50,37 @@ export function decisionList({ swaps, more }) {
   return list("Decisions", entries, otherwise, howMany(swaps, more.swaps));
 }
 
-export function segmentList({ segments: { items: segments, total }, view }) {
-  if (!segments.some((each) => each.segment)) return "";
-  const most = Math.max(...segments.map((each) => each.mean));
-  const entries = segments.map(({ segment, mean, max, windows, firing }) => {
+export function segmentList({ segments: { items: segments, total }, view, obstacles }) {
+  if (!segments.some((each) => each.segment) && !view.search && !view.segment) return "";
+  const byPeak = view.rank === "peak";
+  const value = (each) => (byPeak ? each.max : each.mean);
+  const most = Math.max(...segments.map(value));
+  const entries = segments.map((each) => {
+    const { segment, mean, max, windows, firing } = each;
     const isShown = segment === view.segment;
+    const figures = `${plural(windows, "window")}, mean ${score(mean)}, peak ${score(max)}`;
     return html`
       <li><a class="ranked" href=${href({ segment: isShown ? null : segment })}
-        aria-current=${isShown}
-        title="${segmentName(segment)}: ${plural(windows, "window")}, peak drift ${score(max)}">
+        aria-current=${isShown} title="${segmentName(segment)}: ${figures}">
         <span class="clipped">${segmentName(segment)}</span>
-        ${bar(mean / most, firing.length ? "bad" : "accent")}
-        <span class="number">${score(mean)}</span>
+        ${bar(value(each) / most, firing.length ? "bad" : "accent")}
+        <span class="number">${score(value(each))}</span>
       </a></li>`;
   });
+  const search = (event) => adjust({ search: event.target.value || null });
+  const retireIt = () => retire(view.stream, view.segment);
+  const tools = html`
+    <div class="tools">
+      <input type="search" aria-label="Search segments" placeholder="Search" maxlength="200"
+        .value=${currentView().search ?? ""} @input=${search} />
+      <nav class="choices" aria-label="Rank by drift">
+        <a href=${href({ rank: null })} aria-current=${!byPeak}>Mean</a>
+        <a href=${href({ rank: "peak" })} aria-current=${byPeak}>Peak</a>
+      </nav>
+      ${view.segment ? smallButton("Retire", retireIt, obstacles.retire, `Retire ${view.segment}`) : ""}
+    </div>`;
   const shown =
     total > segments.length ? `top ${segments.length} of ${count(total)}` : count(total);
-  return list("Segments", entries, "", `${shown}, by mean drift`);
+  const body = entries.length ? html`<ul class="entries">${entries}</ul>` : empty("None found.");
+  return card("Segments", [tools, body], html`<small>${shown}, by drift</small>`);
 }

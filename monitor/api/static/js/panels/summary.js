@@ -1,37 +1,14 @@
-// The stream at a glance, and whatever waits for an operator.
+// The stream at a glance.
 
-import { approve } from "../actions.js";
-import { ago, compact, count, percent, plural, score, seconds } from "../format.js";
+import { ago, compact, count, percent, plural, score, seconds, words } from "../format.js";
 import { html } from "../lit.js";
-import { actionButton } from "../parts.js";
-import { href } from "../view.js";
 
-const SILENT_AFTER = 900; // seconds without a window, after which "no alerts" says little
+const IDLE_AFTER = 900; // seconds without a record, after which "no alerts" says little
 const MODES = {
   auto: "swaps are automatic",
   recommend: "swaps need approval",
   off: "swaps are off",
 };
-
-export const banner = (tone, text, buttons) =>
-  html`<div class="banner ${tone}"><p>${text}</p><div class="buttons">${buttons}</div></div>`;
-
-export const unready = ({ about }) =>
-  Object.entries(about.problems).map(([part, problem]) =>
-    banner("bad", html`<b>Not ready (${part}):</b> ${problem}`),
-  );
-
-export function recommendation({ status, unfinished, obstacles }) {
-  const swap = unfinished.find(({ id }) => id === status.awaiting_approval);
-  if (!swap) return "";
-  return banner(
-    "warn",
-    html`<b>A swap to ${swap.to_model} is recommended:</b> ${swap.reason}.`,
-    html`
-    <a class="button" href=${href({ decision: swap.id })}>Review</a>
-    ${actionButton("Approve", () => approve(swap), obstacles.approve, { look: "primary" })}`,
-  );
-}
 
 export function tiles(scene) {
   const tile = ([title, value, note, tone = ""]) => html`
@@ -44,19 +21,23 @@ export function tiles(scene) {
   return html`<div class="tiles">${contents.map(tile)}</div>`;
 }
 
-function state({ status, rules, alerts, now, isOutdated }) {
-  if (isOutdated) return ["Status", "Unknown", "no word from the daemon", "bad"];
-  const last = `last window ${ago(status.last_window_at, now)}`;
-  if (status.firing_alerts)
-    return ["Status", `${plural(status.firing_alerts, "alert")} firing`, last, "bad"];
-  if (!status.last_window_at) return ["Status", "No data yet", "nothing has been scored", "plain"];
-  if (now - seconds(status.last_window_at) > SILENT_AFTER)
-    return ["Status", "No recent data", last, "warn"];
-  const pending = alerts.filter((alert) => alert.state === "pending").length;
-  if (pending) return ["Status", `${plural(pending, "alert")} pending`, last, "warn"];
-  if (!rules.length)
-    return ["Status", "No rules", "drift is recorded, but nothing can fire", "plain"];
-  return ["Status", "No alerts", last, "good"];
+const state = (scene) => ["Status", ...verdict(scene)];
+
+/** Green takes the daemon's word that it is watching, recent records, and no alert. */
+function verdict({ status, rules, pending, now, isOutdated }) {
+  if (isOutdated) return ["Unknown", "no word from the daemon", "bad"];
+  const causes = [...new Set(status.problems.map(({ cause }) => words(cause)))];
+  const firing = status.firing_alerts ? `${plural(status.firing_alerts, "alert")} firing` : "";
+  const heardAt = status.last_read_at ?? status.last_window_at;
+  const note = causes.join(", ") || `last record ${ago(heardAt, now)}`;
+  if (status.health === "failing") return ["Failing", firing ? `${note} · ${firing}` : note, "bad"];
+  if (firing) return [firing, note, "bad"];
+  if (status.health !== "ok") return ["Warning", note, "warn"];
+  if (!status.last_window_at) return ["No data yet", "nothing has been scored", "plain"];
+  if (pending.length) return [`${plural(pending.length, "alert")} pending`, note, "warn"];
+  if (now - seconds(heardAt) > IDLE_AFTER) return ["No recent data", note, "plain"];
+  if (!rules.length) return ["No rules", "drift is recorded, but nothing can fire", "plain"];
+  return ["No alerts", note, "good"];
 }
 
 const model = ({ status }) => [
@@ -65,29 +46,28 @@ const model = ({ status }) => [
   status.pinned ? "pinned" : MODES[status.mode],
 ];
 
-function drift({ status, rules }) {
+const titled = (noun, range) => (range.name ? `Latest ${noun}` : `Last ${noun} in range`);
+const ofSegment = ({ segment }, note) =>
+  segment ? html`<b class="clipped" title=${segment}>${segment}</b> ${note}` : note;
+
+function drift({ latest, rules, range }) {
   const limits = rules.filter(
     (rule) => rule.signal === "drift" && !rule.layer && rule.above != null,
   );
   const limit = Math.min(...limits.map((rule) => rule.above));
   const note = limits.length ? `alerts above ${score(limit)}` : "higher means more shift";
-  return ["Latest drift", score(status.drift), note, status.drift > limit ? "bad" : ""];
+  const tone = latest.drift > limit ? "bad" : "";
+  return [titled("drift", range), score(latest.drift), ofSegment(latest, note), tone];
 }
 
-function accuracy({ series, status, range }) {
-  const title = range.name ? "Latest accuracy" : "Last accuracy in range";
-  const latest = (signal) => series.signals[signal]?.mean.findLast((value) => value != null);
-  const [known, estimated] = [latest("accuracy"), latest("estimated_accuracy")];
-  if (known != null) {
-    const note = estimated == null ? "from labels" : `from labels; estimated ${percent(estimated)}`;
-    return [title, percent(known), note];
+function accuracy({ latest, status, range }) {
+  const { labelled, estimated } = latest;
+  let note = status.baseline === "current" ? "none in this range" : "needs a baseline or labels";
+  if (estimated != null) note = "estimated, without labels";
+  if (labelled != null) {
+    note = estimated == null ? "from labels" : `from labels; estimated ${percent(estimated)}`;
   }
-  if (estimated != null) return [title, percent(estimated), "estimated, without labels"];
-  return [
-    title,
-    percent(null),
-    status.baseline === "current" ? "none in this range" : "needs a baseline or labels",
-  ];
+  return [titled("accuracy", range), percent(labelled ?? estimated), ofSegment(latest, note)];
 }
 
 function intake({ status }) {

@@ -3,16 +3,13 @@
 import { Heatmap } from "../charts/heatmap.js";
 import { lanes } from "../charts/lanes.js";
 import { LineChart } from "../charts/lines.js";
-import { ACCURACY, DRIFT, otherSignals, scaleOf, UNCERTAINTY } from "../charts/specs.js";
 import { fullTime, period, segmentName } from "../format.js";
 import { html } from "../lit.js";
 import { card, iconButton } from "../parts.js";
 import { panBy, zoomBy } from "../range.js";
 import { go, href } from "../view.js";
 
-const [drift, accuracy, uncertainty, other] = ["drift", "accuracy", "uncertainty", "other"].map(
-  (name) => new LineChart(name),
-);
+const lineCharts = new Map();
 const heatmap = new Heatmap("layers");
 
 export function timeline(scene) {
@@ -35,27 +32,31 @@ export function timeline(scene) {
 }
 
 function charts(scene) {
-  drift.update(DRIFT, scene);
-  accuracy.update(ACCURACY, scene);
+  function drawn(spec) {
+    if (!lineCharts.has(spec.name)) lineCharts.set(spec.name, new LineChart(spec.name));
+    const chart = lineCharts.get(spec.name);
+    chart.update(spec, scene);
+    return chart.element;
+  }
+  const [main, ...others] = scene.charts.families;
   heatmap.update(scene);
-  uncertainty.update(UNCERTAINTY, scene);
-  const spec = otherSpec(scene);
-  if (spec) other.update(spec, scene);
-  const shown = [drift, accuracy, heatmap, uncertainty, spec && other];
-  return html`<div class="timeline">${lanes(scene)}${shown.map((chart) => chart?.element)}</div>`;
+  return html`
+    <div class="timeline">
+      ${lanes(scene)} ${drawn({ ...main, height: 200, showsTime: true })} ${heatmap.element}
+      ${others.map((family) => drawn({ ...family, height: 130 }))}
+      ${scene.charts.chosen ? drawn(otherSpec(scene.charts)) : ""}
+    </div>`;
 }
 
-function otherSpec({ stored, view }) {
-  const { choices, chosen } = otherSignals(stored, view);
-  if (!chosen) return null;
-  const option = (each) =>
-    html`<option value=${each.name} .selected=${each === chosen}>${each.label}</option>`;
+function otherSpec({ choices, chosen }) {
+  const option = ({ line }) =>
+    html`<option value=${line.name} .selected=${line === chosen.line}>${line.label}</option>`;
   const title = html`
     <label>More<select @change=${(event) => go({ signal: event.target.value })}>
       ${choices.map(option)}
-    </select><small>${chosen.worse} is worse</small></label>`;
-  const lines = [{ signal: chosen.name, tone: "accent" }];
-  return { title, height: 112, scale: scaleOf(chosen), lines, hint: "None in this range." };
+    </select> <small>${chosen.worse} is worse</small></label>`;
+  const { line, scale } = chosen;
+  return { name: "other", title, height: 112, scale, lines: [line], hint: "None in this range." };
 }
 
 function nothingToShow({ status, view }) {

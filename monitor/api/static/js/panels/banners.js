@@ -1,0 +1,97 @@
+// What is wrong with the stream, and whatever waits for an operator.
+
+import { approve, giveBack, unpin } from "../actions.js";
+import { capital } from "../format.js";
+import { swapName } from "../labels.js";
+import { html } from "../lit.js";
+import { actionButton, prose, time } from "../parts.js";
+import { href } from "../view.js";
+
+// The built-in alerts that ask something of a person. The others repeat a problem of health.
+const ADVICE = {
+  "model-unreadable": "A model cannot be read",
+  "retraining-needed": "Retraining is needed",
+  "swap-failed": "A swap failed",
+  "target-differs": "The servers have another model",
+};
+
+export const banner = (tone, text, buttons) =>
+  html`<div class="banner ${tone}"><p>${text}</p><div class="buttons">${buttons}</div></div>`;
+
+export const banners = (scene) =>
+  [problems, unready, advice, waitingSwaps, nextStep, badRange].map((each) => each(scene));
+
+const link = (changes, text) => html`<a class="button" href=${href(changes)}>${text}</a>`;
+const headed = (headline, text) => html`<b>${headline}:</b> ${prose(text)}`;
+
+const problems = ({ status }) =>
+  status.problems.map(({ text, since, has_lasted: hasLasted }) =>
+    banner(
+      hasLasted ? "bad" : "warn",
+      headed(html`${hasLasted ? "Failing" : "Warning"} since ${time(since)}`, `${text}.`),
+    ),
+  );
+
+/** The replica lists each failing stream too, which that stream's own problems explain. */
+const unready = ({ about }) =>
+  Object.entries(about.problems)
+    .filter(([part]) => !about.streams.includes(part))
+    .map(([part, problem]) => banner("bad", headed(`This replica is not ready (${part})`, problem)));
+
+const advice = ({ streamAlerts, status, obstacles }) =>
+  streamAlerts
+    .filter(({ rule }) => Object.hasOwn(ADVICE, rule))
+    .map(({ id, rule, summary }) =>
+      banner("bad", headed(ADVICE[rule], `${summary}.`), [
+        link({ alert: id }, "See the alert"),
+        rule === "target-differs"
+          ? actionButton("Give back", () => giveBack(status), obstacles.giveBack)
+          : "",
+      ]),
+    );
+
+function waitingSwaps({ status, unfinished, obstacles }) {
+  const primary = { look: "primary" };
+  return unfinished.map((swap) => {
+    const { id, from_model: from, reason, problem } = swap;
+    const name = capital(swapName(swap));
+    const retrying = problem && `${problem}. It is being tried again.`;
+    const [tone, headline, text, button] = {
+      held: [
+        "warn",
+        `${name} waits, as ${from} is pinned`,
+        `${reason}.`,
+        actionButton("Unpin", () => unpin(status), obstacles.unpin, { label: `Unpin ${from}` }),
+      ],
+      approval: [
+        "warn",
+        `${name} ${swap.state === "recommended" ? "is recommended" : "needs approval"}`,
+        `${reason}.`,
+        actionButton("Approve", () => approve(status, swap), obstacles.approve, primary),
+      ],
+      applying: problem
+        ? ["warn", `${name} is held up`, retrying]
+        : ["swap", `${name} is being applied`, `${reason}.`],
+      reverting: [
+        "bad",
+        `${name} failed, and the servers are not yet back on ${from}`,
+        retrying || "the serving target has not confirmed it.",
+      ],
+    }[swap.phase];
+    return banner(tone, headed(headline, text), [link({ decision: id }, "Review"), button]);
+  });
+}
+
+/** While a swap waits, the next step is that swap, which has a banner of its own. */
+function nextStep({ status, unfinished }) {
+  if (!status.next_step || unfinished.some(({ phase }) => phase !== "reverting")) return "";
+  return banner("plain", headed("Next", status.next_step));
+}
+
+const badRange = ({ range }) =>
+  range.problem &&
+  banner(
+    "warn",
+    headed("The range in the address is ignored", `${range.problem}.`),
+    link({ range: null, from: null, to: null }, "Remove it"),
+  );
