@@ -34,7 +34,7 @@ async def liveness(context: TheContext, request: Request, response: Response) ->
 
 
 @router.head("/readyz", include_in_schema=False)
-@router.get("/readyz", responses=_FAILING)
+@router.get("/readyz", responses=_FAILING | documented(422))
 async def readiness(
     context: TheContext,
     request: Request,
