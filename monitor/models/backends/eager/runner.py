@@ -164,7 +164,7 @@ def keep_float32_exact() -> None:
     torch.backends.cudnn.allow_tf32 = False
     # The older switches above leave an operation to inherit TF32 from this newer one.
     for each in (torch.backends, torch.backends.cudnn):
-        each.fp32_precision = "ieee"
+        each.fp32_precision = "ieee"  # type: ignore[attr-defined]
 
 
 def _hook(
