@@ -1,7 +1,12 @@
+from contextlib import suppress
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from monitor.domain.errors import BadRecord
 from monitor.records.labels import MAX_BYTES, read_labels
+from tests.support.records import damaged
 
 
 @pytest.mark.parametrize(
@@ -39,3 +44,19 @@ def test_labels_as_people_save_them(text):
 def test_what_cannot_be_read_is_named(data, message):
     with pytest.raises(BadRecord, match=message):
         read_labels(data)
+
+
+def test_labels_may_be_the_names_of_classes():
+    classes = ("cat", "Guinea pig")
+    assert read_labels(b"Checked;\nID;Label\na;guinea pig\na;cat\n", classes) == {"a": [1, 0]}
+    with pytest.raises(BadRecord, match=r"line 2: 'dog' is not .* 'cat', 'Guinea pig'"):
+        read_labels(b"id,label\na,dog\n", classes)
+
+
+SAMPLES = [b'id,label\n"a",1\nb,cat\nTotal,1\n', b'{"id": "a", "labels": [1, "cat"]}\n' * 2]
+
+
+@given(st.sampled_from(SAMPLES).flatmap(damaged))
+def test_damage_is_a_rejection_at_worst(data):
+    with suppress(BadRecord):
+        assert all(n >= 0 for labels in read_labels(data, ("cat",)).values() for n in labels)

@@ -6,8 +6,6 @@ import json
 import ml_dtypes
 import numpy as np
 import pytest
-import tritonclient.grpc
-import tritonclient.http
 from cloudevents.core.bindings.kafka import to_binary_event, to_structured_event
 from cloudevents.core.v1.event import CloudEvent
 from hypothesis import given
@@ -15,56 +13,15 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from PIL import Image
 from tritonclient.grpc import service_pb2
-from tritonclient.grpc._utils import _get_inference_request
-from tritonclient.utils import np_to_triton_dtype
 
 from monitor.domain.errors import BadRecord, Cause
 from tests.support.records import damaged, decode, encoded, memory_under, npy, outcome, rejection
+from tests.support.requests import http_request, json_request, raw_request, typed_request
 
 TENSOR = np.random.default_rng(0).normal(size=(2, 3, 4, 4)).astype(np.float32)
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), dtype=np.uint8)
 PNG = encoded(Image.fromarray(PIXELS))
 BASE64 = base64.b64encode(PNG).decode()
-
-
-def http_request(tensors, binary=True, id="", parameters=None):
-    inputs = [
-        tritonclient.http.InferInput(
-            name, list(array.shape), np_to_triton_dtype(array.dtype)
-        ).set_data_from_numpy(array, binary_data=binary)
-        for name, array in tensors.items()
-    ]
-    outputs = [tritonclient.http.InferRequestedOutput("scores")]
-    make = tritonclient.http.InferenceServerClient.generate_request_body
-    return make(inputs, outputs, request_id=id, parameters=parameters)[0]
-
-
-def json_request(tensors, **arguments):
-    return http_request(tensors, binary=False, **arguments)
-
-
-def raw_request(tensors, id="", parameters=None):
-    inputs = [
-        tritonclient.grpc.InferInput(
-            name, list(array.shape), np_to_triton_dtype(array.dtype)
-        ).set_data_from_numpy(array)
-        for name, array in tensors.items()
-    ]
-    outputs = [tritonclient.grpc.InferRequestedOutput("scores")]
-    request = _get_inference_request(
-        "net", inputs, "", id, outputs, 0, False, False, 0, None, parameters
-    )
-    return request.SerializeToString()
-
-
-def typed_request(tensors, **arguments):
-    request = service_pb2.ModelInferRequest.FromString(raw_request(tensors, **arguments))
-    del request.raw_input_contents[:]
-    for entry, array in zip(request.inputs, tensors.values(), strict=True):
-        kind = {"f": "fp", "i": "int", "u": "uint", "b": "bool", "O": "bytes"}[array.dtype.kind]
-        bits = 8 * array.itemsize if kind == "fp" or ("int" in kind and array.itemsize == 8) else ""
-        getattr(entry.contents, f"{kind}{bits}_contents").extend(array.ravel().tolist())
-    return request.SerializeToString()
 
 
 def event(body, mode, kind="request", **attributes):

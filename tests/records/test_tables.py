@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from monitor.domain.errors import Cause
-from tests.support.records import damaged, decode, fault, outcome, rejection
+from tests.support.records import as_json, damaged, decode, fault, outcome, parquet, rejection
 
 FEATURES = ["amount", {"name": "größe", "mean": 1, "std": 2, "fill": 5}]
 EXPECTED = [[1234.5, 1], [-0.25, 2]]
@@ -106,6 +107,69 @@ def test_a_bad_table_names_its_line(text, cause, message):
     assert message in str(error)
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        b"x,note\n1,a\noops,b\n3,c\n",
+        b'x,note\n1,a\n2,"open\n3,c\n',
+        b"x,note\n1,a\n2,b,c\n3,c\n",
+        b'{"x": 1}\n{"x": 2\n{"x": 3}\n',
+        as_json([{"x": 1}, "two", {"x": 3}]),
+        as_json({"instances": [{"x": 1}, {"x": None}, {"x": 3}]}),
+        parquet({"x": [1, None, 3]}),
+    ],
+    ids=range(7),
+)
+def test_one_bad_row_costs_that_row(value):
+    batch = decode(value, features=["x"])
+    assert (batch.inputs.tolist(), batch.bad_rows.count) == ([[1], [3]], 1)
+    assert batch.placement.places.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("rows", "kept", "left_out"),
+    [
+        ("sum,1\nmin,2\nsum,7", [1, 2, 7], 0),
+        ("a,1\nb,2\nSum,3", [1, 2], 0),
+        ("a,1\nb,2\nSum,7", [1, 2], 1),
+    ],
+)
+def test_a_last_row_named_sum_is_data_or_totals_or_draws_a_message(rows, kept, left_out):
+    batch = decode(f"query,x\n{rows}\n".encode(), features=["x"])
+    assert batch.inputs.ravel().tolist() == kept
+    assert (batch.bad_rows.count if batch.bad_rows else 0) == left_out
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({}, [[1], [0], [2], [0]]),
+        ({"unseen": -1}, [[1], [0], [-1], [0]]),
+        ({"one_hot": True}, [[0, 1], [1, 0], [0, 0], [1, 0]]),
+    ],
+)
+def test_categories(keys, expected):
+    plan = {"name": "plan", "categories": ["free", "plus"], "fill": "free", **keys}
+    batch = decode(b"n,plan\n1,plus\n2, Free\n3,team\n4,\n", features=[plan])
+    assert batch.inputs.tolist() == expected
+    assert batch.shares["unseen_categories"].tolist() == [0, 0, 1, 0]
+    assert batch.shares["missing_values"].tolist() == [0, 0, 0, 1]
+    assert "`categories`" in str(rejection(b"plan\nplus\n", features=["plan"]))
+
+
+def test_parquet_without_its_reader_says_what_to_install(monkeypatch):
+    value = parquet({"x": [1]})
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    assert "bn-drift-monitor[parquet]" in str(rejection(value, features=["x"]))
+
+
+def test_parquet_is_sized_by_its_footer():
+    many = parquet({"x": np.zeros(1_000_001, np.int8)})
+    assert rejection(many, features=["x"]).cause is Cause.OVERSIZED
+    long = parquet({"text": ["a" * 100_000]}, compression="zstd", write_statistics=False)
+    assert "a row group takes" in str(rejection(long, max_size="16KiB"))
+
+
 def test_text_that_cannot_be_read_says_what_to_change():
     assert "UTF-8" in str(rejection("x\n1\n".encode("utf-16"), features=["x"]))
     assert "records.features" in str(rejection(b"x\n1\n"))
@@ -119,4 +183,26 @@ def test_what_may_grow_waits_until_it_has_settled(value):
 
 @given(st.sampled_from(list(SAME.values())).map(str.encode).flatmap(damaged))
 def test_damage_is_a_rejection_at_worst(value):
+    outcome(value, features=FEATURES)
+
+
+CELLS = st.sampled_from(
+    ["", "1", "1,5", "1.234", "1e999", "nan", "a", "A ", "Total", "\0", "é"]
+) | st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.lists(st.none(), max_size=1))
+
+
+@given(
+    st.lists(st.dictionaries(st.sampled_from(["x", "X", "c", "labels", "s"]), CELLS), max_size=4)
+)
+def test_any_cells_are_a_rejection_at_worst(rows):
+    features = [{"name": "x", "fill": 0}, {"name": "c", "categories": ["a", "1"], "one_hot": True}]
+    columns = {name: [row.get(name) for row in rows] for name in ("x", "c", "labels", "s")}
+    lines = [";".join(map(str, row)) for row in (columns, *zip(*columns.values(), strict=True))]
+    for value in (as_json(*rows), as_json(rows), as_json(columns), "\n".join(lines).encode()):
+        outcome(value, features=features, segment={"field": "s"})
+        outcome(value, input="c", id={"field": "s"})
+
+
+@given(damaged(parquet({"amount": [1.5, 2], "größe": ["3", None]})))
+def test_damaged_parquet_is_a_rejection_at_worst(value):
     outcome(value, features=FEATURES)

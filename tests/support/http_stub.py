@@ -54,7 +54,7 @@ class _Handler(BaseHTTPRequestHandler):
         except OSError:
             self.close_connection = True  # the client gave up, as some tests want it to
 
-    do_POST = do_PATCH = do_GET
+    do_HEAD = do_POST = do_PATCH = do_GET
 
     def _reply(self, status, body=b"", headers=None):
         if isinstance(body, dict | list | str):

@@ -1,6 +1,7 @@
 """Records in each format, made as their usual producers make them."""
 
 import io
+import json
 import tracemalloc
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -24,6 +25,19 @@ def npy(array):
 def npz(*, compressed=False, **arrays):
     buffer = io.BytesIO()
     (np.savez_compressed if compressed else np.savez)(buffer, **arrays)
+    return buffer.getvalue()
+
+
+def as_json(*documents):
+    """A line for each."""
+    return "\n".join(map(json.dumps, documents)).encode()
+
+
+def parquet(columns, **options):
+    import pyarrow.parquet  # slow to import
+
+    buffer = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(columns), buffer, **options)
     return buffer.getvalue()
 
 

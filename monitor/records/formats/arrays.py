@@ -149,7 +149,7 @@ class StoredSamples:
         """The inputs and labels of so many samples at a time, unchecked."""
         labels = self.labels.chunks(rows) if self.labels else None
         for arrays in zip(*(array.chunks(rows) for array in self.inputs.values()), strict=True):
-            yield dict(zip(self.inputs, arrays, strict=True)), labels and next(labels)
+            yield dict(zip(self.inputs, arrays, strict=True)), next(labels) if labels else None
 
     def batches(self, rows: int, settings: DecodeSettings) -> Iterator[Batch]:
         for arrays, labels in self.chunks(rows):
@@ -191,6 +191,8 @@ def open_npz(file: IO[bytes], size: int, settings: DecodeSettings) -> StoredSamp
             is_sheet = "xl/workbook.xml" in members or "content.xml" in members
             kind = "a spreadsheet; save it as CSV" if is_sheet else "a ZIP archive; unpack it"
             raise BadRecord(Cause.MALFORMED, f"this is {kind}")
+        if {"format.npy", "shape.npy", "data.npy"} <= members.keys():
+            raise BadRecord(Cause.WRONG_TYPE, "this is a sparse matrix; save its toarray()")
         contents = {
             name.removesuffix(".npy"): partial(_npz_array, archive, member)
             for name, member in members.items()

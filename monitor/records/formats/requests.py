@@ -289,7 +289,7 @@ def _grpc_tensor(entry: Document, raw: str | None) -> Tensor:
     name, datatype = str(entry.get("name", "")), str(entry["datatype"])
     if raw is not None:
         return Tensor(name, datatype, shape, from_base64(raw))
-    data = next(filter(None, entry["contents"].values()), [])
+    data: list[Any] = next(filter(None, entry["contents"].values()), [])
     if datatype == "BYTES":
         return Tensor(name, datatype, shape, values=partial(map, from_base64, list(data)))
     unquoted = int if "INT" in datatype else float

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
@@ -39,7 +40,8 @@ def read_encoded_images(strings: Sequence[str | bytes], settings: DecodeSettings
 
 def as_images_if_encoded(batch: Batch, settings: DecodeSettings) -> Batch:
     """Read each input of a batch that holds a table's cells as they came."""
-    inputs = {name: read_strings(list(cells), settings) for name, cells in batch.named.items()}
+    columns: dict[str, list[Any]] = {name: list(cells) for name, cells in batch.named.items()}
+    inputs = {name: read_strings(cells, settings) for name, cells in columns.items()}
     return replace(side_by_side(inputs), labels=batch.labels)
 
 

@@ -91,11 +91,11 @@ def _without_dictionary(column: Any) -> Any:
 def _cells(column: Any) -> Sequence[Any]:
     import pyarrow
 
-    cells: Sequence[Any]
     if pyarrow.types.is_dictionary(column.type):
         used = column.indices.drop_null().unique()
         values = dict(zip(used.to_pylist(), column.dictionary.take(used).to_pylist(), strict=True))
         return [values.get(index) for index in column.indices.to_pylist()]
     is_number = pyarrow.types.is_floating(column.type) or pyarrow.types.is_integer(column.type)
-    cells = column.to_numpy() if is_number and not column.null_count else column.to_pylist()
+    is_dense = is_number and not column.null_count
+    cells: Sequence[Any] = column.to_numpy() if is_dense else column.to_pylist()
     return cells

@@ -100,7 +100,7 @@ class _BlockReader:
         places, self._rows = self._rows + kept, self._rows + count
         if faults:
             self._bad.add(faults[min(faults)], len(faults))
-            batch, segments = batch[kept], [segments[row] for row in kept]
+            batch, segments = batch[kept], [segments[row] for row in kept.tolist()]
         if not len(kept):
             return None
         if not settings.features:
@@ -114,7 +114,7 @@ class _BlockReader:
         return np.stack(columns, axis=1)
 
     def _infer_decimal(self, block: Block) -> str | None:
-        numeric = [block.columns[index] for index in np.flatnonzero(self._numeric)]
+        numeric = [block.columns[index] for index in np.flatnonzero(self._numeric).tolist()]
         columns = [cells for cells in numeric if not isinstance(cells, np.ndarray)]
         texts = [c for cells in columns for c in cells if _is_short_text(c)]
         marks = self._table.doubtful_marks
