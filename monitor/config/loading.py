@@ -18,14 +18,29 @@ from monitor.domain.errors import ConfigError
 MAX_FILE_BYTES = 1 << 20
 MAX_VALUES = 200_000  # after aliases are expanded
 
+_NO_BREAK_SPACE = re.compile(rb"^[ -]*(\w+:)? *\xc2\xa0", re.MULTILINE)
+
 S = TypeVar("S", bound=Settings)
 Location = tuple[int | str, ...]
 
 
 def load_settings(path: Path, schema: type[S]) -> S:
     """Read `path` as `schema`. Raises `ConfigError` with a line for each mistake."""
+    data = _read(path)
     try:
-        document = _Expander(path).expand(_read(path))
+        return _validated(data, path, schema)
+    except ConfigError as error:
+        # YAML takes it for a letter, and fails on some later line or key.
+        if found := _NO_BREAK_SPACE.search(data):
+            line = data.count(b"\n", 0, found.start()) + 1
+            hint = f"{path}: line {line}: holds a no-break space; type an ordinary one"
+            raise ConfigError(f"{hint}\n{error}") from None
+        raise
+
+
+def _validated(data: bytes, path: Path, schema: type[S]) -> S:
+    try:
+        document = _Expander(path).expand(_parse(data, path))
     except RecursionError:
         raise ConfigError(f"{path}: nested too deeply, or an alias contains itself") from None
     return parse_settings(document, schema, path)
@@ -83,15 +98,20 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
 
 
-def _read(path: Path) -> dict[Any, Any]:
+def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise ConfigError(f"{path}: larger than 1 MiB; is this the right file?")
-        document = yaml.load(data, _Loader)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"{path}: larger than 1 MiB; is this the right file?")
+    return data
+
+
+def _parse(data: bytes, path: Path) -> dict[Any, Any]:
+    try:
+        document = yaml.load(data, _Loader)
     except yaml.reader.ReaderError:
         raise ConfigError(f"{path}: not readable as text; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
@@ -107,6 +127,8 @@ def _yaml_hint(error: yaml.MarkedYAMLError) -> str:
     problem = error.problem or ""
     if "'\\t'" in problem:
         return "; indent with spaces, not tabs"
+    if "'`'" in problem:
+        return "; remove the ``` lines around the YAML"
     if "escape" in problem:
         return "; put text with backslashes in single quotes"
     return ""
@@ -155,6 +177,8 @@ def _explain(errors: list[ErrorDetails], document: Any, schema: type[Settings]) 
         elif kind == "union_tag_invalid":
             at = (*at, context["discriminator"].strip("'"))
             problem = f"should be one of {context['expected_tags']}"
+        elif kind.endswith("_type") and error["input"] is None:
+            problem = "has no value; give one, or remove the key"
         elif kind in ("model_type", "model_attributes_type", "dict_type"):
             problem = "should hold `key: value` pairs"
         elif kind in ("tuple_type", "list_type"):

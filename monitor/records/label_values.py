@@ -8,9 +8,11 @@ from typing import Any
 from monitor.domain.errors import BadRecord, Cause
 from monitor.records.formats.content import brief, listing
 from monitor.records.tables.delimited import folded
+from monitor.records.tables.numbers import plain
 
 # Data frames write whole numbers as 3.0, and some spreadsheets as 3,0.
-_INDEX = re.compile(r"\+?([0-9]{1,9})(?:[.,]0{1,2}|\.0{4,}(?:e\+00)?)?")
+_INDEX = re.compile(r"\+?([0-9]{1,9})(?:[.,]0{1,2}|\.0{4,})?")
+_SCIENTIFIC = re.compile(r"[0-9](\.[0-9]{1,30})?[eE]\+0[0-8]")  # as numpy.savetxt writes labels
 _BOOLEANS = {"false": 0, "true": 1}
 
 
@@ -21,8 +23,10 @@ def class_index(label: Any, classes: tuple[str, ...], *, booleans: bool = False)
     [1, 0, 1]
     """
     text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-    if match := _INDEX.fullmatch(text.strip()):
+    if match := _INDEX.fullmatch(plain(text)):
         return int(match[1])
+    if _SCIENTIFIC.fullmatch(text.strip()) and (number := float(text)).is_integer():
+        return int(number)
     if label is None or not text.strip():
         raise BadRecord(Cause.BAD_LABELS, "the label is missing")
     if (index := named_class(text, classes)) is not None:

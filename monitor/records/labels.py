@@ -22,15 +22,13 @@ def read_labels(data: bytes, classes: tuple[str, ...] = ()) -> dict[str, list[in
     """Each record's labels. Entries that repeat an id follow one another, sample by sample."""
     if len(data) > MAX_BYTES:
         raise BadRecord(Cause.OVERSIZED, "labels come at most 16 MiB at a time; split them")
-    if (
-        kind := "a spreadsheet or archive; save it as CSV"
-        if data[:4] == b"PK\3\4"
-        else unread_kind(data)
-    ):
+    if data.startswith(b"PK\3\4"):
+        raise BadRecord(Cause.MALFORMED, "this is a spreadsheet or an archive; save it as CSV")
+    if kind := unread_kind(data):
         raise BadRecord(Cause.MALFORMED, f"this is {kind}")
     try:
         text = data.decode("utf-8-sig")
-        entries = list(_json(text) if text.lstrip()[:1] in ("{", "[") else _csv(data))
+        entries = list(_json(text) if text.lstrip()[:1] in ("{", "[", "") else _csv(data))
     except UnicodeDecodeError:
         raise BadRecord(Cause.MALFORMED, "the labels are not UTF-8; save them as that") from None
     except (ValueError, RecursionError) as error:

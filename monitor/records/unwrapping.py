@@ -118,6 +118,8 @@ class Unwrapper:
                 return Content(images.read_images([data], settings.max_decoded_size))
             case Format.JSON:
                 return self._read_json(data)
+            case Format.REGISTRY_JSON:
+                return self._read_json(data[5:])
             case Format.PROTOBUF:
                 return read_protobuf(data, settings)
             case Format.PARQUET:

@@ -43,7 +43,7 @@ def test_two_cameras_are_not_taken_for_two_classes(site, two_classes):
     good = two_classes("door", "till")
     assert "classes, or segments" in site.cli("calibrate", good, code=2).err
     assert site.json("calibrate", good, "--subfolders", "segments")[0]["accuracy"] is None
-    assert "no better than chance" in site.cli("calibrate", good, "--subfolders", "classes").out
+    assert "no better than chance" in site.cli("calibrate", good, "--subfolders", "classes").err
     site.edit_model("day", classes=["empty", "person"])
     assert site.json("calibrate", good)[0]["accuracy"] is None
 

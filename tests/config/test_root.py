@@ -120,3 +120,18 @@ def test_files_past_the_limits_are_refused(load):
     ):
         with pytest.raises(ConfigError, match=message):
             load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("log: {}\ndatabase:\xa0monitor.db\nstreams: {}\n", "line 2: holds a no-break space"),
+        ("streams:\n\xa0\xa0cameras: {}\n", "line 2: holds a no-break space"),
+        ("```yaml\nstreams: {}\n```\n", "remove the ``` lines"),
+        ("streams:\n", "streams: has no value"),
+    ],
+)
+def test_pasted_yaml_is_told_its_true_fault(tmp_path, text, message):
+    (tmp_path / "config.yaml").write_text(text, encoding="utf-8")
+    with pytest.raises(ConfigError, match=message):
+        load_config(tmp_path / "config.yaml")

@@ -77,6 +77,8 @@ UNREAD = {
         written(lambda file: scipy.sparse.save_npz(file, scipy.sparse.csr_array(ROWS))),
         "sparse",
     ),
+    "Avro from a registry": (b"\0\0\0\0\7\x06abc\x02", "Avro"),
+    "other protobuf": (ModelInferRequest(model_name="net").SerializeToString(), "other protobuf"),
     "other JSON": (as_json({"frames": [1]}), "'frames'"),
     "bare numbers": (as_json(ROWS.tolist()), "instances"),
     "answers beside inputs": (as_json({"frames": [1], "predictions": [0]}), "'frames'"),
@@ -85,6 +87,7 @@ LOGS = {
     "lines": as_json(FIRST, {"predictions": [1]}, SECOND),
     "list": as_json([FIRST, SECOND]),
     "indented": "".join(json.dumps(each, indent=2) for each in (FIRST, SECOND)).encode(),
+    "from a registry": b"\0\0\0\0\7" + as_json({"instances": ROWS.tolist()}),
     "beside answers": as_json(FIRST, {"request": SECOND, "predictions": [0]}),
     **{
         f"{encode.__name__} as JSON": MessageToJson(

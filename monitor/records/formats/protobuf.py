@@ -5,6 +5,7 @@ before it takes memory. The schema has a pool of its own, so it cannot clash wit
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -65,13 +66,13 @@ _CONTENTS = {
 def read_protobuf(data: bytes, settings: DecodeSettings) -> Content | None:
     """Return None for a response."""
     with malformed("protobuf request"):
-        request = _parse_request(memoryview(data))
+        request = _request_in(data)
         lists = request.parameters, request.inputs, request.outputs, request.raw_inputs
         if sum(map(len, lists)) > MAX_FIELDS:
             raise BadRecord(Cause.OVERSIZED, f"the request has over {MAX_FIELDS:,} fields")
         inputs = [_Input.FromString(entry) for entry in request.inputs]
         raws: Sequence[bytes | None] = request.raw_inputs or [None] * len(inputs)
-        if not inputs or len(raws) != len(inputs):
+        if len(raws) != len(inputs):
             raise ValueError(f"it has {len(inputs)} inputs and {len(raws)} raw contents")
         tensors = [
             _tensor(entry, raw, settings.max_decoded_size)
@@ -84,6 +85,17 @@ def read_protobuf(data: bytes, settings: DecodeSettings) -> Content | None:
         return read_request(
             tensors, id, {"id": id, "parameters": parameters} | parameters, settings
         )
+
+
+def _request_in(data: bytes) -> Any:
+    """Protobuf has no signature, so a message of another kind cannot be told from a torn one."""
+    with suppress(DecodeError, IndexError):
+        if (request := _parse_request(memoryview(data))).inputs:
+            return request
+    raise BadRecord(
+        Cause.MALFORMED,
+        "not a whole ModelInferRequest; Avro and other protobuf messages are not read",
+    )
 
 
 def _parse_request(data: memoryview) -> Any:

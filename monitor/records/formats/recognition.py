@@ -37,6 +37,7 @@ class Format(Enum):
     PARQUET = auto()
     PICKLE = auto()
     JSON = auto()
+    REGISTRY_JSON = auto()  # after the Schema Registry's prefix: a zero, and a schema's id
     PROTOBUF = auto()
     TEXT = auto()
     UNKNOWN = auto()
@@ -67,7 +68,11 @@ def recognise(data: bytes) -> Format:
         return Format.PICKLE
     if re.match(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*[\[\]{"\d-]|[{\[]\s*$)', head):
         return Format.JSON
-    if not re.search(rb"[\x00-\x08\x0e-\x19]", head):
+    if re.match(rb"\0....[{\[]\s*[\"{\[]", head, re.DOTALL):
+        return Format.REGISTRY_JSON
+    # Under a header that reads as text, a control character is a fault of one cell.
+    has_header = re.match(rb"[^\x00-\x08\x0a-\x1f]{6,}\r?\n", head)
+    if has_header or not re.search(rb"[\x00-\x08\x0e-\x19]", head):
         return Format.TEXT
     # The tag of one of a request's first five fields, or the Schema Registry's zero.
     return Format.PROTOBUF if head[0] in b"\x0a\x12\x1a\x22\x2a\x00" else Format.UNKNOWN

@@ -10,6 +10,7 @@ MAX_NUMBER_LENGTH = 100  # past it a cell is not worth a closer look
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(
     ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?", "-", "nan"), math.nan
 )
+_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("\N{MINUS SIGN}"): ord("-")}
 _OTHER_MARK = {".": ",", ",": "."}
 # 1,234 is a thousand or so in one country, and one and a bit in another.
 _AMBIGUOUS = {
@@ -22,15 +23,20 @@ _GROUPED = {
 }
 
 
+def plain(text: str) -> str:
+    """With ASCII for the full-width forms of East Asian keyboards, and for a typeset minus."""
+    return (text if text.isascii() else text.translate(_ASCII)).strip()
+
+
 def decimal_mark(cells: Sequence[str]) -> str | None:
     """The mark that these numbers prove to be their decimal one, if they do."""
-    text = "\n".join(cells)
+    text = plain("\n".join(cells))
     marks = (mark for mark in ".," if mark in text)
     return next((m for m in marks if _DECIMAL[m].search(_AMBIGUOUS[m].sub("", text))), None)
 
 
 def is_ambiguous(cell: str, marks: str) -> bool:
-    return any(_AMBIGUOUS[mark].search(cell) for mark in marks)
+    return any(_AMBIGUOUS[mark].search(plain(cell)) for mark in marks)
 
 
 def is_missing(text: str) -> bool:
@@ -49,7 +55,7 @@ def number(cell: Any, decimal: str) -> float:
     """NaN for a missing value."""
     if not isinstance(cell, str):
         return math.nan if cell is None else float(cell)
-    text = cell.strip().replace("\N{MINUS SIGN}", "-")
+    text = plain(cell)
     if len(text) > MAX_NUMBER_LENGTH:
         raise ValueError("too long")
     if text.lower() in _WORDS:

@@ -153,7 +153,8 @@ def parse_lines(file: IO[bytes]) -> Iterator[tuple[int, Any]]:
     """Each line's number, with its value or the `BadRecord` that says why it has none."""
     for number, line in enumerate(text_lines(file), start=1):
         # Files that were joined keep the byte order mark of each.
-        if not (text := line.strip().strip("\ufeff\x1a\x1e")):
+        text = line.strip().strip("\ufeff\x1a\x1e")
+        if not text or text.startswith(("#", "//", "```")):
             continue
         try:
             yield number, from_json(text.encode(errors="surrogateescape"))
