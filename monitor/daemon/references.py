@@ -49,7 +49,8 @@ def _folder_classes(
     count = 0 if log_probs is None else log_probs.shape[1]
     are_numbered = all(map(labelled.is_number, folders))
     are_indexes = are_numbered and max(map(int, folders)) < count
-    if names and any(named_class(folder, names) is not None for folder in folders):
+    named = [folder for folder in folders if named_class(folder, names or ()) is not None]
+    if named and (stated or named == folders):
         return labelled.folder_classes(path, names)
     # Cameras are numbered too, but seldom from 0.
     if are_indexes and (stated or min(map(int, folders)) == 0):
@@ -61,7 +62,7 @@ def _folder_classes(
             f"{path}: its folders {listing(folders)} do not name the model's {count:,} classes; "
             "name them by index, or as the manifest's `classes` do"
         )
-    if are_indexes or (not names and len(folders) == count):
+    if named or are_indexes or (not names and len(folders) == count):
         raise UsageError(
             f"{path}: are its folders {listing(folders)} the model's classes, or segments such as "
             "cameras? Say which with --subfolders classes or --subfolders segments, or with "

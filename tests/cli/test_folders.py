@@ -46,6 +46,8 @@ def test_two_cameras_are_not_taken_for_two_classes(site, two_classes):
     assert "no better than chance" in site.cli("calibrate", good, "--subfolders", "classes").err
     site.edit_model("day", classes=["empty", "person"])
     assert site.json("calibrate", good)[0]["accuracy"] is None
+    site.edit_model("day", classes=["door", "window"])
+    assert "classes, or segments" in site.cli("calibrate", good, code=2).err
 
 
 @pytest.mark.parametrize("names", [("0", "1"), ("Person", "empty")])
