@@ -16,7 +16,7 @@ from tests.support.processes import wait_until
 from tests.support.site import Site
 
 SETTLE_SECONDS = 30
-SECONDS = 30
+SECONDS = 60  # the longest interval of a resting job
 
 
 def main():

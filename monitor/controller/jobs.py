@@ -34,7 +34,6 @@ from monitor.telemetry.pulse import waiting_for
 
 _TARGET_POLL_SECONDS = 0.2
 _SERVERS_SECONDS = 15
-_IDLE = 10  # seconds; in a quiet stream only the clock brings work, as when a cooldown ends
 
 Step = Callable[[Leadership], bool | None]
 """Some of a job's work. It returns True to be called again at once."""
@@ -67,7 +66,7 @@ class Job(NamedTuple):
     run: Step
     delay: float = 0
     stream: str | None = None  # whose health depends on it; None for every stream's
-    idle_seconds: float | None = None  # its slower pace while nothing happens in that stream
+    rests: bool = False  # whether it slows down while nothing happens in that stream
 
 
 class StreamController:
@@ -84,7 +83,7 @@ class StreamController:
 
     def jobs(self) -> Iterator[Job]:
         name = self._stream.name
-        job = partial(Job, stream=name, idle_seconds=_IDLE)
+        job = partial(Job, stream=name, rests=True)
         yield job(f"evaluate {name}", 0.25, self.evaluate)
         yield job(f"decide {name}", 0.5, self.decide)
         # A job of its own, so that an operator's swap never waits for the zoo to be scored.
@@ -94,9 +93,8 @@ class StreamController:
         yield job(f"estimate {name}", 1, self.estimate)
         # Rules on the stream as a whole count their readings, so those keep their pace.
         counted = any(rule.watches_health for rule in self._stream.settings.built_rules)
-        seconds = 5 if counted else _IDLE
         # Workers get time to read first, or a restart would look like a stream without data.
-        yield Job(f"health {name}", seconds, self.watch_health, delay=10, stream=name)
+        yield job(f"health {name}", 5, self.watch_health, delay=10, rests=not counted)
 
     def evaluate(self, leadership: Leadership) -> bool:
         if self._timed(
@@ -172,7 +170,7 @@ class Controller:
         for stream in self.streams.values():
             yield from stream.jobs()
         for dispatcher in self._dispatchers:
-            yield Job(dispatcher.destination, 0.5, dispatcher.run, idle_seconds=_IDLE)
+            yield Job(dispatcher.destination, 0.5, dispatcher.run, rests=True)
         yield Job("judge health", 2, self.health.run)
         for name in self._setup.receivers:
             yield Job(f"remind {name}", 60, partial(self._remind, name))

@@ -11,10 +11,11 @@ import structlog
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.interval import IntervalTrigger
 
 from monitor.controller.jobs import Job
 from monitor.daemon.resources import release_compute_threads
-from monitor.daemon.wakefulness import Wakefulness
+from monitor.daemon.wakefulness import Alertness, Wakefulness
 from monitor.health.pulses import Health
 from monitor.runtime.clock import utc_now
 from monitor.runtime.lease import Lease
@@ -42,7 +43,7 @@ class Scheduler:
         self._jobs: dict[str, Job] = {}
         self._running: dict[str, Job] = {}
         self._wakefulness = Wakefulness()
-        self._dozing: set[str] = set()
+        self._intervals: dict[str, float] = {}  # of the jobs whose pace has been changed
         self._hung: set[str] = set()  # the jobs that the lease has been given up for
         self._rescheduling = Lock()
         self._scheduler.start()
@@ -79,7 +80,7 @@ class Scheduler:
                 self._health.forget(name)
             for job in self._jobs.values():
                 self._add(lease, job)
-            self._wakefulness, self._dozing = Wakefulness(), set()
+            self._wakefulness, self._intervals = Wakefulness(), {}
         self.repeat("wake jobs", partial(self._pace, lease), _LOOK_SECONDS)
         self.repeat("hand over", partial(self._hand_over, lease), _HAND_OVER_SECONDS)
 
@@ -111,14 +112,16 @@ class Scheduler:
 
     def _pace(self, lease: Lease) -> None:
         """Slow down the jobs of streams in which nothing happens, and start the others' again."""
-        awake = self._wakefulness.look(lease.leadership())
+        found = self._wakefulness.look(lease.leadership())
         with self._rescheduling, suppress(JobLookupError):
             for name, job in self._jobs.items():
-                if job.idle_seconds and (job.stream in awake) == (name in self._dozing):
-                    self._dozing ^= {name}
-                    seconds = job.idle_seconds if name in self._dozing else job.seconds
-                    self._scheduler.reschedule_job(name, trigger="interval", seconds=seconds)
-                    if name not in self._dozing:
+                seconds = found.get(job.stream, Alertness.ASLEEP).interval(job)
+                if seconds != (before := self._intervals.get(name, job.seconds)):
+                    self._intervals[name] = seconds
+                    # This keeps the next run, which `reschedule_job` would put off.
+                    trigger = IntervalTrigger(seconds=seconds, timezone=UTC)
+                    self._scheduler.modify_job(name, trigger=trigger)
+                    if seconds < before:
                         self.hasten(name)
 
     def _hand_over(self, lease: Lease) -> None:
@@ -133,7 +136,7 @@ class Scheduler:
     def _run(self, lease: Lease, job: Job, pulse: Pulse, retries: Retries) -> None:
         self._running[job.name] = job
         try:
-            with pulse.turn(next_in=max(job.seconds, job.idle_seconds or 0)):
+            with pulse.turn(next_in=Alertness.ASLEEP.interval(job)):
                 while self._may_run(job) and self._step(lease, job, pulse, retries):
                     pulse.beat()
         finally:

@@ -1,13 +1,29 @@
-"""Which streams' jobs should run at their full pace. Idle streams then cost next to nothing."""
+"""How often each stream's jobs should run. Idle streams then cost next to nothing."""
 
 import time
 from collections.abc import Hashable
+from enum import Enum, auto
 
+from monitor.controller.jobs import Job
 from monitor.runtime.lease import Leadership
 from monitor.store.health import activity
 
 _AWAKE_SECONDS = 5
 """One job's work leads to another's, so all of a stream's stay awake for a while after any."""
+
+_DOZING_SECONDS, _ASLEEP_SECONDS = 10, 60
+
+
+class Alertness(Enum):
+    AWAKE = auto()  # something has happened lately, in any process
+    DOZING = auto()  # only the clock can bring work, to an alert or a swap that is still open
+    ASLEEP = auto()
+
+    def interval(self, job: Job) -> float:
+        """Seconds between the job's runs."""
+        if self is Alertness.AWAKE or not job.rests:
+            return job.seconds
+        return max(job.seconds, _DOZING_SECONDS if self is Alertness.DOZING else _ASLEEP_SECONDS)
 
 
 class Wakefulness:
@@ -20,10 +36,10 @@ class Wakefulness:
     def wake(self, stream: str | None) -> None:
         self._woken_at[stream] = time.monotonic()
 
-    def look(self, leadership: Leadership | None) -> set[str | None]:
-        """The streams in which something has happened lately, in any process."""
+    def look(self, leadership: Leadership | None) -> dict[str | None, Alertness]:
+        """The streams that are not asleep."""
         if leadership is None:
-            return set()
+            return {}
         with leadership.database.read() as tx:
             found = activity.by_stream(tx)
         for name, now in found.items():
@@ -34,4 +50,5 @@ class Wakefulness:
             if now.has_messages:
                 self.wake(None)
         since = time.monotonic() - _AWAKE_SECONDS
-        return {name for name, at in list(self._woken_at.items()) if at > since}
+        awake = {name: Alertness.AWAKE for name, at in list(self._woken_at.items()) if at > since}
+        return {name: Alertness.DOZING for name, now in found.items() if now.is_unsettled} | awake

@@ -5,15 +5,35 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from monitor.domain.alerts import AlertState
+from monitor.domain.swaps import Phase
 from monitor.store.database import Transaction
-from monitor.store.schema.tables import actions, baselines, labels, outbox, streams, windows
+from monitor.store.schema.tables import (
+    actions,
+    alerts,
+    baselines,
+    labels,
+    outbox,
+    streams,
+    swaps,
+    windows,
+)
+
+
+def _has(table: sa.Table, condition: sa.ColumnElement[bool]) -> sa.Exists:
+    return sa.exists().where(table.c.stream == streams.c.name, condition)
+
 
 _NEWEST_LABEL = sa.select(sa.func.max(labels.c.time)).where(labels.c.stream == streams.c.name)
 _QUERY = sa.select(
     sa.exists().where(~outbox.c.held).label("has_messages"),
-    sa.exists()
-    .where(windows.c.stream == streams.c.name, ~windows.c.evaluated)
-    .label("has_windows"),
+    _has(windows, ~windows.c.evaluated).label("has_windows"),
+    sa.or_(
+        _has(alerts, alerts.c.state.in_([AlertState.PENDING, AlertState.FIRING])),
+        _has(swaps, swaps.c.phase.in_(sorted(set(Phase) - {Phase.DONE}))),
+        _has(windows, windows.c.estimate_due),
+        sa.exists().where(outbox.c.held),
+    ).label("is_unsettled"),
     _NEWEST_LABEL.scalar_subquery(),
     sa.select(sa.func.max(actions.c.id)).scalar_subquery(),
     sa.select(sa.func.max(baselines.c.time)).scalar_subquery(),
@@ -24,9 +44,10 @@ _QUERY = sa.select(
 class Activity(NamedTuple):
     has_messages: bool  # whether the outbox has any to send, of whichever stream
     has_windows: bool  # whether any of the stream's wait to be evaluated
+    is_unsettled: bool  # whether time alone may bring work, as when a cooldown or a silence ends
     stamp: Hashable  # changes with the stream's state, labels, baselines and operators' actions
 
 
 def by_stream(tx: Transaction) -> dict[str, Activity]:
     rows = tx.execute(_QUERY)
-    return {row.name: Activity(row.has_messages, row.has_windows, row[2:]) for row in rows}
+    return {r.name: Activity(r.has_messages, r.has_windows, r.is_unsettled, r[3:]) for r in rows}
