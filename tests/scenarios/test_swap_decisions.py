@@ -79,7 +79,9 @@ def test_segments_that_have_stopped_have_no_say(site, swap, how):
     shift(site, "noise", segment="live")
     (decision,) = site.json("swaps")
     assert decision["to_model"] == "day"
-    assert decision["models"][0]["name"] == "day", "it is decided on the noisy windows alone"
+    drifts = {model["name"]: model["drift"] for model in decision["models"]}
+    noisy = site.json("history", "--segment", "live")[-1]
+    assert drifts["day"] == pytest.approx(noisy["drift"], rel=0.2), "only the noise is scored"
 
 
 def test_a_producer_whose_clock_is_slow_has_its_say(site, swap):
