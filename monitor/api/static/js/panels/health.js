@@ -42,6 +42,7 @@ const figures = ({ status, outbox, now, isOutdated }) =>
     ["Lag", status.lag == null ? "unknown" : plural(status.lag, "record")],
     ["Records", count(status.records)],
     ["Rejected", count(status.rejected_records)],
+    status.rejected_rows && ["Rows left out", count(status.rejected_rows)],
     status.sampled_out_records && ["Skipped while behind", count(status.sampled_out_records)],
     status.lost_records && ["Lost to retention", badge(count(status.lost_records), "bad")],
     [
