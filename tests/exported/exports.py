@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
-from onnxruntime import quantization
+from onnxruntime import InferenceSession, quantization
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from monitor.cli.commands.start import STARTER
 from monitor.config.manifest import Manifest
@@ -15,6 +16,7 @@ from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.demo import data
 from monitor.demo.nets import build
 from monitor.domain.records import Batch
+from monitor.models.backends.onnx.instrument import instrument
 from monitor.models.weights import load_weights
 from monitor.models.zoo import Zoo
 from tests.support.site import images
@@ -132,6 +134,27 @@ def with_input(model, kind, shape, *nodes, **constants):
 def channels_last(model):
     transpose = helper.make_node("Transpose", ["pixels"], ["input"], perm=[0, 3, 1, 2])
     return with_input(model, TensorProto.FLOAT, [28, 28, 1], transpose)
+
+
+def normalising(model):
+    """It takes uint8 pixels."""
+    nodes = [
+        helper.make_node("Cast", ["pixels"], ["floats"], to=TensorProto.FLOAT),
+        helper.make_node("Sub", ["floats", "mean"], ["centred"]),
+        helper.make_node("Div", ["centred", "std"], ["input"]),
+    ]
+    constants = {"mean": 0.29 * 255, "std": 0.35 * 255}
+    return with_input(model, TensorProto.UINT8, [1, 28, 28], *nodes, **constants)
+
+
+def halved(model, keep_io_types=False):
+    return convert_float_to_float16(model, keep_io_types=keep_io_types)
+
+
+def instrumented(file):
+    """A session of its instrumented copy."""
+    instrument(file, copy := file.with_stem("instrumented"), ["*"], None)
+    return InferenceSession(copy)
 
 
 def written(text, **arrays):

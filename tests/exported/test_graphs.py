@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
-from onnx import TensorProto, helper
-from onnxruntime.transformers.float16 import convert_float_to_float16
 from torch import nn
 
 from monitor.domain.errors import BadRecord
@@ -98,6 +96,18 @@ def test_a_mean_far_from_zero_does_not_drown_the_variance(tmp_path, reader):
     assert (measured.count == 112 * 112).all()
 
 
+@pytest.mark.parametrize("weight", [1.0, 1e-4])
+def test_a_folded_channel_that_is_all_bias_keeps_its_small_variance(tmp_path, weight):
+    model = exports.written(
+        "net (float[n, 16, h, v] x) => (float[n, 16, h, v] y) { y = Conv(x, w, b) }",
+        w=np.diag(np.float32([weight] + [1] * 15))[:, :, None, None],
+        b=np.full(16, 3, np.float32),
+    )
+    x = np.random.default_rng(0).normal(size=(2, 16, 112, 112)).astype(np.float32)
+    measured = measure(load(saved(model, tmp_path / "net.onnx"), outputs="none"), x)
+    assert measured.var[:, 0] == pytest.approx(weight**2 * x[:, 0].var((1, 2)) + 1e-5, rel=1e-3)
+
+
 def test_a_graph_with_channels_last_takes_images_and_tensors_either_way_round(tmp_path):
     file, expected = saved(exports.channels_last(graph()), tmp_path / "net.onnx"), measure(eager())
     assert_alike(
@@ -109,13 +119,7 @@ def test_a_graph_with_channels_last_takes_images_and_tensors_either_way_round(tm
 
 
 def test_a_graph_that_normalises_its_own_pixels_gets_them_as_they_were(tmp_path):
-    nodes = [
-        helper.make_node("Cast", ["pixels"], ["floats"], to=TensorProto.FLOAT),
-        helper.make_node("Sub", ["floats", "mean"], ["centred"]),
-        helper.make_node("Div", ["centred", "std"], ["input"]),
-    ]
-    constants = {"mean": 0.29 * 255, "std": 0.35 * 255}
-    model = exports.with_input(graph(), TensorProto.UINT8, [1, 28, 28], *nodes, **constants)
+    model = exports.normalising(graph())
     file, pixels = saved(model, tmp_path / "net.onnx"), images(count=11).inputs
     assert_alike(measure(load(file), pixels), measure(eager()))
     with pytest.raises(BadRecord, match="remove mean and std"):
@@ -124,7 +128,7 @@ def test_a_graph_that_normalises_its_own_pixels_gets_them_as_they_were(tmp_path)
 
 @pytest.mark.parametrize("keep_io_types", [False, True])
 def test_float16(tmp_path, keep_io_types):
-    half = convert_float_to_float16(graph(folded=True), keep_io_types=keep_io_types)
+    half = exports.halved(graph(folded=True), keep_io_types=keep_io_types)
     model = load(saved(half, tmp_path / "half.onnx"))
     full = load(saved(graph(folded=True), tmp_path / "full.onnx"))
     assert_alike(measure(model), measure(full), 0.01)

@@ -10,7 +10,9 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from monitor.models.backends.onnx.moments_output import MOMENTS
 from monitor.models.backends.onnx.taps import TensorTap
-from monitor.models.backends.onnx.topology import Topology, shape_of
+from monitor.models.backends.onnx.topology import Topology, attribute, shape_of
+
+_DEAD = 1000  # a channel's squared bias, over the sum of its squared weights
 
 
 class NewNodes:
@@ -58,13 +60,30 @@ def _moments(add: NewNodes, graph: Topology, tap: TensorTap, real: str | None) -
     # Pooling and products keep ONNX Runtime's blocked layout, which the Reduce operators leave.
     mean = add("GlobalAveragePool", x)
     flat_mean = add("Flatten", mean)
-    if tap.layer.centred:
+    if tap.layer.centred or _holds_batch_norm(graph, tap):
         var = add("Relu", add("Sub", _mean_square(add, x), add("Mul", flat_mean, flat_mean)))
     else:  # in float32, E[x²] − E[x]² cancels when the mean is far from zero
         var = _mean_square(add, add("Sub", x, mean))
     if (positions := _fixed_positions(graph, tap)) is not None:
         return MomentTensors(add.constant(positions, np.float32), flat_mean, var)
     return MomentTensors(add.floats(add("Div", add("Size", x), add("Size", var))), flat_mean, var)
+
+
+def _holds_batch_norm(graph: Topology, tap: TensorTap) -> bool:
+    """Whether it looks like an image's convolution with BatchNorm folded in, which centres it.
+
+    One of under three channels may read raw measurements, such as temperatures in kelvin. And
+    training leaves some channels dead: all bias, with a variance that rounding would drown.
+    """
+    node = tap.node
+    if node.op_type not in ("Conv", "FusedConv") or not any(node.input[2:]):
+        return False
+    weights, bias = map(graph.constant, node.input[1:3])
+    if weights is None or bias is None or weights.ndim != 4:
+        return False
+    gain = np.square(weights, dtype=np.float32).sum((1, 2, 3)) + tap.layer.eps
+    has_dead = (np.square(bias, dtype=np.float32) > _DEAD * gain).any()
+    return weights.shape[1] * attribute(node, "group", 1) >= 3 and not has_dead
 
 
 def _masked_moments(add: NewNodes, x: str, real: str) -> MomentTensors:
