@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 
 from monitor.domain.records import NO_SEGMENT, SampleId
+from monitor.probe.counts import Counts, Loss
 
 
 class Ids:
@@ -27,6 +28,15 @@ class Ids:
     def _next(self, name: str) -> SampleId:
         self._taken[name] = (place := self._taken.get(name, 0)) + 1
         return SampleId(name, place)
+
+
+def take_ids(samples: int, counts: Counts) -> list[SampleId | None] | None:
+    """The ids that the server gave for its next call, if it gave any that fit."""
+    try:
+        return ids.take(samples) if (ids := current_ids.get()) else None
+    except ValueError as error:
+        counts.drop(Loss.WRONG_IDS, samples, error)
+        return None
 
 
 def _text(id: object) -> str | None:

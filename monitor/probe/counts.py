@@ -17,6 +17,7 @@ class Loss(StrEnum):
     TRAINING = "training"
     NO_LAYER_RAN = "no_layer_ran"
     OUTSIDE_CALL = "outside_call"
+    NO_MOMENTS = "no_moments"
     WRONG_IDS = "wrong_ids"
     ERROR = "error"
 
@@ -29,6 +30,7 @@ _ADVICE = {
     Loss.TRAINING: "BatchNorm is in training mode; call model.eval()",
     Loss.NO_LAYER_RAN: "no scored layer ran; was BatchNorm folded away?",
     Loss.OUTSIDE_CALL: "a layer ran outside model(...); call the model, not forward() or a copy",
+    Loss.NO_MOMENTS: "no output is drift_moments; serve the instrumented copy, and ask for it",
     Loss.WRONG_IDS: "only their ids are lost; give one id for each sample of a call",
     Loss.ERROR: "it could not take the moments",
 }

@@ -36,8 +36,7 @@ def attach(
     the network does not tell it. Without `predictions`, the outputs stay on the server. Raises
     `UsageError` here, and never afterwards.
     """
-    if samples < 1 or not max_age > 0 or not 0 <= input_share <= 1:
-        raise UsageError("samples and max_age must be above 0, and input_share between 0 and 1")
+    check_options(samples, max_age, input_share)
     served = ServedNetwork(model, [layers] if isinstance(layers, str) else layers)
     reporter = Reporter(Sink(to), samples, max_age)
     warn_of_tf32(served.network)
@@ -46,19 +45,17 @@ def attach(
     return Probe(served, reporter, Hooks(served, watcher))
 
 
-class Probe:
-    """Made by `attach`. Safe to use from several threads."""
+def check_options(samples: int, max_age: float, input_share: float) -> None:
+    if samples < 1 or not max_age > 0 or not 0 <= input_share <= 1:
+        raise UsageError("samples and max_age must be above 0, and input_share between 0 and 1")
 
-    def __init__(self, served: ServedNetwork, reporter: Reporter, hooks: Hooks) -> None:
-        self._served = served
+
+class BaseProbe:
+    """Safe to use from several threads."""
+
+    def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._hooks = hooks
         atexit.register(self.close)
-
-    @property
-    def version(self) -> str:
-        """The served model's version. The daemon scores only its active model's."""
-        return self._served.weights.version
 
     @property
     def sent(self) -> int:
@@ -96,9 +93,8 @@ class Probe:
         return self._reporter.flush(timeout)
 
     def close(self, timeout: float = 5.0) -> None:
-        """Remove the hooks and send what is held. Also runs when the interpreter exits."""
+        """Stop, and send what is held. Also runs when the interpreter exits."""
         atexit.unregister(self.close)
-        self._hooks.remove()
         self._reporter.close(timeout)
 
     def __enter__(self) -> Self:
@@ -106,3 +102,22 @@ class Probe:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+class Probe(BaseProbe):
+    """Made by `attach`."""
+
+    def __init__(self, served: ServedNetwork, reporter: Reporter, hooks: Hooks) -> None:
+        self._served = served
+        self._hooks = hooks
+        super().__init__(reporter)
+
+    @property
+    def version(self) -> str:
+        """The served model's version. The daemon scores only its active model's."""
+        return self._served.weights.version
+
+    def close(self, timeout: float = 5.0) -> None:
+        """Remove the hooks and send what is held. Also runs when the interpreter exits."""
+        self._hooks.remove()
+        super().close(timeout)

@@ -12,7 +12,10 @@ from monitor.models.moments.readings import Standardiser
 from monitor.models.version import unwrap, version_of
 from monitor.probe.watched import WatchedChannels
 
-_OPAQUE = "attach the probe to the eager torch.nn.Module, or send this model's inputs instead"
+_OPAQUE = (
+    "attach the probe to the eager torch.nn.Module, or send this model's inputs instead. For ONNX, "
+    "serve the copy that `drift-monitor instrument` writes, and use GraphProbe"
+)
 
 
 class Weights:

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from monitor.domain.records import UNNAMED, SampleId
+from monitor.domain.records import UNNAMED
 from monitor.models.inputs.padding import real_positions, unnested
 from monitor.models.moments.kernels import served_moments
 from monitor.models.moments.readings import LayerReading, read_layer
 from monitor.models.outputs.finding import find_scores, unsqueezed
 from monitor.probe.call import Call
-from monitor.probe.context import current_ids, current_segment
+from monitor.probe.context import current_segment, take_ids
 from monitor.probe.counts import Loss
 from monitor.probe.reporter import Reporter
 from monitor.probe.reports import MAX_CLASSES
 from monitor.probe.served import ServedNetwork
+from monitor.probe.share import InputShare
 
 BEGIN, END, INPUT = -1, -2, -3
 """The steps of a call that are not the number of a layer.
@@ -47,9 +48,8 @@ class Watcher:
         self._predictions = predictions
         self._served = served
         self._reporter = reporter
-        self._input_share = input_share
+        self._share = InputShare(input_share, reporter)
         self._state = _ThreadState()
-        self._seen = 0  # a race between threads only blurs the share
 
     def see(self, step: int, x: Tensor | None, name: str) -> None:
         """Never raises."""
@@ -77,7 +77,7 @@ class Watcher:
         self._state.skipping = False
         if x is not None and x.ndim:
             call.samples = len(x)
-            call.forwarded = self._rows_owed(len(x))
+            call.forwarded = self._share.rows_owed(len(x))
             self._take(UNNAMED, x.detach())
 
     def _take(self, name: str, x: Tensor) -> None:
@@ -121,18 +121,11 @@ class Watcher:
         elif call and not call.readings:
             self._abandon(Loss.NO_LAYER_RAN)
         elif call:
-            call.ids = self._ids_of(call)
+            call.ids = take_ids(call.samples, self._reporter.counts)
             call.scores = self._scores_in(output, call)
             call.condense()
             self._reporter.submit(call)
         self._state.call, self._state.skipping = None, False
-
-    def _ids_of(self, call: Call) -> list[SampleId | None] | None:
-        try:
-            return ids.take(call.samples) if (ids := current_ids.get()) else None
-        except ValueError as error:
-            self._reporter.counts.drop(Loss.WRONG_IDS, call.samples, error)
-            return None
 
     def _scores_in(self, output: Tensor | None, call: Call) -> Tensor | None:
         """A copy, since the server may edit its output in place."""
@@ -152,15 +145,5 @@ class Watcher:
         call, self._state.call, self._state.skipping = self._state.call, None, True
         self._reporter.counts.drop(loss, call.samples if call else 0, error)
         if call and call.ids is None:
-            self._ids_of(call)  # so that the later samples of an id keep their places
-
-    def _rows_owed(self, samples: int) -> slice | None:
-        """As many samples as the share now owes, from varying places in the batch."""
-        before = self._seen
-        self._seen = after = before + samples
-        owed = math.floor(self._input_share * after)
-        rows = min(samples, owed - math.floor(self._input_share * before))
-        if not rows or not self._reporter.keeps_up:
-            return None
-        start = owed % (samples - rows + 1)
-        return slice(start, start + rows)
+            # So that the later samples of an id keep their places.
+            take_ids(call.samples, self._reporter.counts)

@@ -23,7 +23,7 @@ def instrument(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Copy an ONNX model with one more output, its moments, for the probe to send."""
+    """Copy an ONNX model with one more output, its moments, for GraphProbe to send."""
     from monitor.models.backends.exported.files import is_program
     from monitor.models.backends.opening import require_onnx
 

@@ -13,12 +13,15 @@ from monitor.domain.errors import ModelError
 from monitor.domain.moments import Layer
 from monitor.domain.records import MASKS
 from monitor.models.backends.exported.graph import Inputs, Port
+from monitor.models.backends.exported.ports import Ports
+from monitor.models.backends.exported.runner import sizes_of
 from monitor.models.backends.onnx.graph import OnnxGraph
 from monitor.models.backends.onnx.moments import MomentTensors, NewNodes, add_moments
-from monitor.models.backends.onnx.moments_output import MOMENTS, Description
+from monitor.models.backends.onnx.moments_output import MOMENTS, Description, ScoresOutput
 from monitor.models.backends.onnx.taps import TensorTap, find_tensor_taps
 from monitor.models.layers import ScoredLayer
 from monitor.models.moments.readings import Standardiser
+from monitor.models.outputs.finding import find_scores, main_tensor
 
 _MASKING_OPSET = 10
 _TRIAL_SAMPLES = 3
@@ -49,7 +52,13 @@ def instrument(
         Layer(tap.layer.name, width, anchored=tap.layer.running is not None)
         for tap, width in zip(taps, widths, strict=True)
     )
-    description = Description(graph.version, tuple(layers))
+    description = Description(
+        graph.version,
+        tuple(layers),
+        Ports(source.name, graph.ports, records_channels_last=False).signature.names[0],
+        tuple(port.name for port in graph.ports if port.channels_last),
+        _scores(graph, before, samples=sizes_of([inputs])[0]),
+    )
     _add_output(add, description, [tap.layer for tap in taps], moments)
     after = graph.open(add.nodes, [*graph.outputs, MOMENTS]).run(inputs)
     model = _extended(graph, add, columns := after[MOMENTS].shape[1])
@@ -103,6 +112,18 @@ def _noise(port: Port, side: int) -> Tensor:
     return (values * (255 if port.dtype == torch.uint8 else 2)).to(port.dtype)
 
 
+def _scores(graph: OnnxGraph, outputs: Inputs, samples: int) -> ScoresOutput | None:
+    """The output that the daemon would read as class scores, if it is a table."""
+    whole = graph.wrap(list(outputs.values()))
+    scores = find_scores(whole, samples)
+    if scores is None or scores.ndim != 2:
+        return None
+    name = next(name for name, x in outputs.items() if x is main_tensor(whole))
+    found = ScoresOutput(name, scores.shape[1])
+    fitting = [name for name, x in outputs.items() if found.fits(x.numpy())]
+    return found._replace(place=fitting.index(name))
+
+
 def _widths(
     graph: OnnxGraph,
     add: NewNodes,
@@ -111,7 +132,7 @@ def _widths(
     inputs: Inputs,
 ) -> list[int]:
     means = graph.open(add.nodes, [each.mean for each in moments]).run(inputs)
-    samples = len(next(iter(inputs.values())))
+    (samples,) = sizes_of([inputs])
     for tap, each in zip(taps, moments, strict=True):
         if len(means[each.mean]) != samples:
             raise ModelError(
