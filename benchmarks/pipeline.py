@@ -7,9 +7,10 @@ import re
 import tempfile
 import time
 import uuid
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import yaml
 from kafka import KafkaProducer
@@ -29,6 +30,16 @@ CREATE TRIGGER note AFTER UPDATE ON partitions
     FOR EACH ROW WHEN (NEW.samples > OLD.samples) EXECUTE FUNCTION note_commit();
 """
 _JUDGED = "SELECT NOT EXISTS (SELECT FROM windows WHERE NOT evaluated)"
+
+
+def cpu_seconds(*pids):
+    """Of these processes and their children, running or ended."""
+    total = 0.0
+    for parent in map(psutil.Process, pids):
+        for process in (parent, *parent.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+    return total
 
 
 class Pipeline:

@@ -1,5 +1,6 @@
 """How one reading moves a rule between inactive, pending, firing and resolved."""
 
+from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -32,15 +33,19 @@ class Pace:
 
     def __init__(self, times: Iterable[datetime] = ()) -> None:
         self._times = deque(times, maxlen=PACE_WINDOWS)
+        self._sorted = sorted(self._times)
 
     def note(self, time: datetime) -> None:
+        if len(self._times) == PACE_WINDOWS:
+            del self._sorted[bisect_left(self._sorted, self._times[0])]
         self._times.append(time)
+        insort(self._sorted, time)
 
     @property
     def per_second(self) -> float:
         if not self._times:
             return 1.0
-        return len(self._times) / max((max(self._times) - min(self._times)).total_seconds(), 1.0)
+        return len(self._times) / max((self._sorted[-1] - self._sorted[0]).total_seconds(), 1.0)
 
 
 def advance(track: Track, rule: Rule, reading: Reading, pace: Pace) -> Track:

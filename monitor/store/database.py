@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -24,6 +24,7 @@ _BEGIN_SQLITE = "BEGIN IMMEDIATE"
 _LIMIT_LOCK_WAITS = "SET LOCAL lock_timeout = {milliseconds}"
 # A frozen replica's locks would otherwise keep the others from taking over.
 _LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'"
+_MANY_ROWS = 8  # fewer are quicker one by one
 
 PATIENCE = timedelta(seconds=30)
 """How long a transaction waits for a lock. A server may be silent for twice as long."""
@@ -113,7 +114,19 @@ def upsert(tx: Transaction, table: sa.Table, *rows: dict[str, Any]) -> None:
         statement = insert(tx, table)
         values = {name: statement.excluded[name] for name in rows[0]}
         keys = list(table.primary_key)
-        tx.execute(statement.on_conflict_do_update(index_elements=keys, set_=values), rows)
+        insert_many(tx, statement.on_conflict_do_update(index_elements=keys, set_=values), rows)
+
+
+def insert_many(tx: Transaction, statement: sa.Insert, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Run an INSERT for each of the rows, in their order. All have the same columns."""
+    if tx.dialect.name == "postgresql" and len(rows) >= _MANY_ROWS:
+        from monitor.store.postgres import as_one_statement
+
+        if (whole := as_one_statement(statement, rows, tx.dialect)) is not None:
+            tx.execute(whole)
+            return
+    if rows:
+        tx.execute(statement, rows)
 
 
 def save_row(tx: Transaction, table: sa.Table, row: dict[str, Any]) -> int:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from monitor.alerts.rhythm import Sighting
 from monitor.domain.alerts import Rhythm
-from monitor.store.database import Transaction, insert, upsert
+from monitor.store.database import Transaction, insert, insert_many, upsert
 from monitor.store.schema.tables import (
     arrivals,
     carries,
@@ -25,7 +25,7 @@ def note_arrivals(tx: Transaction, stream: str, names: Collection[str], now: dat
     """A segment that sends again is no longer retired."""
     if names:
         rows = [{"stream": stream, "time": now, "segment": name} for name in sorted(names)]
-        tx.execute(insert(tx, arrivals).on_conflict_do_nothing(), rows)
+        insert_many(tx, insert(tx, arrivals).on_conflict_do_nothing(), rows)
         theirs = retirements.c.segment.in_(names)
         tx.execute(retirements.delete().filter_by(stream=stream).where(theirs))
 

@@ -9,14 +9,13 @@ import sqlalchemy as sa
 from monitor.domain.records import Span
 from monitor.domain.signals import Metric, Scores, Signal
 from monitor.domain.windows import Arrival, OpenWindow, Origin, Window
-from monitor.store.database import Database, Query, Row, Transaction, upsert
+from monitor.store.database import Database, Query, Row, Transaction, insert_many, upsert
 from monitor.store.paging import between, in_time_order
 from monitor.store.schema.tables import open_windows, windows
 
 
 def add(tx: Transaction, closed: Sequence[Window]) -> None:
-    if closed:
-        tx.execute(windows.insert(), [_to_row(window) for window in closed])
+    insert_many(tx, windows.insert(), [_to_row(window) for window in closed])
 
 
 def load_open(tx: Transaction, stream: str, partition: int) -> list[OpenWindow]:

@@ -116,6 +116,10 @@ class Kafka:
     def __exit__(self, *error):
         self.close()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def admin(self):
         """A context manager that gives kafka-python's admin client."""
         from kafka import KafkaAdminClient

@@ -43,10 +43,14 @@ class Postgres:
     def url(self, database="postgres"):
         return f"postgresql://monitor@127.0.0.1:{self.port}/{database}"
 
-    def create_database(self):
-        """Return the URL of a new, empty database."""
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def create_database(self, template="template1"):
+        """Return the URL of a new database: empty, or a copy of the one at the URL `template`."""
         name = f"test_{uuid.uuid4().hex[:12]}"
-        self._execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template.rpartition('/')[2]}")
         return self.url(name)
 
     def drop_database(self, url):

@@ -19,7 +19,8 @@ import sqlalchemy as sa
 from monitor.domain.signals import Signal
 from monitor.domain.windows import Window
 from monitor.store.charts import cells
-from monitor.store.database import Transaction, insert, upsert
+from monitor.store.database import Transaction, insert, insert_many, upsert
+from monitor.store.schema.columns import escaped
 from monitor.store.schema.rollup_tables import (
     DAY,
     HOUR,
@@ -71,9 +72,11 @@ def amend(tx: Transaction, window: Window, late: Mapping[str, float], min_sample
 
 
 def _buckets(window: Window, name: str, min_samples: int, *, layers: bool) -> Iterator[Bucket]:
+    """Keys hold names as the database returns them."""
     second, undersized = math.floor(window.time.timestamp()), window.samples < min_samples
-    for whole, segment in ((True, ""), (False, window.segment)):
-        key = Key(window.stream, whole, segment, name, window.origin.model, undersized)
+    stream, model = escaped(window.stream), escaped(window.origin.model)
+    for whole, segment in ((True, ""), (False, escaped(window.segment))):
+        key = Key(stream, whole, segment, escaped(name), model, undersized)
         for step in steps_of(whole=whole, layers=layers):
             yield key, step, second - second % step
 
@@ -110,7 +113,7 @@ def _add_signals(
         "stored": new.stored,
     }
     keys = list(signal_rollups.primary_key)
-    tx.execute(statement.on_conflict_do_update(index_elements=keys, set_=merged), rows)
+    insert_many(tx, statement.on_conflict_do_update(index_elements=keys, set_=merged), rows)
 
 
 def _add_layers(
@@ -155,13 +158,9 @@ def _places(
     keys = {key for key, _, _ in buckets}
     ids = _series_ids(tx, keys)
     if new := sorted(keys - ids.keys()):
-        # Names that the database stores escaped come back changed, so ids go by position.
-        statement = insert(tx, series).on_conflict_do_update(
-            index_elements=Key._fields, set_={"whole": series.c.whole}
-        )
-        for key in new:
-            row = {**key._asdict(), "layers": layers}
-            ids[key] = tx.execute(statement.returning(series.c.id), row).scalar_one()
+        rows = [{**key._asdict(), "layers": layers} for key in new]
+        insert_many(tx, insert(tx, series).on_conflict_do_nothing(), rows)
+        ids = _series_ids(tx, keys)
     now = int(time.time())
     return [
         {"series": ids[key], "step": step, "start": start, "stored": now - now % step + step}

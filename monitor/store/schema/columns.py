@@ -38,7 +38,11 @@ class Text(sa.TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and value.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+        return value and escaped(value)
+
+
+def escaped(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
 
 
 class Structured(sa.TypeDecorator[Any]):
