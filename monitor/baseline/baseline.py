@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import safetensors.numpy
 
 from monitor.baseline.advice import advise
 from monitor.baseline.labelled import Skill
-from monitor.baseline.mixture import MixFit, Mixture
+from monitor.baseline.mixture import MixFit, MixSolver, Mixture
 from monitor.baseline.precision import single
 from monitor.baseline.reference import layers_of
 from monitor.baseline.serialising import flatten, rebuild
@@ -37,6 +37,13 @@ _ONE_SCENE_P = 0.05
 _MOST_REPEATS = 7
 
 _Measured = TypeVar("_Measured", Measurement, Moments)
+
+
+class Adjustment(NamedTuple):
+    """The class mix that explains a window, and its scores against clean data of that mix."""
+
+    mix: Floats
+    scores: Scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,15 +134,18 @@ class Baseline:
             var=measured.var / var,
         )
 
-    def assess(self, tally: Tally) -> dict[str, float | None]:
-        """The signals that need a baseline. All are unknown if the moments are not finite."""
+    def assess(self, tally: Tally, adjustment: Adjustment | None = None) -> dict[str, float | None]:
+        """The signals that need a baseline. All are unknown if the moments are not finite.
+
+        `adjustment` is the tally's, if the caller has it already.
+        """
         names = [Signal.ADJUSTED_DRIFT, Signal.P_VALUE, Signal.CLASS_MIX_CHANGE, EFFECT_SIZE]
         signals: dict[str, float | None] = dict.fromkeys(map(str, names))
         signals |= {f"{name}_p_value": None for name in self.signal_tests}
         if not _usable(tally):
             return signals
-        mix, finding = self.fit_mix(tally.moments), self._finding(tally)
-        signals[Signal.ADJUSTED_DRIFT] = self._adjusted(tally.moments, mix).drift
+        (mix, adjusted), finding = adjustment or self.adjust(tally.moments), self._finding(tally)
+        signals[Signal.ADJUSTED_DRIFT] = adjusted.drift
         signals[Signal.P_VALUE] = known(finding.p_value)
         signals[EFFECT_SIZE] = known(finding.effect)
         if self.mix is not None:
@@ -155,16 +165,16 @@ class Baseline:
         """The class mix that best explains the moments. A strong shift misleads it."""
         if self.mix is None or not _finite(moments):
             return self.mixture.mix
-        return self.mix_fit.solve(self.pooled_features.of(*self._watched(moments)), self.mixture)
+        features = self.pooled_features.of(*self._watched(moments))
+        return self._mix_solver.nearest(self.mix_fit.target(features))
 
     def expected(self, mix: Floats) -> Moments:
         """The moments of clean data with this class mix, in the units the model measures in."""
         return self.mixture.expected(mix)
 
-    def moved_layers(self, tally: Tally) -> dict[str, float]:
-        """Each layer's adjusted score, in the model's order."""
-        layers = self._adjusted(tally.moments, self.fit_mix(tally.moments)).layers
-        return {name: value for name, value in layers.items() if value is not None}
+    def adjust(self, moments: Moments) -> Adjustment:
+        mix = self.fit_mix(moments)
+        return Adjustment(mix, self._adjusted(moments, mix))
 
     def moved_features(self, tally: Tally) -> Floats | None:
         """How far each tabular feature's mean has moved, in its reference deviations."""
@@ -198,12 +208,24 @@ class Baseline:
 
     def _watched(self, measured: Measurement | Moments) -> tuple[Floats, Floats, Floats]:
         """The watched channels' counts, means and variances, in the units the model measures in."""
-        count = measured.count[..., layers_of(measured.layout, self.channels)]
+        count = measured.count[..., self._watched_layers]
         mean, var = measured.mean[..., self.channels], measured.var[..., self.channels]
         if measured.layout.anchored:
-            origin, unit = (each[self.channels] for each in self._anchors)
+            origin, unit = self._watched_anchors
             return count, origin + mean * np.sqrt(unit), var * unit
         return count, mean, var
+
+    @cached_property
+    def _mix_solver(self) -> MixSolver:
+        return self.mix_fit.solver(self.mixture)
+
+    @cached_property
+    def _watched_layers(self) -> Integers:
+        return layers_of(self.mixture.reference.layout, self.channels)
+
+    @cached_property
+    def _watched_anchors(self) -> list[Floats]:
+        return [each[self.channels] for each in self._anchors]
 
     @cached_property
     def _anchors(self) -> tuple[Floats, Floats]:

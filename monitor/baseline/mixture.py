@@ -5,6 +5,7 @@ kept in at most 64 components, which is exact for up to 64 classes.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _MOST_SUMS = 2**26  # float32 values
 _MOST_SLOTS = 2048
 _SMALLEST_VARIANCE = 0.05  # of the reference's: a class of a few samples can have next to none
 _RIDGE = 0.05
+_SUM_WEIGHT = 1e3
 _FARTHEST = 1e3  # in deviations; a window beyond it says nothing more of its classes
 
 
@@ -29,14 +31,18 @@ class Mixture:
 
     def expected(self, mix: Floats) -> Moments:
         weights = single(mix @ self.loadings)
-        gap, square = np.split((weights @ self.components).astype(np.float64), 2)
+        gap, square = (weights @ self.components).astype(np.float64).reshape(2, -1)
         reference = self.reference
         return Moments(
             reference.layout,
             reference.count,
-            reference.mean + gap * np.sqrt(reference.var),
+            reference.mean + gap * self._deviation,
             reference.var * np.maximum(1 + square - gap**2, _SMALLEST_VARIANCE),
         )
+
+    @cached_property
+    def _deviation(self) -> Floats:
+        return np.sqrt(self.reference.var)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,38 +62,59 @@ class MixFit:
         directions, triangle = np.linalg.qr((components @ whitening).T)
         return cls(whitening @ directions, triangle.T)
 
-    def solve(self, features: Floats, mixture: Mixture) -> Floats:
+    def solver(self, mixture: Mixture) -> "MixSolver":
+        return MixSolver(mixture.loadings @ self.coordinates, mixture.mix)
+
+    def target(self, features: Floats) -> Floats:
         target = features @ self.projection
-        target /= max(np.abs(target).max() / _FARTHEST, 1)
-        return nearest_mix(mixture.loadings @ self.coordinates, target, mixture.mix)
+        return target / max(float(np.abs(target).max()) / _FARTHEST, 1)
 
 
-def nearest_mix(offsets: Floats, target: Floats, prior: Floats) -> Floats:
-    """The mix for which `mix @ offsets` is nearest to `target`.
+class MixSolver:
+    """Finds the mix for which `mix @ offsets` is nearest to a target.
 
     A weak pull towards the prior settles what the target leaves open. Newton's method runs on the
     dual problem, which has one unknown per column however many classes there are.
     """
-    pull = (1 + concentration(prior)) / TYPICAL_WINDOW
-    # The last column asks, with a large weight, that the mix sum to 1.
-    design, target = np.column_stack([offsets, np.full(len(prior), 1e3)]), np.append(target, 1e3)
 
-    def primal(dual: Floats) -> tuple[Floats, float]:
-        ratio = np.maximum(1 + design @ dual, 0)
-        return prior * ratio, (prior @ ratio**2 + pull * dual @ dual) / 2 - dual @ target
+    def __init__(self, offsets: Floats, prior: Floats) -> None:
+        self._whole_prior, self._present = prior, np.flatnonzero(prior)
+        self._prior = prior[self._present]
+        self._pull = (1 + concentration(prior)) / TYPICAL_WINDOW
+        # The last column asks, with a large weight, that the mix sum to 1.
+        ones = np.full(len(self._present), _SUM_WEIGHT)
+        self._design = np.column_stack([offsets[self._present], ones])
+        self._weighted = self._design * np.sqrt(self._prior)[:, None]
+        self._ridge = self._pull * np.eye(self._design.shape[1])
 
-    dual = np.zeros(len(target))
-    mix, cost = primal(dual)
-    for _ in range(50):
-        gradient = mix @ design + pull * dual - target
-        curvature = design[mix > 0].T * prior[mix > 0] @ design[mix > 0]
-        step = np.linalg.solve(curvature + pull * np.eye(len(dual)), gradient)
-        if gradient @ step <= 1e-12 * (1 + abs(cost)):
-            break
-        while (trial := primal(dual - step))[1] > cost and np.abs(step).max() > 1e-12:
-            step /= 2
-        dual, (mix, cost) = dual - step, trial
-    return mix / mix.sum() if mix.any() else prior
+    def nearest(self, target: Floats) -> Floats:
+        design, prior, pull = self._design, self._prior, self._pull
+        target = np.append(target, _SUM_WEIGHT)
+
+        def primal(dual: Floats) -> tuple[Floats, float]:
+            ratio = np.maximum(1 + design @ dual, 0)
+            mix = prior * ratio
+            return mix, (mix @ ratio + pull * (dual @ dual)) / 2 - dual @ target
+
+        dual = np.zeros(len(target))
+        mix, cost = primal(dual)
+        for _ in range(50):
+            gradient, held = mix @ design + pull * dual - target, mix > 0
+            rows = self._weighted[held]
+            step = np.linalg.solve(rows.T @ rows + self._ridge, gradient)
+            if gradient @ step <= 1e-12 * (1 + abs(cost)):
+                break
+            is_whole = True
+            while (trial := primal(dual - step))[1] > cost and np.abs(step).max() > 1e-12:
+                step, is_whole = step / 2, False
+            dual, (mix, cost) = dual - step, trial
+            if is_whole and np.array_equal(mix > 0, held):
+                break  # among the same classes the cost is quadratic, so the step was exact
+        if not mix.any():
+            return self._whole_prior
+        whole = np.zeros(len(self._whole_prior))
+        whole[self._present] = mix / mix.sum()
+        return whole
 
 
 class ClassSums:

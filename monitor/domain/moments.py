@@ -49,7 +49,7 @@ class Layout:
     def starts(self) -> Integers:
         return np.cumsum(self.widths) - self.widths
 
-    @property
+    @cached_property
     def anchored(self) -> bool:
         return all(layer.anchored for layer in self.layers)
 

@@ -34,11 +34,8 @@ def score(moments: Moments, metric: Metric) -> Scores:
     """Score each layer that fired, and take the weighted mean over them."""
     with np.errstate(all="ignore"):
         per_layer = moments.layout.per_layer(channel_scores(moments.mean, moments.var, metric))
-    fired = [
-        (layer, float(value))
-        for layer, value, count in zip(moments.layout.layers, per_layer, moments.count, strict=True)
-        if count > 0
-    ]
+    layers = zip(moments.layout.layers, per_layer.tolist(), moments.count.tolist(), strict=True)
+    fired = [(layer, value) for layer, value, count in layers if count > 0]
     drift = sum(layer.weight * value for layer, value in fired) / len(fired) if fired else math.nan
     return Scores(known(drift), {layer.name: known(value) for layer, value in fired})
 

@@ -1,6 +1,7 @@
 """From decoded samples to scores: a model, its baselines and its estimator, put together."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -142,14 +143,15 @@ class Scorer:
         scores = plain_scores(tally, self.metric)
         if (baseline := self.baseline(segment)) is None:
             return scores
-        signals = {**scores.signals, **baseline.assess(tally)}
+        adjustment = baseline.adjust(tally.moments)
+        signals = {**scores.signals, **baseline.assess(tally, adjustment)}
         if baseline.labelled:
             signals[Signal.ESTIMATED_ACCURACY] = None  # it takes extra passes, so it comes later
         shifts = baseline.moved_features(tally)
         features = (
             {} if shifts is None else dict(zip(self._features(len(shifts)), shifts, strict=True))
         )
-        layers = baseline.moved_layers(tally)
+        layers = adjustment.scores.layers
         return Scores(scores.drift, scores.layers, signals, _largest(layers), _largest(features))
 
     def _digest(self, segment: str) -> str:
@@ -222,5 +224,5 @@ def label_signals(totals: Mapping[str, Total]) -> dict[str, float]:
 
 
 def _largest(values: Mapping[str, float | None]) -> dict[str, float]:
-    finite = {name: float(v) for name, v in values.items() if v is not None and np.isfinite(v)}
+    finite = {name: float(v) for name, v in values.items() if v is not None and math.isfinite(v)}
     return dict(sorted(finite.items(), key=lambda item: -abs(item[1]))[:_TOP])

@@ -58,6 +58,10 @@ def known_segments(tx: Transaction, stream: str) -> set[str]:
     return set(tx.scalars(sa.select(segments.c.segment).where(segments.c.stream == stream)))
 
 
+def count_segments(tx: Transaction, stream: str) -> int:
+    return tx.execute(sa.select(sa.func.count()).where(segments.c.stream == stream)).scalar_one()
+
+
 def touch_segments(tx: Transaction, stream: str, names: Iterable[str], now: datetime) -> None:
     rows = [{"stream": stream, "segment": name, "last_seen": now} for name in sorted(names)]
     upsert(tx, segments, *rows)

@@ -31,7 +31,7 @@ class Segments:
         named = [segment for segment in dict.fromkeys(named) if segment != NO_SEGMENT]
         is_fresh = self._read_at is not None and now - self._read_at < _REFRESH
         may_grow = len(self._known) < self._limit and not self._known.issuperset(named)
-        if named and (may_grow or not is_fresh):
+        if named and (not is_fresh or (may_grow and not self._add_if_room(named, now))):
             self._register(named, now)
         return [self._bounded(decoded) for decoded in group]
 
@@ -47,6 +47,17 @@ class Segments:
 
     def _admitted(self, segment: str) -> str:
         return segment if segment == NO_SEGMENT or segment in self._known else OVERFLOW_SEGMENT
+
+    def _add_if_room(self, segments: Iterable[str], now: datetime) -> bool:
+        """Admit them all without reading every known name, unless the limit is near."""
+        new = [name for name in segments if name not in self._known]
+        with self._database.write() as tx:
+            streams.lock(tx, self._stream)
+            if streams.count_segments(tx, self._stream) + len(new) >= self._limit:
+                return False
+            streams.touch_segments(tx, self._stream, new, now)
+        self._known.update(new)
+        return True
 
     def _register(self, segments: Iterable[str], now: datetime) -> None:
         with self._database.write() as tx:

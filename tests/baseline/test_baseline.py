@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from monitor.baseline.baseline import TABULAR, Baseline
 from monitor.baseline.classes import TYPICAL_WINDOW, concentration
-from monitor.baseline.mixture import nearest_mix
+from monitor.baseline.mixture import MixSolver
 from monitor.domain.errors import MonitorError
 from monitor.domain.signals import Metric
 from monitor.drift.scores import score
@@ -51,7 +51,7 @@ def test_the_nearest_mix_agrees_with_non_negative_least_squares(rng, classes, di
     pull = np.sqrt((1 + concentration(prior)) / TYPICAL_WINDOW / prior)
     design = np.vstack([offsets.T, np.diag(pull), np.full(classes, 1e4)])
     exact = nnls(design, np.r_[target, pull * prior, 1e4])[0]
-    assert nearest_mix(offsets, target, prior) == pytest.approx(exact, abs=2e-3)
+    assert MixSolver(offsets, prior).nearest(target) == pytest.approx(exact, abs=2e-3)
 
 
 def test_chunking_does_not_matter(baseline, rng):
@@ -109,7 +109,7 @@ def test_dead_channels_and_layers_that_do_not_always_fire_stay_quiet(rng):
 
     baseline = calibrate(sparse(1000, firing=0.5))
     assert assess(baseline, sparse(128, firing=0.5))["p_value"] > 0.01
-    assert list(baseline.moved_layers(sparse(128, firing=0).tally())) == ["conv"]
+    assert list(baseline.adjust(sparse(128, firing=0).tally().moments).scores.layers) == ["conv"]
 
 
 def test_a_reference_that_never_varies_tells_itself_from_anything_else(rng):
@@ -126,7 +126,7 @@ def test_explanations_name_the_layer_and_the_feature_that_moved(rng):
 
     baseline = calibrate(with_features(WORLD.window(rng, 1000), moved=0), chunk=70)
     tally = with_features(WORLD.window(rng, 1000, shift=1), moved=-20).tally()
-    layers = baseline.moved_layers(tally)
+    layers = baseline.adjust(tally.moments).scores.layers
     assert layers["conv"] > 10 * layers["head"]
     assert baseline.moved_features(tally) == pytest.approx([0, -2, 0], abs=0.15)
     assert baseline.moved_features(WORLD.window(rng, 10).tally()) is None

@@ -8,6 +8,7 @@ samples hardly vary count for much.
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -80,13 +81,18 @@ class ShiftTest:
         )
 
     def residuals(self, features: Floats) -> Floats:
-        whitened = (features[..., self.columns] - self.centre) @ self.whitening
+        whitened = (features[..., self.columns] - self.centre) @ self._whitening
         return _cut(whitened, self.longest) - self.offset
 
     def judge(self, mean_residual: Floats, samples: int) -> Finding:
-        distance = min(math.hypot(*mean_residual), 1e100)  # its square must stay finite
+        distance = min(math.hypot(*mean_residual.tolist()), 1e100)  # its square must stay finite
         p_value = self.null.p_value(distance, samples, bounded=math.isfinite(self.longest))
         return Finding(p_value, self.null.effect(distance, samples))
+
+    @cached_property
+    def _whitening(self) -> Floats:
+        """It is stored in single precision, which numpy would convert again for every product."""
+        return self.whitening.astype(np.promote_types(self.whitening.dtype, self.centre.dtype))
 
 
 def _cut(rows: Floats, longest: float) -> Floats:

@@ -6,7 +6,7 @@ scenes. The first two last: they are the same in every window of a segment, howe
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,6 +20,7 @@ SMALLEST_P = 1e-300
 _TRIALS = 2000
 _SIZES = [2**power for power in range(21)]
 _LEVELS = np.array([0.99, 0.9, 0.75, 0.5, 0.25, 0.1, 0.05, 0.02, 0.01, 0.005])
+_LOG_LEVELS = np.log([1, *_LEVELS])
 _MEDIAN = 3
 _TAIL = 0.025
 _LASTING_LEVEL = 0.001
@@ -41,8 +42,8 @@ class Null:
         Unless each sample's part is `bounded`, one odd sample can make any distance, and the tail
         is a power law.
         """
-        quantiles, tail = self._at(samples)
-        inside = np.interp(distance, [0, *quantiles], np.log([1, *_LEVELS]))
+        quantiles, tail = _at(self, samples)
+        inside = np.interp(distance, [0, *quantiles], _LOG_LEVELS)
         last = quantiles[-1]
         beyond = max(distance - last, 0)
         beyond = (beyond if bounded else last * math.log1p(beyond / last)) / tail
@@ -50,18 +51,18 @@ class Null:
 
     def effect(self, distance: float, samples: int) -> float:
         """The part of a distance that neither sampling nor a lasting clean error explains."""
-        noise = self._at(samples)[0][_MEDIAN] ** 2 - self.quantiles[-1, _MEDIAN] ** 2
+        noise = _at(self, samples)[0][_MEDIAN] ** 2 - self.quantiles[-1, _MEDIAN] ** 2
         return math.sqrt(max(distance**2 - max(noise, 0) - self.lasting**2, 0))
 
-    def _at(self, samples: int) -> tuple[Floats, float]:
-        place = min(math.log2(samples), len(self.tail) - 1)
-        below, above = self._log_table[[math.floor(place), math.ceil(place)]]
-        row = np.exp(below + place % 1 * (above - below))
-        return row[:-1], float(row[-1])
 
-    @cached_property
-    def _log_table(self) -> Floats:
-        return np.log(np.column_stack([self.quantiles, self.tail]))
+@lru_cache(256)
+def _at(null: Null, samples: int) -> tuple[list[float], float]:
+    """The quantiles and the tail for a number of samples, which most windows share."""
+    place = min(math.log2(samples), len(null.tail) - 1)
+    table = np.column_stack([null.quantiles, null.tail])
+    below, above = np.log(table[[math.floor(place), math.ceil(place)]])
+    *quantiles, tail = np.exp(below + place % 1 * (above - below)).tolist()
+    return quantiles, tail
 
 
 class Resampler:
