@@ -86,6 +86,7 @@ class MixSolver:
         self._design = np.column_stack([offsets[self._present], ones])
         self._weighted = self._design * np.sqrt(self._prior)[:, None]
         self._ridge = self._pull * np.eye(self._design.shape[1])
+        self._first_inverse = np.linalg.inv(self._curvature(self._weighted))
 
     def nearest(self, target: Floats) -> Floats:
         design, prior, pull = self._design, self._prior, self._pull
@@ -98,23 +99,28 @@ class MixSolver:
 
         dual = np.zeros(len(target))
         mix, cost = primal(dual)
-        for _ in range(50):
+        for turn in range(50):
             gradient, held = mix @ design + pull * dual - target, mix > 0
-            rows = self._weighted[held]
-            step = np.linalg.solve(rows.T @ rows + self._ridge, gradient)
+            if turn:
+                step = np.linalg.solve(self._curvature(self._weighted[held]), gradient)
+            else:  # every search begins with all the classes
+                step = self._first_inverse @ gradient
             if gradient @ step <= 1e-12 * (1 + abs(cost)):
                 break
             is_whole = True
             while (trial := primal(dual - step))[1] > cost and np.abs(step).max() > 1e-12:
                 step, is_whole = step / 2, False
             dual, (mix, cost) = dual - step, trial
-            if is_whole and np.array_equal(mix > 0, held):
+            if turn and is_whole and np.array_equal(mix > 0, held):
                 break  # among the same classes the cost is quadratic, so the step was exact
         if not mix.any():
             return self._whole_prior
         whole = np.zeros(len(self._whole_prior))
         whole[self._present] = mix / mix.sum()
         return whole
+
+    def _curvature(self, rows: Floats) -> Floats:
+        return rows.T @ rows + self._ridge
 
 
 class ClassSums:

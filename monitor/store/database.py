@@ -117,16 +117,19 @@ def upsert(tx: Transaction, table: sa.Table, *rows: dict[str, Any]) -> None:
         insert_many(tx, statement.on_conflict_do_update(index_elements=keys, set_=values), rows)
 
 
-def insert_many(tx: Transaction, statement: sa.Insert, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Run an INSERT for each of the rows, in their order. All have the same columns."""
+def insert_many(
+    tx: Transaction, statement: sa.Insert, rows: Sequence[Mapping[str, Any]]
+) -> Sequence[Row]:
+    """Run an INSERT for each of the rows, which have the same columns. Returns what it returns."""
+    if not rows:
+        return []
+    whole = None
     if tx.dialect.name == "postgresql" and len(rows) >= _MANY_ROWS:
         from monitor.store.postgres import as_one_statement
 
-        if (whole := as_one_statement(statement, rows, tx.dialect)) is not None:
-            tx.execute(whole)
-            return
-    if rows:
-        tx.execute(statement, rows)
+        whole = as_one_statement(statement, rows, tx.dialect)
+    result = tx.execute(statement, rows) if whole is None else tx.execute(whole)
+    return result.all() if result.returns_rows else []
 
 
 def save_row(tx: Transaction, table: sa.Table, row: dict[str, Any]) -> int:

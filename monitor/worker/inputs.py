@@ -50,12 +50,14 @@ class Worker:
         self._decoding = ThreadPoolExecutor(1, f"decode-{stream.name}")
         self._owned: OwnedPartitions | None = None
         self._filler: WindowFiller | None = None
-        self._adopted_at = 0.0
+        self._adopted_at = self._saved_at = 0.0
+        self._is_saved = True
         self._backlog = BacklogTrend()
 
     def step(self, *, until_idle: bool = False) -> bool:
         """Poll once and store what that brought. Returns whether the source is drained.
 
+        While more records wait, the results of several polls are stored together.
         After an exception nothing is lost: the next step goes on from the database.
         """
         try:
@@ -87,12 +89,14 @@ class Worker:
         fetched = owned.poll(POLL_SECONDS, filler.stream.settings.window.policy)
         self._pulse.partitions = tuple(sorted(owned.claimed))
         is_idle = fetched is not None and not fetched.records and not until_idle
-        if not is_idle or time.monotonic() - self._adopted_at > _IDLE_SECONDS:
-            self._adopt()
+        if self._is_saved:
+            self._saved_at = time.monotonic()  # the wait for records was no work
+            if not is_idle or time.monotonic() - self._adopted_at > _IDLE_SECONDS:
+                self._adopt()
         if fetched is not None:
             owned.note_lag_before_scoring(fetched, self._clock())
         if fetched is None or not self._take(owned, fetched.records):
-            owned.save(self._clock())
+            self._save(owned)
             return False
         filler, now = self._filler or filler, self._clock()
         if until_idle and fetched.drained:
@@ -104,9 +108,17 @@ class Worker:
                 filler.close_all(partition)
             elif not until_idle and fetched.lag.get(number) == 0:
                 filler.close_aged(partition, now)
-        owned.save(now)
+        is_last = (until_idle and fetched.drained) or self._stopping.is_set()
+        if fetched.records and any(fetched.lag.values()) and not is_last:
+            self._is_saved = False
+        else:
+            self._save(owned)
         self._report(fetched, filler.stream)
         return fetched.drained
+
+    def _save(self, owned: OwnedPartitions) -> None:
+        owned.save(self._clock())
+        self._is_saved, self._saved_at = True, time.monotonic()
 
     def _report(self, fetched: Fetched, stream: Stream) -> None:
         # Sampling keeps a backlog of `when_behind` on purpose, and must get the time to reach it.
@@ -127,15 +139,13 @@ class Worker:
             with self._metrics.stage.labels(self._name, "decode").time():
                 return next(groups, [])
 
-        saved_at = time.monotonic()
         for group in one_ahead(next_group, self._decoding):
             if self._stopping.is_set():
                 return False
             self._take_group(owned, group)
-            if time.monotonic() - saved_at > SAVE_SECONDS:
-                owned.save(self._clock())
+            if time.monotonic() - self._saved_at > SAVE_SECONDS:
+                self._save(owned)
                 self._adopt()
-                saved_at = time.monotonic()
         return True
 
     def _beating(self, records: Sequence[Record]) -> Iterator[Record]:

@@ -1,10 +1,12 @@
 """Rules as timelines: scores go in, states come out."""
 
+import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from monitor.alerts.lifecycle import (
+    PACE_WINDOWS,
     Pace,
     Reading,
     advance,
@@ -78,3 +80,16 @@ def test_a_budget_passes_over_chance_and_dates_a_small_lasting_shift():
 def test_a_burst_of_traffic_does_not_resolve_an_alert():
     seconds = [3600] * 3 + [0.001] * 2000
     assert set(initials(BUDGET, [1e-9] * 3 + [0.04] * 2000, seconds=seconds)[2:]) == {"f"}
+
+
+def test_the_pace_is_that_of_the_latest_windows_in_any_order():
+    rng = random.Random(0)
+    times = [
+        datetime(2030, 1, 1, tzinfo=UTC) + timedelta(seconds=n + rng.randint(0, 99))
+        for n in range(1200)
+    ]
+    pace = Pace(times[:100])
+    for count, time in enumerate(times[100:], 101):
+        pace.note(time)
+        latest = times[:count][-PACE_WINDOWS:]
+        assert pace.per_second == len(latest) / (max(latest) - min(latest)).total_seconds()

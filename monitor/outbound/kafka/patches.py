@@ -4,6 +4,8 @@ Its 3.1 moves those parts, so `pyproject.toml` stops short of it.
 """
 
 import logging
+import socket
+from contextlib import suppress
 from typing import Any
 
 from kafka.errors import SaslAuthenticationFailedError, UnsupportedSaslMechanismError
@@ -11,6 +13,7 @@ from kafka.net.compat import KafkaNetClient
 
 from monitor.outbound.kafka.logins import NoCredentials
 
+_READ_BYTES = 4 << 20
 _LOGIN_FAILURES = (NoCredentials, SaslAuthenticationFailedError, UnsupportedSaslMechanismError)
 
 # At debug level these log every request, passwords and tokens included. A follower runs in
@@ -26,7 +29,7 @@ def patched_network(**config: Any) -> Any:
     option = "allow_auto_create_topics"
     network.cluster.config[option] = config.get(option, False)
     _report_refused_logins(network._manager)
-    _read_before_close(network._manager)
+    _mend_reading(network._manager)
     return network
 
 
@@ -47,15 +50,22 @@ def _report_refused_logins(manager: Any) -> None:
     manager.get_connection = watched
 
 
-def _read_before_close(manager: Any) -> None:
-    """kafka-python drops what it reads together with a hang-up, such as a login's refusal."""
+def _mend_reading(manager: Any) -> None:
+    """kafka-python drops what it reads together with a hang-up, such as a login's refusal.
+
+    It also reads 4 KB at a time, and each read takes the interpreter's lock from the model.
+    """
     build_transport = manager._build_transport
 
     async def build(*arguments: Any, **options: Any) -> Any:
         transport = await build_transport(*arguments, **options)
-        receive = transport._sock_recv
+        receive, channel = transport._sock_recv, transport._sock
 
         def data_first() -> tuple[bytes, Exception | None]:
+            if type(channel) is socket.socket:  # TLS gives no more than 16 KB at a time
+                with suppress(OSError):
+                    if data := channel.recv(_READ_BYTES):
+                        return data, None
             data, error = receive()
             return data, None if data else error  # the next read meets the hang-up again
 

@@ -19,7 +19,7 @@ import sqlalchemy as sa
 from monitor.domain.signals import Signal
 from monitor.domain.windows import Window
 from monitor.store.charts import cells
-from monitor.store.database import Transaction, insert, insert_many, upsert
+from monitor.store.database import Row, Transaction, insert, insert_many, upsert
 from monitor.store.schema.columns import escaped
 from monitor.store.schema.rollup_tables import (
     DAY,
@@ -45,6 +45,8 @@ class Key(NamedTuple):
 
 
 Bucket = tuple[Key, int, int]  # with its step and start
+
+_ID_AND_KEY = [series.c[name] for name in ("id", *Key._fields)]
 
 
 def steps_of(*, whole: bool, layers: bool) -> tuple[int, ...]:
@@ -159,8 +161,10 @@ def _places(
     ids = _series_ids(tx, keys)
     if new := sorted(keys - ids.keys()):
         rows = [{**key._asdict(), "layers": layers} for key in new]
-        insert_many(tx, insert(tx, series).on_conflict_do_nothing(), rows)
-        ids = _series_ids(tx, keys)
+        statement = insert(tx, series).on_conflict_do_update(
+            index_elements=Key._fields, set_={"whole": series.c.whole}
+        )
+        ids |= _by_key(insert_many(tx, statement.returning(*_ID_AND_KEY), rows))
     now = int(time.time())
     return [
         {"series": ids[key], "step": step, "start": start, "stored": now - now % step + step}
@@ -169,11 +173,12 @@ def _places(
 
 
 def _series_ids(tx: Transaction, keys: set[Key]) -> dict[Key, int]:
-    columns = [series.c[name] for name in Key._fields]
-    among = (c.in_({getattr(key, c.name) for key in keys}) for c in columns[:-1])
-    return {
-        Key(*row[1:]): row.id for row in tx.execute(sa.select(series.c.id, *columns).where(*among))
-    }
+    among = (c.in_({getattr(key, c.name) for key in keys}) for c in _ID_AND_KEY[1:-1])
+    return _by_key(tx.execute(sa.select(*_ID_AND_KEY).where(*among)).all())
+
+
+def _by_key(rows: Sequence[Row]) -> dict[Key, int]:
+    return {Key(*key): series_id for series_id, *key in rows}
 
 
 @lru_cache(64)

@@ -42,6 +42,8 @@ class Text(sa.TypeDecorator[str]):
 
 
 def escaped(text: str) -> str:
+    if text.isprintable():
+        return str(text)  # of an enum too
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
 
 
