@@ -46,7 +46,6 @@ RANK_RATIO = 0.5
 BACKLOG = 8  # records of one batch
 PROBED_SAMPLES = 256  # in a record, which is the probe's default
 PROBED_BACKLOG = 1500
-CAMERAS = 10_000
 
 Contender = Callable[[], float]
 """Does its work once, and returns the seconds that it took."""
@@ -223,7 +222,7 @@ def drift_by_svd(network: nn.Module, images: torch.Tensor) -> list[float]:
 @contextmanager
 def pipeline_of(rig: Rig) -> Iterator[Pipeline]:
     with Kafka(cheap=False) as kafka, Postgres(durable=True) as postgres:
-        yield Pipeline(kafka, postgres, rig.args)
+        yield Pipeline(kafka, postgres, rig.args, rig.options.clock == "process_time")
 
 
 def probe_record(rig: Rig) -> bytes:
@@ -265,13 +264,6 @@ def daemon(rig: Rig) -> Iterator[Row]:
     yield Row("A replica's probe records a second", records_a_second, form="{:,.0f}")
 
 
-def fleet(rig: Rig) -> Iterator[Row]:
-    with pipeline_of(rig) as pipeline:
-        topic = pipeline.backlog(probe_record(rig), CAMERAS, segments=True)
-        rate = pipeline.windows_a_second(topic, CAMERAS)
-    yield Row(f"Windows a second, stored and judged, of {CAMERAS:,} segments", rate, form="{:,.0f}")
-
-
 def memory(rig: Rig) -> Iterator[Row]:
     samples, record = BACKLOG * BATCH, npy(rig.images.numpy())
     with pipeline_of(rig) as pipeline:
@@ -289,7 +281,6 @@ GROUPS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "probe": probe,
     "truncation": truncation,
     "daemon": daemon,
-    "fleet": fleet,
     "memory": memory,
 }
 
