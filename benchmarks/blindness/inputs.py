@@ -120,6 +120,12 @@ def tiny_images(case):
 
 @way("The object store's token expires", "worker_failing")
 def expired_token(case):
+    refusal = b"<Error><Code>ExpiredToken</Code></Error>"
+    yield from _on_objects(case, lambda _: (400, refusal))
+
+
+@way("The object store answers 403 to everything, with no reason", "nothing_scored")
+def forbidden_objects(case):
     yield from _on_objects(case, lambda _: (403,))
 
 

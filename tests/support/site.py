@@ -26,6 +26,8 @@ from tests.support.records import npy
 
 WINDOW = 64
 RULE = {"name": "high-drift", "above": 0.05, "for_windows": 2, "select_model": True}
+# The daemon speaks plain HTTP, and loading the authorities would cost more than a request.
+_PLAIN = {"trust_env": False, "verify": False}
 
 
 def images(shift="clean", count=WINDOW, seed=0):
@@ -148,10 +150,10 @@ class Process:
         return self._log.read_text()
 
     def get(self, path, **options):
-        return httpx.get(self.url + path, trust_env=False, timeout=30, **options)
+        return httpx.get(self.url + path, **_PLAIN, timeout=30, **options)
 
     def post(self, path):
-        return httpx.post(self.url + path, trust_env=False, timeout=60)
+        return httpx.post(self.url + path, **_PLAIN, timeout=60)
 
     def probe(self, path):
         try:
