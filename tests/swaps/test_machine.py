@@ -1,18 +1,15 @@
 """The swap machine under any order of events and crashes, on a real database and published file."""
 
 import json
+import random
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
-import hypothesis
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from monitor.config.manifest import ModelEntry
 from monitor.config.stream.settings import StreamSettings
@@ -38,7 +35,6 @@ from monitor.swaps.policy import Verdict
 from monitor.telemetry.metrics import Metrics
 
 MODELS = ("day", "night", "fog")
-models = st.sampled_from(MODELS)
 
 
 @cache
@@ -102,15 +98,9 @@ class Zoo:
         return self._loaded[name]
 
 
-class Swapping(RuleBasedStateMachine):
-    @initialize(
-        mode=st.sampled_from(["auto", "recommend"]),
-        shadow=st.integers(0, 1),
-        approval=st.booleans(),
-    )
-    def begin(self, mode, shadow, approval):
-        self.temporary = tempfile.TemporaryDirectory()
-        self.file = Path(self.temporary.name) / "active.json"
+class Swapping:
+    def __init__(self, folder, mode, shadow=0, approval=False):
+        self.file = folder / "active.json"
         self.file.with_name("monitor.db").write_bytes(empty_database())
         self.database = open_database(f"sqlite:///{self.file.with_name('monitor.db')}")
         self.now, self.world, self.home = datetime(2030, 1, 1, tzinfo=UTC), World(), "day"
@@ -163,7 +153,6 @@ class Swapping(RuleBasedStateMachine):
         with self.running():
             tell(self.leadership, self.stream, swap, event, self.clock())
 
-    @rule()
     def restart(self):
         keys = {"source": {"type": "directory", "path": "/"}, "zoo": "/zoo.yaml", "swap": self.swap}
         settings = StreamSettings.model_validate(
@@ -183,7 +172,6 @@ class Swapping(RuleBasedStateMachine):
         with suppress(ModelError):
             take_up_edits(self.database, self.stream, self.clock())
 
-    @rule(steps=st.integers(1, 3), fuse=st.none() | st.integers(0, 5), seconds=st.integers(0, 90))
     def work(self, steps, fuse, seconds):
         self.now += timedelta(seconds=seconds)
         self.world.fuse = fuse
@@ -195,25 +183,21 @@ class Swapping(RuleBasedStateMachine):
             take_up_edits(self.leadership, self.stream, self.clock())
         self.world.fuse = None
 
-    @rule(model=models, outcome=st.sampled_from([*Outcome, Outcome.SWAP, Outcome.SWAP]))
     def select(self, model, outcome):
         if model != (state := self.state).model:
             swap = draft(state, Trigger.RULE, model, "", self.clock(), self.world.files[model])
             self.tell(swap, events.Decided(outcome))
 
-    @rule(verdict=st.sampled_from(Verdict))
     def try_out(self, verdict):
         for swap in self.unfinished(Phase.SHADOW):
             self.tell(swap, events.ShadowEnded(verdict is not Verdict.FAILED, "", Evidence()))
         for swap in self.unfinished(Phase.PROBATION, Phase.LABELS):
             self.tell(swap, events.Judged(verdict, "", swap.evidence))
 
-    @rule()
     def lapse(self):
         for swap in self.unfinished():
             self.tell(swap, events.Lapsed("time passed"))
 
-    @rule(action=st.sampled_from(["approve", "swap", "roll_back", "pin", "unpin"]), model=models)
     def operate(self, action, model):
         waiting = [swap.id for swap in self.unfinished(Phase.APPROVAL, Phase.HELD)]
         arguments = {"approve": waiting[:1], "swap": [model], "pin": [model]}.get(action, [])
@@ -222,23 +206,19 @@ class Swapping(RuleBasedStateMachine):
                 getattr(self.actions, action)(*arguments)
                 self.excused = model if action == "pin" else self.excused
 
-    @rule(model=models, broken=st.booleans(), reloads=st.booleans())
     def overwrite(self, model, broken, reloads):
         self.world.files[model] = None if broken else f"{model}-{self.clock()}"
         if reloads:
             self.restart()
 
-    @rule(model=models)
     def edit_config(self, model):
         self.home = model
         self.restart()
 
-    @rule(mood=st.sampled_from(["well", "well", "down", "refusing", "switching without a word"]))
     def upset_target(self, mood):
         self.world.mood = mood
 
-    @invariant()
-    def one_swap_applies_generations_rise_and_a_pin_holds(self):
+    def check_one_swap_applies_generations_rise_and_a_pin_holds(self):
         before, now = self.last, self.state
         self.last = now
         assert len(self.unfinished(Phase.APPLYING)) <= 1
@@ -246,15 +226,6 @@ class Swapping(RuleBasedStateMachine):
         if (now.model, now.version) != (before.model, before.version):
             assert now.generation > before.generation
             assert not before.pinned or now.model == self.excused != before.model
-
-    def teardown(self):
-        if not hasattr(self, "database"):
-            return
-        with self.temporary:
-            try:
-                self.come_to_rest()
-            finally:
-                self.database.close()
 
     def come_to_rest(self):
         self.world.mood = "well"
@@ -271,15 +242,48 @@ class Swapping(RuleBasedStateMachine):
         active = (state.model, state.version)
         assert self.world.served == active == (published["model"], published["version"])
         assert published["generation"] == state.generation
+        self.last = state
 
 
-TestSwapping = Swapping.TestCase
-TestSwapping.settings = settings(
-    max_examples=40,
-    stateful_step_count=30,
-    phases=[hypothesis.Phase.generate],
-    report_multiple_bugs=False,
+def random_event(run, rng):
+    """Weighted so that swaps begin, fail and collide often within a short walk."""
+    model = rng.choice(MODELS)
+    moods = ["well", "well", "well", "down", "refusing", "switching without a word"]
+    weighted = [
+        (8, run.work, rng.randint(1, 3), rng.choice([None] * 6 + [*range(6)]), rng.randint(0, 90)),
+        (4, run.select, model, rng.choice([*Outcome, *[Outcome.SWAP] * 6])),
+        (3, run.try_out, rng.choice([*Verdict])),
+        (3, run.operate, "approve", model),
+        (5, run.operate, rng.choice(["swap", "swap", "roll_back", "pin", "unpin", "unpin"]), model),
+        (2, run.upset_target, rng.choice(moods)),
+        (1, run.overwrite, model, rng.random() < 0.2, rng.random() < 0.7),
+        (1, run.edit_config, model),
+        (1, run.lapse),
+    ]
+    ((_, happen, *arguments),) = rng.choices(weighted, [weight for weight, *_ in weighted])
+    happen(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("seed", "mode", "shadow", "approval"),
+    [
+        (0, "auto", 0, False),
+        (1, "auto", 0, False),
+        (2, "auto", 1, False),
+        (3, "auto", 1, True),
+        (4, "recommend", 0, False),
+        (5, "recommend", 1, False),
+    ],
 )
+def test_any_order_of_events_and_crashes(tmp_path, seed, mode, shadow, approval):
+    rng, run = random.Random(seed), Swapping(tmp_path, mode, shadow, approval)
+    with closing(run.database):
+        for _ in range(3):
+            for _ in range(70):
+                random_event(run, rng)
+                run.check_one_swap_applies_generations_rise_and_a_pin_holds()
+            run.come_to_rest()
+        assert run.state.generation > 3, "the walk made swaps"
 
 
 def test_every_phase_has_a_way_out_and_every_event_a_place():
@@ -288,9 +292,8 @@ def test_every_phase_has_a_way_out_and_every_event_a_place():
 
 
 @pytest.mark.parametrize("restores", [False, True])
-def test_a_target_that_restarts_on_its_old_model_is_noticed_and_put_right(restores):
-    run = Swapping()
-    run.begin("auto", shadow=0, approval=False)
+def test_a_target_that_restarts_on_its_old_model_is_noticed_and_put_right(tmp_path, restores):
+    run = Swapping(tmp_path, "auto")
     run.swap["restore_target"] = restores
     run.restart()
     run.actions.swap("night")
@@ -306,4 +309,5 @@ def test_a_target_that_restarts_on_its_old_model_is_noticed_and_put_right(restor
         run.actions.swap("night")
         run.work(3, None, 0)
     assert (run.world.served, run.state.generation) == (("night", "night-0"), 2)
-    run.teardown()
+    run.come_to_rest()
+    run.database.close()
