@@ -148,25 +148,6 @@ def peer(rig: Rig) -> Iterator[Row]:
     yield Row("Alibi Detect's MMD on embeddings, against a plain eager forward pass", ratio)
 
 
-def probe(rig: Rig) -> Iterator[Row]:
-    layouts = {"contiguous": torch.contiguous_format, "channels-last": torch.channels_last}
-    for title, layout in layouts.items():
-        ratio = probe_ratio(rig, layout)
-        yield Row(f"A served model with the probe, against without: {title}", ratio)
-
-
-def probe_ratio(rig: Rig, layout: torch.memory_format) -> float:
-    bare, probed = rig.served(layout), rig.served(layout)
-    images = rig.images.to(memory_format=layout)
-    with attach(probed, lambda record, segment: None) as attached:
-        # Flushing charges every batch with the probe's own thread and a whole record.
-        with_probe = rig.timed(lambda: (probed(images), attached.flush()))
-        (ratio,) = rig.race(rig.timed(lambda: bare(images)), with_probe)
-    if attached.dropped:
-        sys.exit(f"the probe dropped samples: {attached.dropped}")
-    return ratio
-
-
 def truncation(rig: Rig) -> Iterator[Row]:
     images, model = rig.images[:TRUNCATED_BATCH], rig.model(RANK_RATIO)
     network = rig.served(torch.channels_last)
@@ -278,7 +259,6 @@ def memory(rig: Rig) -> Iterator[Row]:
 GROUPS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "scoring": scoring,
     "peer": peer,
-    "probe": probe,
     "truncation": truncation,
     "daemon": daemon,
     "memory": memory,

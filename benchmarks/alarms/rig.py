@@ -72,7 +72,7 @@ class Rig:
         return self.scorer.assess(self.scorer.tally(window))
 
     def p_value(self, window: Measurement, moments_only: bool = False) -> float:
-        """With `moments_only`, as for a window that an in-process probe sent."""
+        """With `moments_only`, as for a window whose probe sent pooled moments alone."""
         tally = window.tally() if moments_only else self.scorer.tally(window)
         return self.scorer.baseline().assess(tally)["p_value"]
 

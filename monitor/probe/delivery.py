@@ -54,7 +54,8 @@ class Delivery:
         samples, moments, size = probed.tally.samples, probed.tally.moments, row_bytes(probed)
         if not size:
             return samples
-        pooled = moments.mean.nbytes + moments.var.nbytes + len(layout_to_json(moments.layout))
+        channel_bytes = 8 if probed.watched else 16
+        pooled = channel_bytes * len(moments.mean) + len(layout_to_json(moments.layout))
         room = max(RECORD_BYTES - pooled, RECORD_BYTES // 4)
         if forwarded and size + forwarded > room:
             return 1  # which leaves the inputs all the room that there is

@@ -15,7 +15,8 @@ from monitor.probe.reports import OpenRecord, Report
 from monitor.probe.sinks import Sink
 
 MAX_OPEN_SEGMENTS = 256
-MAX_HELD_BYTES = 64 << 20  # in the queue, and again in the samples' rows of all open records
+MAX_OPEN_BYTES = 512 << 20  # of samples' rows: enough for that many records of 1,000 classes
+_QUEUE_BYTES = 64 << 20
 _MAX_QUEUED_CALLS = 4096
 _SHORT_QUEUE = 16
 
@@ -52,7 +53,7 @@ class Reporter:
         return self._queue.qsize() < _SHORT_QUEUE
 
     def submit(self, call: Reportable) -> None:
-        capacity = max(_SHORT_QUEUE, MAX_HELD_BYTES // max(call.nbytes, 1))
+        capacity = max(_SHORT_QUEUE, _QUEUE_BYTES // max(call.nbytes, 1))
         if self._queue.qsize() >= capacity or not self.soon(lambda: self._add(call)):
             self.counts.drop(Loss.QUEUE_FULL, call.samples)
 
@@ -129,7 +130,7 @@ class Reporter:
     def _send_due(self) -> None:
         while self._open:
             segment, oldest = next(iter(self._open.items()))
-            has_room = len(self._open) <= MAX_OPEN_SEGMENTS and self._held <= MAX_HELD_BYTES
+            has_room = len(self._open) <= MAX_OPEN_SEGMENTS and self._held <= MAX_OPEN_BYTES
             if has_room and oldest.due > time.monotonic():
                 return
             self._send(segment)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.baseline.precision import single
 from monitor.baseline.reference import layers_of, watched_channels
 from monitor.domain.moments import Floats, Measurement, SampleMoments, Tally
 from monitor.domain.records import UNNAMED, Probed, SampleId
@@ -101,7 +102,11 @@ class _Rows:
 
     @classmethod
     def of(cls, probed: Probed) -> "_Rows":
-        return cls(probed.watched, probed.scores, probed.ids or [None] * probed.tally.samples)
+        if watched := probed.watched:
+            with np.errstate(over="ignore"):  # the daemon refuses the infinity
+                moments = map(single, (watched.count, watched.mean, watched.var))
+                watched = SampleMoments(watched.channels, *moments)
+        return cls(watched, probed.scores, probed.ids or [None] * probed.tally.samples)
 
 
 def cut(probed: Probed, start: int, stop: int) -> Probed:

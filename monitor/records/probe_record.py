@@ -52,6 +52,8 @@ def encode_probed(
     arrays[_MARKER] = np.asarray(FORMAT)
     arrays["version"] = np.frombuffer(probed.version.encode(), dtype=np.uint8)
     if watched := probed.watched:
+        # Halved, since each part of a record that had to be cut repeats them.
+        arrays["mean"], arrays["var"] = _single(arrays["mean"]), _single(arrays["var"])
         _, firsts = np.unique(layers_of(layout, watched.channels), return_index=True)
         arrays["watched.channels"] = np.ascontiguousarray(watched.channels, np.int64)
         arrays["watched.count"] = _single(watched.count[:, firsts])

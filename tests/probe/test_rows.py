@@ -146,6 +146,6 @@ def test_a_destination_that_takes_little_still_gets_the_pooled_moments():
 
 
 def test_the_rows_that_wait_are_bounded_without_loss(monkeypatch):
-    monkeypatch.setattr(reporter, "MAX_HELD_BYTES", 100_000)
+    monkeypatch.setattr(reporter, "MAX_OPEN_BYTES", 100_000)
     _, batches = sent(served(), lambda model, _: [model(X) for _ in range(4)])
     assert [batch.probed.tally.samples for batch in batches] == [80, 80]

@@ -12,7 +12,7 @@ from monitor.records.probe_record import encode_probed
 from tests.support.records import damaged, decode, outcome, rejection
 
 LAYOUT = Layout((Layer("bn1", 2), Layer("bn2", 1)))
-MOMENTS = Moments(LAYOUT, np.array([64.0, 16]), np.array([0.1, -2, 3]), np.array([1.0, 2, 0.5]))
+MOMENTS = Moments(LAYOUT, np.array([64.0, 16]), np.array([0.125, -2, 3]), np.array([1.0, 2, 0.5]))
 ROWS = np.arange(32.0).reshape(16, 2)
 WATCHED = SampleMoments(np.array([1, 2]), np.tile([4.0, 1], (16, 1)), -ROWS, ROWS)
 IDS = [SampleId("caf\xe9", 3), *[None] * 15]
