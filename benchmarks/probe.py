@@ -33,7 +33,7 @@ from monitor.scoring.scorer import Scorers
 
 PREPROCESS = {"resize": 112, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 REFERENCE = 1_000
-CLEAN_IMAGES = 640
+CLEAN_IMAGES = 512
 SHIFTED_IMAGES = 64  # of each corruption
 CALL = 8  # samples in a call of the served model, and in its record
 WINDOW = 32

@@ -2,19 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from monitor.domain.moments import Moments, SampleMoments, Tally
 from monitor.domain.records import UNNAMED, Probed, SampleId
-from monitor.models.moments.kernels import merge_groups
+from monitor.models.moments.kernels import from_sums, merge_groups
 from monitor.models.moments.readings import LayerReading
 from monitor.probe.cuda import StreamWork
 from monitor.probe.reports import Report, watched_part
 from monitor.probe.served import Weights
+
+
+class LayerSums(NamedTuple):
+    """One call of one layer, before its sums are turned into moments."""
+
+    layer: str
+    positions: int
+    sums: Tensor  # (rows, channels)
+    squares: Tensor
 
 
 @dataclass
@@ -26,6 +37,7 @@ class Call:
     forwarded: slice | None = None  # the rows of `inputs` among those of the call
     inputs: dict[str, Tensor] = field(default_factory=dict)
     work: StreamWork = field(default_factory=StreamWork)
+    sums: list[LayerSums] = field(default_factory=list)
     readings: list[LayerReading] = field(default_factory=list)
     watched: list[LayerReading] | None = None  # of the watched channels, a row for each sample
     scores: Tensor | None = None
@@ -39,6 +51,9 @@ class Call:
 
     def condense(self) -> None:
         """Pool the readings on their device, so that little is queued and fetched."""
+        for _, alike in groupby(self.sums, key=lambda each: len(each.sums)):
+            self.readings += _readings(list(alike))
+        self.sums = []
         if self.samples > 1:
             self.watched = self.weights.watched(self._widths).narrow(self.readings, self.samples)
         self.readings = [each if len(each.mean) == 1 else _pooled(each) for each in self.readings]
@@ -62,6 +77,15 @@ class Call:
     @property
     def _widths(self) -> dict[str, int]:
         return {reading.layer: reading.mean.shape[1] for reading in self.readings}
+
+
+def _readings(layers: Sequence[LayerSums]) -> list[LayerReading]:
+    """All at once, since a few small operations for each layer would cost more than its sums."""
+    names, positions, sums, squares = zip(*layers, strict=True)
+    widths = [each.shape[1] for each in sums]
+    counts = torch.from_numpy(np.repeat(np.array(positions, np.float64), widths))
+    mean, var = from_sums(torch.cat(sums, dim=1), torch.cat(squares, dim=1), counts)
+    return list(map(LayerReading, names, positions, mean.split(widths, 1), var.split(widths, 1)))
 
 
 def _pooled(reading: LayerReading) -> LayerReading:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from monitor.baseline.precision import single
 from monitor.baseline.reference import layers_of, watched_channels
-from monitor.domain.moments import Floats, Measurement, SampleMoments, Tally
+from monitor.domain.moments import Floats, Integers, Layout, Measurement, SampleMoments, Tally
 from monitor.domain.records import UNNAMED, Probed, SampleId
 
 MAX_CLASSES = 1 << 15  # wider scores are a vocabulary's, and would dwarf the rest of a record
@@ -28,11 +29,15 @@ class Report:
 
 def watched_part(measurement: Measurement) -> SampleMoments:
     """The channels that a baseline of these same layers tests sample by sample."""
-    channels = watched_channels(measurement.layout)
-    count = measurement.count[:, layers_of(measurement.layout, channels)]
-    return SampleMoments(
-        channels, count, measurement.mean[:, channels], measurement.var[:, channels]
-    )
+    channels, layers = _watched_places(measurement.layout)
+    mean, var = measurement.mean[:, channels], measurement.var[:, channels]
+    return SampleMoments(channels, measurement.count[:, layers], mean, var)
+
+
+@lru_cache(maxsize=32)
+def _watched_places(layout: Layout) -> tuple[Integers, Integers]:
+    channels = watched_channels(layout)
+    return channels, layers_of(layout, channels)
 
 
 def row_bytes(probed: Probed) -> int:

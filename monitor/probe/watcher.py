@@ -9,10 +9,10 @@ from torch import Tensor
 
 from monitor.domain.records import UNNAMED
 from monitor.models.inputs.padding import real_positions, unnested
-from monitor.models.moments.kernels import served_moments
-from monitor.models.moments.readings import LayerReading, read_layer
+from monitor.models.moments.kernels import plain_sums
+from monitor.models.moments.readings import read_layer
 from monitor.models.outputs.finding import find_scores, unsqueezed
-from monitor.probe.call import Call
+from monitor.probe.call import Call, LayerSums
 from monitor.probe.context import current_segment, take_ids
 from monitor.probe.counts import Loss
 from monitor.probe.reporter import Reporter
@@ -102,23 +102,23 @@ class Watcher:
         tap = call.weights.taps[step]
         if tap.module.training and tap.running and not tap.frozen:
             self._abandon(Loss.TRAINING)
-        elif len(call.readings) == _MAX_READINGS:
+        elif len(call.readings) + len(call.sums) == _MAX_READINGS:
             self._abandon(Loss.ERROR, ValueError("too many layers ran in one call"))
         elif x.numel():
             call.work.queue_on(x.device)
             x = tap.arrange(x)
-            if (real := tap.real_in(x, real)) is not None:
-                call.readings.append(read_layer(tap, x, real))
+            real = tap.real_in(x, real)
+            if real is None and tap.centred and (sums := plain_sums(x)):
+                call.sums.append(LayerSums(tap.name, math.prod(x.shape[2:]), *sums))
             else:
-                moments = served_moments(x, tap.centred)
-                call.readings.append(LayerReading(tap.name, math.prod(x.shape[2:]), *moments))
+                call.readings.append(read_layer(tap, x, real))
 
     def _end(self, output: Tensor | None) -> None:
         call = self._state.call
         if call and call.weights.overwritten():
             self._abandon(Loss.WEIGHTS_CHANGED)
             self._reporter.soon(self._refresh_if_overwritten)
-        elif call and not call.readings:
+        elif call and not call.readings and not call.sums:
             self._abandon(Loss.NO_LAYER_RAN)
         elif call:
             call.ids = take_ids(call.samples, self._reporter.counts)

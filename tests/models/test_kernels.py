@@ -3,7 +3,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.models.moments.kernels import sample_moments, served_moments
+from monitor.models.moments.kernels import from_sums, plain_sums, sample_moments
 from monitor.models.moments.truncation import truncated_moments
 
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
@@ -13,6 +13,12 @@ def assert_close(found, x, axes):
     var, mean = torch.var_mean(x.double(), dim=axes, correction=0)
     assert ((found[0] - mean).abs() <= 2e-5 * var.sqrt() + 2e-7 * mean.abs()).all()
     torch.testing.assert_close(found[1], var, rtol=2e-5, atol=1e-9)
+
+
+def served_moments(x, centred):
+    """By the kernel that the probe would choose."""
+    sums = plain_sums(x) if centred else None
+    return from_sums(*sums, x[0, 0].numel()) if sums else sample_moments(x, centred)
 
 
 def pooled(mean, var):
@@ -68,8 +74,9 @@ def test_truncation_does_not_swallow_a_non_finite_value(value):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("value", [0.1, 0.7, 1.9])
-def test_flat_frames_do_not_make_sums_drift(layout, value):
-    x = torch.full((16, 8, 112, 112), value).to(memory_format=layout)
+@pytest.mark.parametrize("samples", [1, 16])
+def test_flat_frames_do_not_make_sums_drift(layout, value, samples):
+    x = torch.full((samples, 8, 112, 112), value).to(memory_format=layout)
     mean, var = pooled(*served_moments(x, centred=True))
     assert mean.tolist() == pytest.approx([value] * 8, rel=2e-5)
     assert var.max() < 2e-5 * value**2

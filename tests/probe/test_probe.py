@@ -164,7 +164,7 @@ def test_a_call_that_cannot_be_trusted_is_dropped(inbox, serve, reason):
 def test_a_fault_in_the_probe_does_not_reach_serving(inbox, monkeypatch):
     model = served()
     without = model(X)
-    monkeypatch.setattr(watcher, "served_moments", lambda *_: 1 / 0)
+    monkeypatch.setattr(watcher, "plain_sums", lambda *_: 1 / 0)
     with attach(model, inbox) as probe:
         assert torch.equal(model(X), without)
     assert probe.dropped == {"error": 8}

@@ -7,11 +7,13 @@ Float32 goes wrong in two ways, which each kernel avoids: a long running sum dri
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 _CACHED_VALUES = 1 << 18  # for each thread
 _SHORTEST_SUM, _LONGEST_SUM = 16, 512
+_FOLD = 128
 _WORTH_A_CALL = 1 << 16  # values
 _LONGEST_NORM = 1 << 16
 
@@ -39,7 +41,7 @@ def sample_moments(x: Tensor, centred: bool = False) -> tuple[Tensor, Tensor]:
         offsets = piece - pivot
         sums.append(offsets.sum(dim=2))
         squares.append(offsets.square_().sum(dim=2))
-    offset, var = _from_sums(torch.cat(sums), torch.cat(squares), positions)
+    offset, var = from_sums(torch.cat(sums), torch.cat(squares), positions)
     return offset.add_(pivots[:, :, 0]), var
 
 
@@ -53,13 +55,34 @@ def masked_moments(x: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     return mean[:, :, 0].double(), var[:, :, 0].double()
 
 
-def served_moments(x: Tensor, centred: bool) -> tuple[Tensor, Tensor]:
-    """Like `sample_moments`, for a network whose memory layout is its server's to choose."""
-    x = _flatten_positions(x)
-    is_plain = x.is_cpu and x.dtype == torch.float32 and not _suits_batch_norm(x)
-    if centred and is_plain and 1 < x.shape[2] <= _LONGEST_NORM:
-        return _channels_first_moments(x)
-    return sample_moments(x, centred)
+def plain_sums(x: Tensor) -> tuple[Tensor, Tensor] | None:
+    """Each sample's sums and sums of squares, of channels whose means are near zero.
+
+    They take the fewest operations, which is what a small batch pays for. None where
+    `sample_moments` is quicker or more precise.
+    """
+    rows, channels, *sides = x.shape
+    positions, axes = math.prod(sides), tuple(range(2, x.ndim))
+    if not (x.is_cpu and x.dtype == torch.float32 and 1 < positions <= _LONGEST_NORM):
+        return None
+    step = _fitting(channels * positions)
+    if x.stride(1) == 1:  # channels last, across which a norm is not vectorised
+        if rows > step:
+            return None
+        # `einsum` makes no copy of the squares, and folding keeps its running sums short.
+        folded = x.movedim(1, -1).numpy().reshape(rows, _largest_divisor(positions, _FOLD), -1)
+        squares = np.einsum("rdw,rdw->rw", folded, folded).reshape(rows, -1, channels)
+        return x.sum(axes), torch.from_numpy(squares).sum(dim=1)
+    if rows <= step:
+        return x.sum(axes), torch.linalg.vector_norm(x, dim=axes).square_()
+    pairs = [(each.sum(axes), torch.linalg.vector_norm(each, dim=axes)) for each in x.split(step)]
+    sums, norms = (torch.cat(parts) for parts in zip(*pairs, strict=True))
+    return sums, norms.square_()
+
+
+def from_sums(sums: Tensor, squares: Tensor, count: int | Tensor) -> tuple[Tensor, Tensor]:
+    mean = sums.double().div_(count)
+    return mean, squares.double().div_(count).addcmul_(mean, mean, value=-1).clamp_(min=0)
 
 
 def merge_groups(mean: Tensor, var: Tensor) -> tuple[Tensor, Tensor]:
@@ -80,20 +103,6 @@ def _column_moments(slices: Tensor) -> tuple[Tensor, Tensor]:
     pairs = [torch.batch_norm_update_stats(each, buffers[0], buffers[1], 0.0) for each in slices]
     mean, var = (torch.stack(parts) for parts in zip(*pairs, strict=True))
     return mean, var
-
-
-def _channels_first_moments(x: Tensor) -> tuple[Tensor, Tensor]:
-    _, channels, positions = x.shape
-    sums, norms = [], []
-    for piece in x.split(_fitting(channels * positions)):
-        sums.append(piece.sum(dim=2))
-        norms.append(torch.linalg.vector_norm(piece, dim=2))
-    return _from_sums(torch.cat(sums), torch.cat(norms).square_(), positions)
-
-
-def _from_sums(sums: Tensor, squares: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    mean = sums.double().div_(count)
-    return mean, squares.double().div_(count).addcmul_(mean, mean, value=-1).clamp_(min=0)
 
 
 def _fitting(values: int) -> int:

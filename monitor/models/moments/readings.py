@@ -1,7 +1,7 @@
 """From the inputs of the layers in one forward pass to standardised moments."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,16 +94,19 @@ class Standardiser:
         mean, var = np.zeros((2, rows, len(self.eps)))
         known = [reading for reading in readings if reading.layer in self.index]
         known = [each if len(each.mean) == rows else each.pooled() for each in known]
-        for reading, (new_count, new_mean, new_var) in zip(known, _fetch(known), strict=True):
+        fetched, all_finite = _fetch(known)
+        called: set[int] = set()
+        for reading, (new_count, new_mean, new_var) in zip(known, fetched, strict=True):
             index, columns = self.index[reading.layer], self.columns(reading.layer)
-            self._check(reading, new_mean, new_var)
+            self._check(reading, new_mean, new_var, all_finite)
             count[:, index] += new_count
-            if (count[:, index] > new_count).any():
+            if index in called:
                 share = (new_count / np.maximum(count[:, index], 1))[:, None]
                 gap = new_mean - mean[:, columns]
                 new_var = (1 - share) * (var[:, columns] + share * gap**2) + share * new_var
                 new_mean = mean[:, columns] + share * gap
             mean[:, columns], var[:, columns] = new_mean, new_var
+            called.add(index)
         mean -= self.centre
         mean /= self.spread
         var += self.eps
@@ -119,28 +122,35 @@ class Standardiser:
         ran = {name: self.columns(name) for name, at in self.index.items() if moments.count[at]}
         return {name: (mean[columns], var[columns]) for name, columns in ran.items()}
 
-    def _check(self, reading: LayerReading, mean: Floats, var: Floats) -> None:
+    def _check(self, reading: LayerReading, mean: Floats, var: Floats, known_finite: bool) -> None:
         channels = self.layout.layers[self.index[reading.layer]].channels
         if mean.shape[1] != channels:
             detail = f"{reading.layer} got {mean.shape[1]} channels, after {channels} before"
             raise BadRecord(Cause.WRONG_SHAPE, detail)
-        if not (np.isfinite(mean).all() and np.isfinite(var).all()):
+        if not (known_finite or (np.isfinite(mean).all() and np.isfinite(var).all())):
             detail = f"the input of {reading.layer} is not finite: values are NaN or far too large"
             raise BadRecord(Cause.NON_FINITE, detail)
 
 
-def _fetch(readings: Sequence[LayerReading]) -> Iterator[tuple[Floats | int, Floats, Floats]]:
-    """Bring all readings to the host in one transfer, so that a GPU synchronises once."""
+def _fetch(
+    readings: Sequence[LayerReading],
+) -> tuple[list[tuple[Floats | int, Floats, Floats]], bool]:
+    """Each reading's count, mean and variance on the host, and whether all are finite.
+
+    They come in one transfer, so that a GPU synchronises once.
+    """
     if not readings:
-        return
+        return [], True
     device = readings[0].mean.device
-    parts = [x for r in readings for x in (r.count, r.mean, r.var) if isinstance(x, Tensor)]
-    flat = torch.cat([part.reshape(-1).to(device, torch.float64) for part in parts]).cpu().numpy()
-    pieces = iter(np.split(flat, np.cumsum([part.numel() for part in parts])[:-1]))
+    counts = [r.count.double()[:, None] for r in readings if isinstance(r.count, Tensor)]
+    parts = [*(x for reading in readings for x in (reading.mean, reading.var)), *counts]
+    parts = [x if x.device == device else x.to(device) for x in parts]
+    table = torch.cat(parts, dim=1).to("cpu", torch.float64).numpy()
+    fetched: list[tuple[Floats | int, Floats, Floats]] = []
+    start, host_counts = 0, iter(table[:, table.shape[1] - len(counts) :].T)
     for reading in readings:
-        count = next(pieces) if isinstance(reading.count, Tensor) else reading.count
-        yield (
-            count,
-            next(pieces).reshape(reading.mean.shape),
-            next(pieces).reshape(reading.var.shape),
-        )
+        middle, end = start + reading.mean.shape[1], start + 2 * reading.mean.shape[1]
+        count = next(host_counts) if isinstance(reading.count, Tensor) else reading.count
+        fetched.append((count, table[:, start:middle], table[:, middle:end]))
+        start = end
+    return fetched, bool(np.isfinite(table).all())
