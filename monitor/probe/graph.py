@@ -161,5 +161,5 @@ def _layouts(description: Description) -> tuple[Layout, Layout, Integers, Intege
 
 def _summed(values: Floats, columns: Integers) -> Floats:
     sums = np.zeros((len(values), columns.max() + 1))
-    np.add.at(sums, (slice(None), columns), values)
+    np.add.at(sums.T, columns, values.T)
     return sums
