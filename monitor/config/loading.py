@@ -34,7 +34,7 @@ def load_settings(path: Path, schema: type[S]) -> S:
         if found := _NO_BREAK_SPACE.search(data):
             line = data.count(b"\n", 0, found.start()) + 1
             hint = f"{path}: line {line}: holds a no-break space; type an ordinary one"
-            raise ConfigError(f"{hint}\n{error}") from None
+            raise ConfigError(f"{error}\n{hint}") from None
         raise
 
 

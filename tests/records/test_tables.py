@@ -102,6 +102,7 @@ def test_an_ambiguous_number_needs_a_setting():
         ('{"amount": 1}\n{"amount": ', Cause.MALFORMED, "line 2 is not JSON"),
         ('{"amount": 1}\n{"other": 1}', Cause.MALFORMED, "line 2 holds none"),
         ('{"amount": [1]}', Cause.WRONG_TYPE, "row 1, amount"),
+        ('{"amount": [1], "größe": [{}]}', Cause.WRONG_TYPE, "a column holds objects"),
     ],
 )
 def test_a_bad_table_names_its_line(text, cause, message):
@@ -191,7 +192,7 @@ def test_damage_is_a_rejection_at_worst(value):
 
 CELLS = st.sampled_from(
     ["", "1", "1,5", "1.234", "1e999", "nan", "a", "A ", "Total", "\0", "é"]
-) | st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.lists(st.none(), max_size=1))
+) | st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.sampled_from([[], {}]))
 
 
 @given(

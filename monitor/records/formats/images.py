@@ -32,6 +32,8 @@ _ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")
 
 # The limit on decoded size answers this warning.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Faulty tags either leave the pixels alone or end in a rejection, and would fill the log.
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 
 def is_image(head: bytes) -> bool:

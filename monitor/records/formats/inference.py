@@ -140,6 +140,9 @@ def read_columns(columns: Sequence[Any], settings: DecodeSettings) -> Content:
     columns = [*columns[:-2], *names]
     if any(column is not None and len(column) != count for column in columns):
         raise BadRecord(Cause.WRONG_SHAPE, "the features' tensors differ in length")
+    lists = (column for column in columns if isinstance(column, list))
+    if any(isinstance(cell, dict) for column in lists for cell in column):
+        raise BadRecord(Cause.WRONG_TYPE, "a column holds objects, not single values")
     return reading.read_whole(rows.from_columns(columns, settings), settings)
 
 
