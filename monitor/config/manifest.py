@@ -129,6 +129,11 @@ class ModelEntry(Settings):
         return self
 
     @property
+    def checkpoint_suffix(self) -> str:
+        """That of the models derived from this one."""
+        return ".onnx" if self.exported else ".safetensors"
+
+    @property
     def class_count(self) -> int | None:
         return len(self.classes) if isinstance(self.classes, tuple) else self.classes
 

@@ -3,11 +3,14 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from weakref import WeakValueDictionary
 
 from monitor.config.manifest import Manifest, ModelEntry
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.errors import ModelError, Unavailable
+from monitor.models.adapting.checkpoint import entry_at, write_checkpoint
 from monitor.models.factories import explained
 from monitor.models.model import LoadedModel
 from monitor.outbound.deadline import DeadlineCaller
@@ -46,6 +49,18 @@ class Zoo:
     def verify(self, name: str) -> LoadedModel:
         return self._in_time(self._reread, name)
 
+    def derive(self, name: str, parent: str, changes: bytes) -> LoadedModel:
+        """The parent with some tensors changed. It is not cached. Raises `ModelError`."""
+        source = self.load(parent)
+        with TemporaryDirectory() as folder, explained(f"{name} cannot be derived from {parent}"):
+            path = Path(folder, f"model{source.entry.checkpoint_suffix}")
+            write_checkpoint(source, changes, path)
+            return self._open(name, entry_at(source.entry, path))
+
+    def write_derived(self, parent: str, changes: bytes, path: Path) -> list[Path]:
+        """Write the whole checkpoint, and return its files. Raises `ModelError`."""
+        return write_checkpoint(self.load(parent), changes, path)
+
     def _reread(self, name: str) -> LoadedModel:
         with self._loading[name]:
             with self._lock:
@@ -75,7 +90,10 @@ class Zoo:
         return name
 
     def _build(self, name: str) -> LoadedModel:
-        entry, folder = self.entries[name], self._manifest.folder
+        return self._open(name, self.entries[name])
+
+    def _open(self, name: str, entry: ModelEntry) -> LoadedModel:
+        folder = self._manifest.folder
         try:
             with explained("it cannot be monitored"):
                 return LoadedModel(name, entry, folder, self._drift, self._compute)

@@ -1,6 +1,7 @@
 """What scoring asks of models and stored baselines. Adapters fit these by shape."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from monitor.baseline.baseline import Baseline
@@ -75,3 +76,9 @@ class Catalogue(Protocol):
 
     def verify(self, name: str) -> Model:
         """Like `load_in_time`, but from the weights as they are stored now, not from the cache."""
+
+    def derive(self, name: str, parent: str, changes: bytes) -> Model:
+        """The parent with some tensors changed. It is not cached. Raises `ModelError`."""
+
+    def write_derived(self, parent: str, changes: bytes, path: Path) -> list[Path]:
+        """Write that model's whole checkpoint, and return its files. Raises `ModelError`."""

@@ -4,7 +4,7 @@ The graph is then cheap to copy and cut, and stays under protobuf's limit of 2 G
 """
 
 import hashlib
-from collections.abc import Iterator, MutableSequence
+from collections.abc import Iterator, Mapping, MutableSequence
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,13 @@ class OnnxFile:
             data = self.tensors[tensor.external_data[0].value]
             tensor = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
         return numpy_helper.to_array(tensor)
+
+    def replace(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Give some initializers other values."""
+        for index, tensor in enumerate(self.model.graph.initializer):
+            if tensor.name in arrays:
+                tensor.CopyFrom(numpy_helper.from_array(arrays[tensor.name], tensor.name))
+                self._set_aside(tensor, f"tensor-{index}")
 
     def save(self, model: ModelProto, path: Path) -> list[Path]:
         """Write a graph that uses these tensors, with external data if the original had any."""

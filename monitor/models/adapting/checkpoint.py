@@ -1,0 +1,40 @@
+"""A derived model's whole checkpoint, from its parent and the tensors that differ.
+
+Those `changes` are safetensors, under their names in the state dict or among ONNX's initializers.
+"""
+
+from pathlib import Path
+
+from safetensors import numpy as safe_numpy
+from safetensors import torch as safe_torch
+
+from monitor.config.manifest import ModelEntry
+from monitor.domain.errors import ModelError
+from monitor.models.model import LoadedModel
+
+
+def write_checkpoint(parent: LoadedModel, changes: bytes, path: Path) -> list[Path]:
+    """Returns the files written, `path` first. It needs none of our code to load."""
+    if (exported := parent.entry.exported) is not None:
+        return _write_onnx(exported, changes, path)
+    assert parent.module is not None
+    state = parent.module.state_dict() | safe_torch.load(changes)
+    # Copies, since safetensors refuses tied weights and channels-last memory.
+    safe_torch.save_file({k: t.cpu().contiguous().clone() for k, t in state.items()}, path)
+    return [path]
+
+
+def entry_at(parent: ModelEntry, path: Path) -> ModelEntry:
+    """The entry that loads such a checkpoint."""
+    exported = path if parent.exported else None
+    return parent.model_copy(update={"weights": path, "weights_key": None, "exported": exported})
+
+
+def _write_onnx(exported: Path, changes: bytes, path: Path) -> list[Path]:
+    if exported.suffix == ".pt2":
+        raise ModelError("an exported program cannot be adapted; give its factory and weights")
+    from monitor.models.backends.onnx.file import OnnxFile
+
+    file = OnnxFile(exported, keep_moments=True)
+    file.replace(safe_numpy.load(changes))
+    return file.save(file.model, path)
