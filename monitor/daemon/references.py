@@ -47,16 +47,16 @@ def _folder_classes(
         return None
     log_probs = scorer.model.measure([first]).log_probs
     count = 0 if log_probs is None else log_probs.shape[1]
-    are_numbered = all(map(labelled.is_number, folders))
-    are_indexes = are_numbered and max(map(int, folders)) < count
+    numbers = labelled.numbers_of(folders) or {}
+    are_indexes = max(numbers.values(), default=count) < count
     named = [folder for folder in folders if named_class(folder, names or ()) is not None]
     if named and (stated or named == folders):
         return labelled.folder_classes(path, names)
     # Cameras are numbered too, but seldom from 0.
-    if are_indexes and (stated or min(map(int, folders)) == 0):
+    if are_indexes and (stated or 0 in numbers.values()):
         return labelled.folder_classes(path, None)
     if stated and not names and len(folders) == count:
-        return labelled.folder_classes(path, sorted(folders, key=int) if are_numbered else folders)
+        return labelled.folder_classes(path, sorted(folders, key=lambda name: numbers.get(name, 0)))
     if stated:
         raise UsageError(
             f"{path}: its folders {listing(folders)} do not name the model's {count:,} classes; "

@@ -26,6 +26,7 @@ FILE_COLUMNS = (
 )
 LABEL_COLUMNS = ("label", "labels", "class", "class_id", "class_name", "category", "target")
 
+_NUMBERED = re.compile(r"(?:(?:class|label)[-_ =]?)?([0-9]{1,9})", re.IGNORECASE)
 _FORM = "name its columns file and label"
 
 Classes = Mapping[Path, int]
@@ -61,8 +62,11 @@ def subfolders(path: Path) -> list[str]:
     return sorted({each[0] for each in parts if len(each) > 1})
 
 
-def is_number(folder: str) -> bool:
-    return re.fullmatch(r"[0-9]{1,9}", folder) is not None
+def numbers_of(folders: Sequence[str]) -> dict[str, int] | None:
+    """Each folder's number, if all are named like `3` or `class-3`."""
+    matches = {name: match for name in folders if (match := _NUMBERED.fullmatch(name))}
+    numbers = {name: int(match[1]) for name, match in matches.items()}
+    return numbers if len(numbers) == len(folders) else None
 
 
 def folder_classes(path: Path, classes: Sequence[str] | None) -> Classes:
@@ -70,8 +74,7 @@ def folder_classes(path: Path, classes: Sequence[str] | None) -> Classes:
     if not (folders := subfolders(path)):
         raise UsageError(f"{path}: has no folder of images for each class")
     if classes is None:
-        are_numbered = all(map(is_number, folders))
-        numbers = {name: int(name) if are_numbered else n for n, name in enumerate(folders)}
+        numbers = numbers_of(folders) or {name: n for n, name in enumerate(folders)}
     else:
         numbers = {name: _class_of(path / name, classes) for name in folders}
     files = (file for file in expand([path]) if file.parent != path)
@@ -101,9 +104,9 @@ def listed_classes(path: Path, decoding: DecodeSettings) -> Classes | None:
 
 def _class_of(folder: Path, classes: Sequence[str]) -> int:
     index = named_class(folder.name, classes)
-    if index is None and is_number(folder.name) and int(folder.name) < len(classes):
-        index = int(folder.name)
-    if index is None:
+    if index is None and (numbered := _NUMBERED.fullmatch(folder.name)):
+        index = int(numbered[1])
+    if index is None or index >= len(classes):
         raise UsageError(f"{folder}: not one of the model's classes: {listing(classes)}")
     return index
 
