@@ -10,14 +10,29 @@ from scipy import ndimage
 
 STRENGTHS = (1, 2, 3, 4, 5)
 
+# Lengths are stated for 32 pixels a side, and grow with this power of a larger image's size.
+_GROWTH = {"blur": 0.5, "motion": 0.5, "pixelate": 0.75, "occlusion": 1}
+
 
 def corrupt(inputs: np.ndarray, kind: str, strength: int, seed: int | Generator = 0) -> np.ndarray:
     """Corrupt `uint8` NCHW images."""
     if strength == 0:
         return inputs
     change, amounts = _CORRUPTIONS[kind]
-    changed = change(inputs / np.float32(255), amounts[strength - 1], np.random.default_rng(seed))
+    amount = amounts[strength - 1] * (inputs.shape[-1] / 32) ** _GROWTH.get(kind, 0)
+    changed = change(inputs / np.float32(255), amount, np.random.default_rng(seed))
     return np.ascontiguousarray((changed.clip(0, 1) * 255).round(), dtype=np.uint8)
+
+
+def upside_down(inputs: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(inputs[..., ::-1, :])
+
+
+def shuffled_tiles(inputs: np.ndarray, seed: int | Generator = 0, across: int = 4) -> np.ndarray:
+    count, channels, side, _ = inputs.shape
+    tiles = inputs.reshape(count, channels, across, side // across, across, -1).swapaxes(3, 4)
+    order = np.random.default_rng(seed).permutation(across**2).reshape(across, across)
+    return tiles[:, :, order // across, order % across].swapaxes(3, 4).reshape(inputs.shape)
 
 
 def _noise(x: np.ndarray, deviation: float, rng: Generator) -> np.ndarray:

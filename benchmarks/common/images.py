@@ -4,7 +4,7 @@ import gzip
 import hashlib
 import os
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +60,11 @@ class Splits:
     reference: Images
     test: Images
     cache: Path  # where things made from these images are kept
+    seed: int = 0  # of the models that are trained on them
+
+    def reseeded(self, seed: int) -> "Splits":
+        """The same images, for another zoo."""
+        return replace(self, cache=self.cache / f"seed-{seed}", seed=seed) if seed else self
 
 
 def load(folder: Path) -> Splits:

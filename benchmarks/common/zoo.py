@@ -105,7 +105,7 @@ def _load(data: Splits, name: str, architecture: str) -> nn.Module:
 
 
 def _train(data: Splits, name: str, recipe: Recipe) -> None:
-    seed = zlib.crc32(name.encode())
+    seed = zlib.crc32(name.encode(), data.seed)
     torch.manual_seed(seed)
     if recipe.parent in RECIPES:
         model = network(data, recipe.parent)
