@@ -149,9 +149,9 @@ class Baseline:
         signals[Signal.P_VALUE] = known(finding.p_value)
         signals[EFFECT_SIZE] = known(finding.effect)
         if self.mix is not None:
-            signals[Signal.CLASS_MIX_CHANGE] = known(float(np.abs(mix - self.mix).sum() / 2))
+            signals[Signal.CLASS_MIX_CHANGE] = known(self._mix_change(tally, mix))
         elif self.class_amounts and (found := tally.totals.get(CLASS_AMOUNTS)):
-            signals[Signal.CLASS_MIX_CHANGE] = _mix_change(found.mean, self.class_amounts.mean)
+            signals[Signal.CLASS_MIX_CHANGE] = _share_change(found.mean, self.class_amounts.mean)
         for name in self.signal_tests.keys() & tally.totals.keys():
             p_value = self.signal_tests[name].p_value(tally.totals[name], mix)
             signals[f"{name}_p_value"] = known(p_value)
@@ -165,8 +165,7 @@ class Baseline:
         """The class mix that best explains the moments. A strong shift misleads it."""
         if self.mix is None or not _finite(moments):
             return self.mixture.mix
-        features = self.pooled_features.of(*self._watched(moments))
-        return self._mix_solver.nearest(self.mix_fit.target(features))
+        return self._mix_solver.nearest(self._mix_target(moments))
 
     def expected(self, mix: Floats) -> Moments:
         """The moments of clean data with this class mix, in the units the model measures in."""
@@ -186,6 +185,15 @@ class Baseline:
     def advice(self, window_samples: int, false_alarm_probability: float | None) -> list[str]:
         """Say where the reference is too small, and how large it should be."""
         return advise(self.samples, self.frames, window_samples, false_alarm_probability)
+
+    def _mix_target(self, moments: Moments) -> Floats:
+        return self.mix_fit.target(self.pooled_features.of(*self._watched(moments)))
+
+    def _mix_change(self, tally: Tally, mix: Floats) -> float:
+        """Total variation, shrunk by what the luck of the window and the reference explains."""
+        noise = min(self.frames / tally.samples, 1) + self.frames / self.samples
+        real = self.mix_fit.beyond_luck(self._mix_target(tally.moments), noise)
+        return real * float(np.abs(mix - self.mixture.mix).sum() / 2)
 
     def _adjusted(self, moments: Moments, mix: Floats) -> Scores:
         seen, expected = self.anchor(moments), self.anchor(self.expected(mix))
@@ -246,7 +254,7 @@ class Baseline:
         return {f"_{name}_{digest}": test for name, test in self.profile_tests.items()}
 
 
-def _mix_change(seen: Floats, usual: Floats) -> float | None:
+def _share_change(seen: Floats, usual: Floats) -> float | None:
     """Total variation between the shares of two lists of amounts. Unknown if either is empty."""
     if not seen.any() or not usual.any():
         return None

@@ -51,6 +51,7 @@ class MixFit:
 
     projection: Floats  # from features to the whitened space that the classes span
     coordinates: Floats  # of each component in that space
+    luck: float | None = None  # the squared length that the target of one sample seldom exceeds
 
     @classmethod
     def fit(cls, features: Floats, classes: Integers, components: Floats) -> "MixFit":
@@ -60,7 +61,17 @@ class MixFit:
         shown = 1 - len(np.unique(classes)) / len(classes)
         whitening = inverse_root(total - shown * between, _RIDGE + len(total) / len(classes))
         directions, triangle = np.linalg.qr((components @ whitening).T)
-        return cls(whitening @ directions, triangle.T)
+        projection = whitening @ directions
+        spread = projection.T @ total @ projection
+        # A squared length's mean, and two of its deviations.
+        luck = np.trace(spread) + 2 * np.sqrt(2 * np.square(spread).sum())
+        return cls(projection, triangle.T, float(luck))
+
+    def beyond_luck(self, target: Floats, noise: float) -> float:
+        """The share of a target that is more than sampling, whose variance is `noise` samples'."""
+        if self.luck is None:
+            return 1.0
+        return max(1 - self.luck * noise / max(float(target @ target), 1e-30), 0.0)
 
     def solver(self, mixture: Mixture) -> "MixSolver":
         return MixSolver(mixture.loadings @ self.coordinates, mixture.mix)

@@ -32,7 +32,7 @@ def rebuild(kind: Any, arrays: Mapping[str, NDArray[Any]], path: str) -> Any:
     prefix = f"{path}/"
     children = {name[len(prefix) :].split("/")[0] for name in arrays if name.startswith(prefix)}
     if get_origin(kind) is UnionType:
-        return rebuild(get_args(kind)[0], arrays, path) if children else None
+        return rebuild(get_args(kind)[0], arrays, path) if children or path in arrays else None
     if get_origin(kind) is Mapping:
         return {
             name: rebuild(get_args(kind)[1], arrays, prefix + name) for name in sorted(children)

@@ -35,6 +35,17 @@ def test_a_change_of_mix_is_not_adjusted_drift(baseline, rng):
     assert signals["adjusted_drift"] < score(moments, Metric.WASSERSTEIN).drift / 20
 
 
+@pytest.mark.parametrize(("classes", "samples"), [(5, 2000), (1000, 600)])
+def test_the_luck_of_the_draw_is_no_change_of_mix(rng, classes, samples):
+    world = World(classes, width=32)
+    baseline = world.baseline(samples)
+    for size in (32, 256):
+        changes = [assess(baseline, world.window(rng, size))["class_mix_change"] for _ in range(20)]
+        assert np.mean(changes) < 0.03
+    few = world.measure(rng, rng.integers(2, size=256))
+    assert assess(baseline, few)["class_mix_change"] > 0.5
+
+
 def test_expected_moments_are_those_of_the_references_own_classes(rng):
     labels = WORLD.labels(rng, 300)
     reference = WORLD.measure(rng, labels)
