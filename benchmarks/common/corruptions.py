@@ -18,7 +18,7 @@ def corrupt(inputs: np.ndarray, kind: str, strength: int, seed: int | Generator 
     """Corrupt `uint8` NCHW images."""
     if strength == 0:
         return inputs
-    change, amounts = _CORRUPTIONS[kind]
+    change, amounts = (_CORRUPTIONS | _FOR_CHOOSING)[kind]
     amount = amounts[strength - 1] * (inputs.shape[-1] / 32) ** _GROWTH.get(kind, 0)
     changed = change(inputs / np.float32(255), amount, np.random.default_rng(seed))
     return np.ascontiguousarray((changed.clip(0, 1) * 255).round(), dtype=np.uint8)
@@ -107,6 +107,23 @@ def _occlusion(x: np.ndarray, side: float, rng: Generator) -> np.ndarray:
     return x * ~(rows[..., :, None] & columns[..., None, :])
 
 
+def _gamma(x: np.ndarray, power: float, rng: Generator) -> np.ndarray:
+    return x**power
+
+
+def _solarise(x: np.ndarray, level: float, rng: Generator) -> np.ndarray:
+    return np.where(x > level, 1 - x, x)
+
+
+def _posterise(x: np.ndarray, steps: float, rng: Generator) -> np.ndarray:
+    return (x * steps).round() / steps
+
+
+def _shear(x: np.ndarray, slope: float, rng: Generator) -> np.ndarray:
+    rows, columns = np.indices(x.shape[-2:])
+    return x[..., rows, (columns + slope * (rows - len(rows) / 2)).astype(int) % len(rows)]
+
+
 _Change = Callable[[np.ndarray, float, Generator], np.ndarray]
 _CORRUPTIONS: dict[str, tuple[_Change, tuple[float, ...]]] = {
     "noise": (_noise, (0.03, 0.06, 0.09, 0.13, 0.18)),
@@ -125,3 +142,11 @@ _CORRUPTIONS: dict[str, tuple[_Change, tuple[float, ...]]] = {
     "glare": (_glare, (0.1, 0.2, 0.3, 0.4, 0.5)),
 }
 KINDS = tuple(_CORRUPTIONS)
+
+# A method is chosen on these, since calibration's rehearsal has nothing like them.
+_FOR_CHOOSING: dict[str, tuple[_Change, tuple[float, ...]]] = {
+    "gamma": (_gamma, (1.4, 2, 2.7, 3.5, 5)),
+    "solarise": (_solarise, (0.9, 0.75, 0.6, 0.45, 0.3)),
+    "posterise": (_posterise, (7, 4, 3, 2, 1)),
+    "shear": (_shear, (0.2, 0.4, 0.6, 0.9, 1.3)),
+}

@@ -10,6 +10,7 @@ from benchmarks.common.images import Images
 
 PREPROCESS = {"mean": [0.5, 0.5, 0.5], "std": [0.25, 0.25, 0.25]}
 BATCH = 64
+FAST_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()  # elsewhere it is emulated, and slower
 
 Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
@@ -42,7 +43,7 @@ def train(
             batch = images[rows]
             batch.inputs[::2] = batch.inputs[::2, ..., ::-1]
             inputs = augment(batch.inputs, rng) if augment else batch.inputs
-            with torch.autocast("cpu", torch.bfloat16):
+            with torch.autocast("cpu", torch.bfloat16, enabled=FAST_BFLOAT16):
                 logits = network(to_tensor(inputs))
                 loss = nn.functional.cross_entropy(logits, torch.from_numpy(batch.labels))
             optimiser.zero_grad()

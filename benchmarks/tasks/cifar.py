@@ -7,11 +7,11 @@ from pathlib import Path
 import yaml
 
 from benchmarks.common import images, zoo
-from benchmarks.common.corruptions import STRENGTHS
 from benchmarks.common.images import Images, Splits
 from benchmarks.tasks.task import IMAGE_KINDS, Role, Shift, Task, corruptions
 
 REFERENCE_SAMPLES = 2_000
+STRENGTHS = (1, 3, 5)
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Style:
 
 
 STYLES: dict[Role, tuple[Style, ...]] = {
-    "choose": (Style(0), Style(0, clean_references=True)),
+    "choose": (Style(4),),
     "report": (Style(1), Style(2, clean_references=True), Style(3, from_scratch=True)),
 }
 
@@ -38,11 +38,13 @@ class CifarZoo:
         return f"zoo{self.style.seed}" + "c" * self.style.clean_references
 
     def recipe(self, name: str) -> zoo.Recipe:
+        """Shorter than in the other benchmarks, since there are several zoos to train."""
         recipe = zoo.RECIPES[name]
-        if self.style.from_scratch and recipe.parent:
-            return replace(recipe, parent=None, epochs=3)
-        # The zoo of seed 0 is that of the other benchmarks. The rest train for half as long.
-        return replace(recipe, epochs=max(recipe.epochs // 2, 1)) if self.style.seed else recipe
+        if not recipe.parent:
+            return replace(recipe, epochs=min(recipe.epochs, 3))
+        if self.style.from_scratch:
+            return replace(recipe, parent=None, epochs=2)
+        return replace(recipe, epochs=recipe.epochs // 2, samples=6_000)
 
     def manifest(self) -> Path:
         """Clean models come first in it, so they are trained before their specialists."""
@@ -70,7 +72,7 @@ def zoos(data: Path, role: Role) -> list[CifarZoo]:
 
 
 def tasks(data: Path, role: Role) -> Iterator[Task]:
-    for each in {each.style.seed: each for each in zoos(data, role)}.values():
+    for each in zoos(data, role):
         for name in zoo.CLEAN:
             reference = each.reference(name)
             yield Task("cifar", f"{each.name}-{name}", each.entry(name), reference, each.shifts())

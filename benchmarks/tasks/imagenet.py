@@ -35,18 +35,21 @@ def resnet(name: str) -> dict[str, object]:
 
 def tasks(data: Path, role: Role) -> Iterator[Task]:
     small, kinds = load(data, 160), IMAGE_KINDS[role]
-    reference, pool = small[:500], small[500:]
+    pool = small[500:]
+
+    def task(name: str, entry: dict[str, object], shifts: dict[str, Shift]) -> Task:
+        return Task("imagenet", name, entry, small[:500], shifts, WINDOW, both_mixes=False)
+
     if role == "choose":
-        shifts = corruptions(pool, kinds, (2, 4))
-        yield Task("imagenet", "resnet18-choose", resnet("resnet18"), reference, shifts, WINDOW)
+        yield task("resnet18-choose", resnet("resnet18"), corruptions(pool, kinds, (3,)))
         return
     shifts = corruptions(pool, kinds, (4,)) | {
         "dark-blur": Shift(pool, lambda x, rng: corrupt(corrupt(x, "dark", 3), "blur", 2)),
         "upside-down": Shift(pool, lambda x, rng: upside_down(x)),
     }
-    yield Task("imagenet", "resnet18", resnet("resnet18"), reference, shifts, WINDOW)
+    yield task("resnet18", resnet("resnet18"), shifts)
     shifts = corruptions(pool, ("impulse", "fog", "rotation", "motion", "jpeg"), (4,))
-    yield Task("imagenet", "resnet50", resnet("resnet50"), reference, shifts, WINDOW)
+    yield task("resnet50", resnet("resnet50"), shifts)
     large = load(data, 224)
     shifts = corruptions(large[500:], ("impulse", "motion"), (5,))
-    yield Task("imagenet", "vit", VIT, large[:200], shifts, WINDOW // 2)
+    yield Task("imagenet", "vit", VIT, large[:200], shifts, WINDOW // 2, both_mixes=False)

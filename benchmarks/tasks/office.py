@@ -9,13 +9,14 @@ import torch
 from torch import nn
 
 from benchmarks.common.images import CACHE, Images
+from benchmarks.common.training import FAST_BFLOAT16
 from benchmarks.tasks import photos
 from benchmarks.tasks.task import Role, Shift, Task
 
 SIDE = 112
 DOMAINS = ("amazon", "Caltech", "webcam", "dslr")
-SOURCES: dict[Role, tuple[str, ...]] = {"choose": ("amazon", "dslr"), "report": DOMAINS[1:3]}
-_STEPS, _BATCH = 60, 32
+SOURCES: dict[Role, tuple[str, ...]] = {"choose": ("Caltech",), "report": ("amazon", "webcam")}
+_STEPS, _BATCH = 40, 32
 
 
 def load(data: Path, domain: str) -> Images:
@@ -41,7 +42,7 @@ def tasks(data: Path, role: Role) -> Iterator[Task]:
         }
         shifts = {each: Shift(clean if each == source else load(data, each)) for each in DOMAINS}
         shifts["clean"] = shifts.pop(source)
-        yield Task("natural", f"office-{source}", entry, reference, shifts, repeats=2)
+        yield Task("natural", f"office-{source}", entry, reference, shifts)
 
 
 def _tuned(train: Images) -> nn.Module:
@@ -61,7 +62,7 @@ def _tuned(train: Images) -> nn.Module:
     for _ in range(_STEPS):
         batch = train.draw(_BATCH, rng)
         pixels = torch.from_numpy(batch.inputs).contiguous(memory_format=torch.channels_last)
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=FAST_BFLOAT16):
             logits = network((pixels / 255 - mean) / std)
             loss = nn.functional.cross_entropy(logits, torch.from_numpy(batch.labels))
         optimiser.zero_grad()

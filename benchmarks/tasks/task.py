@@ -18,7 +18,7 @@ Change = Callable[[np.ndarray, Generator], np.ndarray]
 
 MIXES = ("stable", "skewed")
 IMAGE_KINDS: dict[Role, tuple[str, ...]] = {
-    "choose": ("noise", "blur", "contrast", "tint", "pixelate", "occlusion"),
+    "choose": ("noise", "blur", "tint", "occlusion", "gamma", "solarise", "posterise", "shear"),
     "report": ("impulse", "fog", "dark", "rotation", "motion", "speckle", "jpeg", "glare"),
 }
 _SKEW = 0.2
@@ -59,11 +59,7 @@ class Task:
     shifts: Mapping[str, Shift]  # "clean" is among them
     window: int = 256
     repeats: int = 1  # windows of each shift and mix
-
-    @property
-    def precision(self) -> Literal["float32", "bfloat16"]:
-        """Pretrained models run in half the time in bfloat16."""
-        return "float32" if self.family in ("cifar", "table") else "bfloat16"
+    both_mixes: bool = True  # or else the mixes take turns, which halves the cost
 
     def manifest(self) -> Path:
         """A zoo of this model alone, under the task's name."""
@@ -74,8 +70,8 @@ class Task:
 
     def cases(self) -> Iterator[Case]:
         """The same windows every time."""
-        for name, shift in self.shifts.items():
-            for mix in MIXES:
+        for turn, (name, shift) in enumerate(self.shifts.items()):
+            for mix in MIXES if self.both_mixes else [MIXES[turn % 2]]:
                 rng = np.random.default_rng(crc32(f"{self.name} {name} {mix}".encode()))
                 for _ in range(self.repeats):
                     yield Case(name, mix, shift.draw(self.window, mix, rng))

@@ -82,7 +82,7 @@ def tasks(data: Path, role: Role) -> Iterator[Task]:
     reference, pool = own[:500], own[500:2_000]
     shifts = {"clean": Shift(pool), **{each: Shift(load(data, each)) for each in others}}
     shifts |= {kind: Shift(pool, partial(_edited, edit)) for kind, edit in EDITS[role].items()}
-    yield Task("text", name, entry, reference, shifts, WINDOW, repeats=2)
+    yield Task("text", name, entry, reference, shifts, WINDOW)
 
 
 def _edited(edit: Edit, texts: np.ndarray, rng: Generator) -> np.ndarray:
