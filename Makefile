@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := apprise,huggingface,onnx,kerberos,parquet,plots,postgres,timm
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: setup demo test lint format pin chaos soak
+.PHONY: setup demo test lint format pin chaos soak blindness
 
 setup: .venv/.dev
 
@@ -23,7 +23,7 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-chaos soak: .venv/.dev
+chaos soak blindness: .venv/.dev
 	$(BIN)/python -m benchmarks.$@
 
 pin: $(BIN)/uv
