@@ -100,6 +100,15 @@ class Swap:
         """Whether it only gives servers the active model again."""
         return (self.to_model, self.to_version) == (self.from_model, self.from_version)
 
+    @property
+    def is_waiting_edit(self) -> bool:
+        return self.trigger in EDITS and self.phase in (Phase.HELD, Phase.APPROVAL)
+
+    @property
+    def cooldown_start(self) -> datetime:
+        """A recommendation that is made again starts the cooldown again."""
+        return self.activated_at or (self.phase_time if self.phase is Phase.APPROVAL else self.time)
+
 
 @dataclass(frozen=True)
 class StreamState:

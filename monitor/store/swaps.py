@@ -46,8 +46,11 @@ def cooling(tx: Transaction, stream: str) -> Swap | None:
     c = swaps.c
     was_made = c.activated_at.is_not(None) | (c.state == SwapState.FAILED)
     was_chosen = c.trigger.not_in(sorted({*EDITS, Trigger.SERVING}))
-    counts = (c.trigger == Trigger.RULE) | (was_made & was_chosen)
-    return _last(tx, swaps.select().filter_by(stream=stream).where(counts))
+    # A rule that repeats a waiting recommendation adds no row, so that one may not be the last.
+    is_repeated = (c.phase == Phase.APPROVAL) & c.alert_id.is_not(None)
+    kinds = (c.trigger == Trigger.RULE, is_repeated | (was_made & was_chosen))
+    found = (_last(tx, swaps.select().filter_by(stream=stream).where(kind)) for kind in kinds)
+    return max(filter(None, found), key=lambda swap: swap.cooldown_start, default=None)
 
 
 def count_selected(tx: Transaction, stream: str, since: datetime) -> int:

@@ -31,6 +31,7 @@ class Ordered(SwapEvent):
 class DecidedAgain(SwapEvent):
     reason: str
     evidence: Evidence
+    alert_id: int | None = None  # if a rule asked this time
 
 
 @dataclass(frozen=True)

@@ -90,8 +90,11 @@ def _order(swap: Swap, event: on.Ordered, at: Situation) -> Transition:
 
 
 def _refresh(swap: Swap, event: on.DecidedAgain, at: Situation) -> Transition:
+    swap = replace(swap, phase_time=at.now, alert_id=event.alert_id or swap.alert_id)
+    if swap.trigger is Trigger.ROLLBACK:  # it rests on the probation, which says who is to blame
+        return Transition(swap)
     evidence = replace(event.evidence, shadow=swap.evidence.shadow)
-    return Transition(replace(swap, reason=event.reason, evidence=evidence, phase_time=at.now))
+    return Transition(replace(swap, reason=event.reason, evidence=evidence))
 
 
 def _leave_shadow(swap: Swap, event: on.ShadowEnded, at: Situation) -> Transition:

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from monitor.domain.alerts import Alert
-from monitor.domain.swaps import EDITS, Phase, StreamState, Swap, SwapState, Trigger
+from monitor.domain.swaps import Phase, StreamState, Swap, SwapState, Trigger
 from monitor.domain.time import format_duration
 from monitor.swaps.policy import SwapPolicy, cooldown_end
 from monitor.swaps.traffic import Traffic
@@ -44,7 +44,7 @@ def outlook(
 
 
 def blocks_selection(swap: Swap) -> bool:
-    return swap.phase in (Phase.APPLYING, Phase.SHADOW) or swap.trigger in EDITS
+    return swap.phase in (Phase.APPLYING, Phase.SHADOW) or swap.is_waiting_edit
 
 
 def waits_for(swap: Swap) -> str | None:

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from monitor.domain.decisions import Candidate, Decision, Outcome
-from monitor.domain.swaps import Phase, Swap
+from monitor.domain.swaps import Swap
 
 Mode = Literal["recommend", "auto", "off"]
 
@@ -48,9 +48,7 @@ class Accuracy(NamedTuple):
 
 
 def cooldown_end(last: Swap, policy: SwapPolicy) -> datetime:
-    """A recommendation that is made again starts the cooldown again."""
-    decided_at = last.phase_time if last.phase is Phase.APPROVAL else last.time
-    return (last.activated_at or decided_at) + policy.cooldown
+    return last.cooldown_start + policy.cooldown
 
 
 def home_fits_again(home: Candidate, active: Candidate) -> bool:

@@ -4,8 +4,9 @@ import json
 import random
 import tempfile
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -309,5 +310,20 @@ def test_a_target_that_restarts_on_its_old_model_is_noticed_and_put_right(tmp_pa
         run.actions.swap("night")
         run.work(3, None, 0)
     assert (run.world.served, run.state.generation) == (("night", "night-0"), 2)
+    run.come_to_rest()
+    run.database.close()
+
+
+def test_each_controller_with_stale_weights_makes_way_for_one_with_the_new():
+    run, resigned = Swapping(), []
+    run.begin("auto", shadow=0, approval=False)
+    stale = {name: Swapper(run.stream, lambda: 0, run.clock) for name in "ab"}
+    run.overwrite("day", broken=False, reloads=True)
+    for name, seconds in (("a", 0), ("b", 0), ("a", 1), ("a", 30)):
+        run.now += timedelta(seconds=seconds)
+        stale[name].run(replace(run.leadership, resign=partial(resigned.append, name)))
+    assert resigned == ["a", "b", "a"]
+    run.work(3, None, 0)
+    assert run.state.version == run.world.files["day"]
     run.come_to_rest()
     run.database.close()

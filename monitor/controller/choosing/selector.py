@@ -104,8 +104,9 @@ class Selector:
             evidence=evidence,
             alert_id=due.alert.id if due.alert else None,
         )
-        if standing := next((s for s in journal.unfinished if _recommends(s, swap)), None):
-            journal.tell(standing, DecidedAgain(reason, evidence))
+        standing = next((s for s in journal.unfinished if _recommends(s, swap)), None)
+        if standing and self._stream.settings.swap.policy.needs_approval:
+            journal.tell(standing, DecidedAgain(reason, evidence, swap.alert_id))
         else:
             last = swaps.latest(tx, state.name, SELECTED)
             is_news = due.trigger is Trigger.REQUEST or not _repeats(last, swap)
@@ -159,7 +160,8 @@ def _standing(state: StreamState) -> tuple[int, bool]:
 
 
 def _recommends(standing: Swap, swap: Swap) -> bool:
-    same = (standing.to_model, standing.to_version) == (swap.to_model, swap.to_version)
+    """A rollback names no version until it is applied."""
+    same = standing.to_model == swap.to_model and standing.to_version in (None, swap.to_version)
     return standing.phase is Phase.APPROVAL and same
 
 

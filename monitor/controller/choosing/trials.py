@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from monitor.controller.choosing.comparison import compare
-from monitor.controller.choosing.inputs import sample_traffic
+from monitor.controller.choosing.home import compare_with_home
+from monitor.controller.choosing.inputs import TrafficSample, sample_traffic
 from monitor.controller.choosing.labels import judge_by_labels
 from monitor.controller.swapping.journal import tell
-from monitor.domain.decisions import Decision, Outcome
-from monitor.domain.swaps import Evidence, Phase, Swap
+from monitor.domain.decisions import Outcome
+from monitor.domain.swaps import Phase, Swap, Trigger
 from monitor.domain.time import format_duration
 from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
@@ -19,6 +21,11 @@ from monitor.swaps.policy import judge_rematch
 
 _MAX_WINDOWS = 1000
 _LONGEST_TRIAL = timedelta(days=1)
+
+
+class _Fresh(NamedTuple):
+    windows: tuple[int, ...]  # the first that the trial saw
+    samples: list[TrafficSample]
 
 
 def advance_trials(leadership: Leadership, stream: Stream, now: datetime) -> bool:
@@ -38,9 +45,12 @@ def advance_trials(leadership: Leadership, stream: Stream, now: datetime) -> boo
 
 def _shadow(database: Database, stream: Stream, swap: Swap, now: datetime) -> SwapEvent | None:
     after, count = max(swap.evidence.windows, default=0), stream.settings.swap.shadow_windows
-    if (compared := _compare_afresh(database, stream, swap.to_model, after, count)) is None:
+    if (fresh := _fresh_traffic(database, stream, after, count)) is None:
         return _overdue(swap, now)
-    decision, _ = compared
+    if swap.trigger is Trigger.HOME:
+        decision, _ = compare_with_home(stream, swap.from_model, fresh.samples)
+    else:
+        decision, _ = compare(stream, swap.from_model, fresh.samples, only=[swap.to_model])
     evidence = replace(swap.evidence, shadow=decision.candidates)
     return ShadowEnded(decision.outcome is Outcome.SWAP, decision.reason, evidence)
 
@@ -49,19 +59,17 @@ def _rematch(database: Database, stream: Stream, swap: Swap, now: datetime) -> S
     before = swap.evidence
     after = max((*before.windows, *before.probation_windows), default=0)
     count = stream.settings.swap.probation_windows
-    if (compared := _compare_afresh(database, stream, swap.from_model, after, count)) is None:
+    if (fresh := _fresh_traffic(database, stream, after, count)) is None:
         return _overdue(swap, now)
-    decision, seen = compared
-    evidence = replace(before, probation=seen.candidates, probation_windows=seen.windows)
+    decision, _ = compare(stream, swap.to_model, fresh.samples, only=[swap.from_model])
+    evidence = replace(before, probation=decision.candidates, probation_windows=fresh.windows)
     return Judged(judge_rematch(swap, decision), decision.reason, evidence)
 
 
-def _compare_afresh(
-    database: Database, stream: Stream, rival: str, after: int, count: int
-) -> tuple[Decision, Evidence] | None:
-    """Compare on current traffic, once the active model has `count` windows after the given one.
+def _fresh_traffic(database: Database, stream: Stream, after: int, count: int) -> _Fresh | None:
+    """Current traffic, once the active model has `count` windows after the given one.
 
-    Undersized windows count for their share. The evidence names those first windows.
+    Undersized windows count for their share.
     """
     min_samples, samples = stream.settings.window.policy.min_samples, 0
     with database.read() as tx:
@@ -75,8 +83,7 @@ def _compare_afresh(
             return None
         parts = sample_traffic(tx, stream, state, after=fresh[0] - 1)
     stream.active_scorer(state)  # a replica without the model must leave this to another
-    decision, evidence = compare(stream, state.model, parts, only=[rival])
-    return decision, replace(evidence, windows=tuple(fresh))
+    return _Fresh(tuple(fresh), parts)
 
 
 def _overdue(swap: Swap, now: datetime) -> SwapEvent | None:

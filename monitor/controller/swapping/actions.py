@@ -10,7 +10,7 @@ from monitor.controller.operator import Operator
 from monitor.controller.swapping.journal import Journal
 from monitor.domain.alerts import Builtin
 from monitor.domain.errors import Conflict, NotFound
-from monitor.domain.swaps import EDITS, Phase, Swap, Trigger
+from monitor.domain.swaps import Phase, Swap, Trigger
 from monitor.store import alerts, streams, swaps
 from monitor.swaps.drafts import draft, restoration, rollback_of
 from monitor.swaps.events import Approved, Ordered, Pinned, Unpinned
@@ -33,7 +33,7 @@ class Actions(Operator):
             if self.settings.swap.mode == "off":
                 raise Conflict(f"swap.mode is off for {self.stream}; `rank` scores the zoo anyway")
             require_free(journal.situation())
-            if edit := next((s for s in journal.unfinished if s.trigger in EDITS), None):
+            if edit := next((s for s in journal.unfinished if s.is_waiting_edit), None):
                 raise Conflict(f"an edit comes first. {waits_for(edit)}")
             streams.update(journal.tx, self.stream, selection_requested=True)
 
@@ -111,8 +111,7 @@ class Actions(Operator):
         if asked.phase is Phase.HELD:
             require_free(journal.situation())
         for swap in journal.unfinished:
-            same = (swap.from_version, swap.to_version) == (asked.from_version, asked.to_version)
-            if swap.phase is Phase.APPROVAL and same:
+            if swap.phase is Phase.APPROVAL and _change(swap) == _change(asked):
                 return swap
         last_step = f" {asked.steps[-1].text}" if asked.steps else ""
         raise Conflict(f"swap {swap_id} is {asked.state}, and not awaiting approval.{last_step}")
@@ -120,3 +119,7 @@ class Actions(Operator):
     def _require_model(self, model: str) -> None:
         if model not in self.models:
             raise NotFound(f"the zoo has no model {model}; {suggest(model, self.models)}")
+
+
+def _change(swap: Swap) -> tuple[str, str, str | None]:
+    return swap.from_version, swap.to_model, swap.to_version

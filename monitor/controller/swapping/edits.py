@@ -66,8 +66,7 @@ def take_up_edits(writer: Leadership | Database, stream: Stream, now: datetime) 
 
 
 def _outdated(stream: Stream, model: Model, unfinished: Sequence[Swap]) -> list[Swap]:
-    waiting = (swap for swap in unfinished if swap.phase in (Phase.HELD, Phase.APPROVAL))
-    earlier = (swap for swap in waiting if swap.trigger in EDITS and swap.time < stream.loaded_at)
+    earlier = (swap for swap in unfinished if swap.is_waiting_edit and swap.time < stream.loaded_at)
     return [swap for swap in earlier if not _leads_to(swap, model)]
 
 
@@ -75,8 +74,7 @@ def _tried(stream: Stream, model: Model, last: Swap | None) -> bool:
     """A swap that the target refused is tried again after a reload, and not in a loop."""
     if last is None:
         return False
-    is_waiting = last.phase in (Phase.HELD, Phase.APPROVAL) and _leads_to(last, model)
-    return is_waiting or last.time >= stream.loaded_at
+    return (last.is_waiting_edit and _leads_to(last, model)) or last.time >= stream.loaded_at
 
 
 def _leads_to(swap: Swap, model: Model) -> bool:

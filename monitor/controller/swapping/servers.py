@@ -3,6 +3,8 @@
 They part when a backup is restored, a published file is deleted or a model server restarts.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import structlog
@@ -53,21 +55,23 @@ class ServerWatch:
         with leadership.database.read() as tx:
             state, phases = streams.get(tx, name), {s.phase for s in swaps.unfinished(tx, name)}
             is_queued = outbox.is_waiting(tx, publish_destination(name))
-        if phases & {Phase.APPLYING, Phase.REVERTING}:
+        if Phase.APPLYING in phases:
             return
-        checks = [self._check_target] if is_queued else [self._check_published, self._check_target]
-        for check in checks:
-            try:
-                check(leadership, state)
-            except Unavailable as error:
-                log.debug("cannot tell what is served", stream=name, error=str(error))
+        # While the target has yet to take the old model back, another swap would only fail too.
+        may_swap = Phase.REVERTING not in phases
+        if not is_queued:
+            with _unless_unavailable(name):
+                self._check_published(leadership, state, may_swap)
+        if may_swap:
+            with _unless_unavailable(name):
+                self._check_target(leadership, state)
 
     def _look(self) -> Activation | None:
         seen = self._publisher.published(self._stream.name) if self._publisher else None
         self._published = seen.generation if seen else 0
         return seen
 
-    def _check_published(self, leadership: Leadership, state: StreamState) -> None:
+    def _check_published(self, leadership: Leadership, state: StreamState, may_swap: bool) -> None:
         if self._publisher is None:
             return
         try:
@@ -84,7 +88,7 @@ class ServerWatch:
                 if journal.state.generation == state.generation:
                     publish(journal.tx, self._stream, active, journal.now)
                     self._announced = True
-        elif _identity(seen) != _identity(active):
+        elif may_swap and _identity(seen) != _identity(active):
             self._order(leadership, state, self._reconciling(leadership, state, seen))
 
     def _reconciling(self, leadership: Leadership, state: StreamState, seen: Activation) -> Swap:
@@ -146,6 +150,14 @@ class ServerWatch:
         with open_journal(leadership, self._stream, self._clock()) as journal:
             if (journal.state.generation, journal.state.issued) == (state.generation, state.issued):
                 journal.tell(swap, Ordered())
+
+
+@contextmanager
+def _unless_unavailable(stream: str) -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        log.debug("cannot tell what is served", stream=stream, error=str(error))
 
 
 def _identity(activation: Activation) -> tuple[int, str, str]:

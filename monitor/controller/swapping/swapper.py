@@ -21,6 +21,8 @@ from monitor.swaps.events import Delayed, Failed, Lapsed, Served, SwapEvent, Ver
 
 _LONGEST_WAIT = timedelta(minutes=10)
 _ROLLING_UPDATE = timedelta(minutes=10)  # how long a swap waits for a controller with its files
+# The next controller may have stale files too, and alerts need a controller meanwhile.
+_BETWEEN_RESIGNATIONS = timedelta(seconds=30)
 
 
 class _Handover:
@@ -57,6 +59,7 @@ class Swapper:
     def __init__(self, stream: Stream, published: Callable[[], int], clock: Clock) -> None:
         self._stream, self._published, self._clock = stream, published, clock
         self._handover: _Handover | None = None
+        self._may_resign_at = clock()
 
     def run(self, leadership: Leadership) -> bool:
         """Take one step. Returns whether a swap was being applied."""
@@ -138,5 +141,7 @@ class Swapper:
         now, problem = self._clock(), "no replica that has these weights is the controller"
         if now - swap.phase_time > _ROLLING_UPDATE:
             tell(leadership, self._stream, swap, Lapsed(problem), now)
-        elif swap.problem is None and tell(leadership, self._stream, swap, Delayed(problem), now):
+        elif now >= self._may_resign_at:
+            self._may_resign_at = now + _BETWEEN_RESIGNATIONS
+            tell(leadership, self._stream, swap, Delayed(problem), now)
             leadership.resign()
