@@ -10,8 +10,8 @@ from monitor.domain.health import LoopReport, ReloadReport, ReplicaReport
 from monitor.health.pulses import Health
 from monitor.runtime.clock import utc_now
 from monitor.runtime.lease import this_process
-from monitor.store import replicas
 from monitor.store.database import Database
+from monitor.store.health import replicas
 
 _FAREWELL_SECONDS = 1
 

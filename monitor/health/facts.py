@@ -10,9 +10,9 @@ from monitor.health import blind_rules
 from monitor.health.judgement import Fleet, StreamFacts, judge
 from monitor.health.stranded import stranded
 from monitor.runtime.lease import CONTROLLER
-from monitor.store import baselines, leases, replicas, streams
+from monitor.store import baselines, leases, streams
 from monitor.store.database import Transaction, database_time
-from monitor.store.health import coverage, vitals
+from monitor.store.health import coverage, replicas, vitals
 
 BaselineState = Literal["current", "stale", "missing"]
 

@@ -12,9 +12,9 @@ from monitor.domain.health import (
     StreamHealth,
 )
 from monitor.domain.messages import publish_destination
+from monitor.store.health.replicas import LiveReplica
 from monitor.store.health.vitals import DifferingTarget, PartitionVitals, Reverting, Undelivered
 from monitor.store.leases import Holder
-from monitor.store.replicas import LiveReplica
 
 LAG_REPORTS = timedelta(seconds=15)
 """How often a worker touches a partition of its own that gets no records."""

@@ -18,7 +18,7 @@ _PAYLOAD = TypeAdapter[Payload](Payload)
 
 
 @dataclass(frozen=True)
-class Delivery:
+class Queued:
     id: int
     attempts: int
     payload: Payload
@@ -44,7 +44,7 @@ def add(
         tx.execute(outbox.insert(), rows)
 
 
-def due(tx: Transaction, destination: str, now: datetime, limit: int) -> list[Delivery]:
+def due(tx: Transaction, destination: str, now: datetime, limit: int) -> list[Queued]:
     """The first message of each subject, if its time has come.
 
     Those tried least come first, so that one that is always refused holds up no others.
@@ -56,7 +56,7 @@ def due(tx: Transaction, destination: str, now: datetime, limit: int) -> list[De
     return [_from_row(row) for row in tx.execute(query)]
 
 
-def messages(tx: Transaction, **equal: Any) -> list[tuple[Delivery, Message]]:
+def messages(tx: Transaction, **equal: Any) -> list[tuple[Queued, Message]]:
     """What waits for notifiers, oldest first. `equal` filters by column."""
     found = map(_from_row, tx.execute(outbox.select().filter_by(**equal).order_by(outbox.c.id)))
     return [(each, each.payload) for each in found if isinstance(each.payload, Message)]
@@ -86,7 +86,7 @@ def remove(tx: Transaction, ids: Iterable[int]) -> None:
         tx.execute(outbox.delete().filter_by(id=sa.bindparam("row")), rows)
 
 
-def postpone(tx: Transaction, delivery: Delivery, until: datetime, error: str) -> None:
+def postpone(tx: Transaction, delivery: Queued, until: datetime, error: str) -> None:
     update(tx, [delivery.id], attempts=delivery.attempts + 1, due=until, error=error)
 
 
@@ -95,9 +95,9 @@ def make_due(tx: Transaction, destination: str, now: datetime) -> None:
     tx.execute(later.values(due=now))
 
 
-def _from_row(row: Row) -> Delivery:
+def _from_row(row: Row) -> Queued:
     payload = _PAYLOAD.validate_python(row.payload)
-    return Delivery(row.id, row.attempts, payload, row.sealed, row.held)
+    return Queued(row.id, row.attempts, payload, row.sealed, row.held)
 
 
 def is_waiting(tx: Transaction, destination: str) -> bool:

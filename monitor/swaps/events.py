@@ -98,7 +98,7 @@ class Delayed(SwapEvent):
 
 
 @dataclass(frozen=True)
-class Served(SwapEvent):
+class Switched(SwapEvent):
     """The serving target has the model that it was last given, or there is no target."""
 
 

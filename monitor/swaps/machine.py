@@ -162,7 +162,7 @@ def _note(swap: Swap, event: on.Delayed, at: Situation) -> Transition:
     return Transition(replace(swap, problem=event.problem))
 
 
-def _activate(swap: Swap, event: on.Served, at: Situation) -> Transition:
+def _activate(swap: Swap, event: on.Switched, at: Situation) -> Transition:
     if swap.generation is None:
         return Transition(swap)
     on_trial = swap.trigger in SELECTED and at.policy.probation_windows
@@ -190,7 +190,7 @@ def _fail(swap: Swap, event: on.Failed, at: Situation) -> Transition:
     return reverting.then(do.Issue(at.stream.issued + 1), do.TellOthers(on.Outranked), *reports)
 
 
-def _revert(swap: Swap, event: on.Served, at: Situation) -> Transition:
+def _revert(swap: Swap, event: on.Switched, at: Situation) -> Transition:
     return _move(swap, f"The serving target is back on {at.stream.model}.", at, phase=Phase.DONE)
 
 
@@ -299,10 +299,10 @@ TRANSITIONS: Mapping[tuple[Phase | None, type], Callable[[Swap, Any, Situation],
     (Phase.APPLYING,  on.Verified):     _issue,         # applying or done
     (Phase.APPLYING,  on.Delayed):      _note,          # applying
     (Phase.APPLYING,  on.Lapsed):       _put_off,       # approval
-    (Phase.APPLYING,  on.Served):       _activate,      # probation or done
+    (Phase.APPLYING,  on.Switched):     _activate,      # probation or done
     (Phase.APPLYING,  on.Failed):       _fail,          # reverting or done
     (Phase.REVERTING, on.Delayed):      _note,          # reverting
-    (Phase.REVERTING, on.Served):       _revert,        # done
+    (Phase.REVERTING, on.Switched):     _revert,        # done
     (Phase.REVERTING, on.Outranked):    _overtake,      # done
     (Phase.REVERTING, on.Overtaken):    _overtake,      # done
     (Phase.PROBATION, on.Judged):       _judge_rematch, # probation, labels or done

@@ -13,6 +13,7 @@ from monitor.health.status import StreamStatus
 from monitor.store import baselines, outbox, streams
 from monitor.store.schema import tables
 from monitor.store.upkeep.migrate import open_database
+from tests.baseline.worlds import World, calibrate
 from tests.support.history import (
     STREAM,
     ZOO,
@@ -25,7 +26,6 @@ from tests.support.history import (
     store_swap,
     window,
 )
-from tests.support.worlds import World, calibrate
 
 ODD = "<script>/=1+1 & 'é'"
 

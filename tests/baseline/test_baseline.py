@@ -12,7 +12,7 @@ from monitor.baseline.mixture import MixSolver
 from monitor.domain.errors import MonitorError
 from monitor.domain.signals import Metric
 from monitor.drift.scores import score
-from tests.support.worlds import World, assess, calibrate, without_outputs
+from tests.baseline.worlds import World, assess, calibrate, without_outputs
 
 WORLD = World()
 

@@ -8,7 +8,7 @@ from monitor.baseline import mixture, reference
 from monitor.baseline.calibration import Calibration
 from monitor.domain.errors import UsageError
 from monitor.domain.signals import Metric
-from tests.support.worlds import World, assess, calibrate, without_outputs
+from tests.baseline.worlds import World, assess, calibrate, without_outputs
 
 WORLD = World()
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monitor.alerts.sequential import DEFAULT_MIN_EFFECT, Budget, accumulate, threshold
-from tests.support.worlds import World, assess, calibrate
+from tests.baseline.worlds import World, assess, calibrate
 
 WORLD = World()
 MONTHLY = Budget.parse("1/30d")

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from monitor.controller.swapping.journal import Journal
 from monitor.domain.health import LoopKind, LoopReport, ReloadReport, ReplicaReport
 from monitor.runtime.lease import CONTROLLER
-from monitor.store import leases, replicas, streams
+from monitor.store import leases, streams
+from monitor.store.health import replicas
 from monitor.swaps import events as on
 from monitor.swaps.drafts import draft
 from tests.support.history import START, STREAM, config_of
@@ -42,4 +43,4 @@ def order(database, trigger, model, version=None):
 def land(database, trigger, model):
     version = f"{model}-version"
     swap = order(database, trigger, model, version)
-    return tell(database, swap, on.Verified(version), on.Served())
+    return tell(database, swap, on.Verified(version), on.Switched())

@@ -8,7 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from monitor.domain.signals import SIGNALS, Direction, Family, Scale, SignalSpec, Subject
-from monitor.store import audit, replicas
+from monitor.store import audit
+from monitor.store.health import replicas
 from monitor.store.schema import tables
 from tests.dashboard.driving import act, banner, button, forgive, panel, refresh
 from tests.dashboard.staging import HOST, report

@@ -98,7 +98,7 @@ def test_giving_the_model_back_is_no_swap_to_roll_back(page, visit, database):
     expect(banner(page, "Restoring night/v2 on the servers is being applied")).to_be_visible()
     with database.read() as tx:
         (restoring,) = swaps.unfinished(tx, "cameras")
-    tell(database, restoring, on.Verified(restoring.to_version), on.Served())
+    tell(database, restoring, on.Verified(restoring.to_version), on.Switched())
     refresh(page)
 
     expect(panel(page, "Decisions").locator(".badge")).to_have_text(["restored", "swapped"])

@@ -12,9 +12,9 @@ from monitor.health.judgement import Fleet, StreamFacts, describe, judge
 from monitor.health.pulses import Health
 from monitor.health.stranded import stranded
 from monitor.store.health.coverage import UnjudgedSegment
+from monitor.store.health.replicas import LiveReplica
 from monitor.store.health.vitals import DifferingTarget, PartitionVitals, Reverting, Undelivered
 from monitor.store.leases import Holder
-from monitor.store.replicas import LiveReplica
 from tests.support.history import STREAM, at
 
 NOW, LONG_AGO = at(1000), at(900)

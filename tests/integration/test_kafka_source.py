@@ -16,8 +16,8 @@ from monitor.domain.errors import BadRecord, Cause, ConfigError, Unavailable
 from monitor.domain.records import Cursor, Gap, Position
 from monitor.sources.opening import check_source, open_archive, open_source
 from monitor.sources.senders import open_sender
+from tests.sources.worker import Worker
 from tests.support.processes import free_port, wait_until
-from tests.support.worker import Worker
 
 DEFAULTS = DecodeSettings()
 

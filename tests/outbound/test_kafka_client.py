@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from monitor.config.stream.sasl import SaslSettings
 from monitor.domain.errors import ConfigError, Unavailable
-from monitor.outbound.kafka.tokens import Tokens
+from monitor.outbound.kafka.tokens import TokenCache
 from tests.support.http_stub import HttpStub
 
 OAUTH = {"mechanism": "OAUTHBEARER"}
@@ -55,7 +55,7 @@ def test_a_token_is_renewed_at_half_its_life_and_outlasts_its_issuer(monkeypatch
         return 200, {"access_token": f"t{len(issuer.requests)}", "expires_in": "100"}
 
     with HttpStub(answer) as issuer:
-        tokens = Tokens(SaslSettings(**CLIENT, token_url=issuer.url))
+        tokens = TokenCache(SaslSettings(**CLIENT, token_url=issuer.url))
         assert [token_at(seconds) for seconds in (0, 49, 51)] == ["t1", "t1", "t2"]
         issuer.answer = lambda request: (503,)
         assert token_at(140) == "t2"
@@ -76,7 +76,7 @@ def test_an_issuers_wrong_answer_is_named_without_secrets(answer, problem):
         HttpStub(lambda request: answer) as issuer,
         pytest.raises(ConfigError, match=problem) as raised,
     ):
-        Tokens(SaslSettings(**CLIENT, token_url=issuer.url)).current()
+        TokenCache(SaslSettings(**CLIENT, token_url=issuer.url)).current()
     assert "hunter2" not in str(raised.value)
 
 
@@ -92,5 +92,5 @@ def test_an_issuers_wrong_answer_is_named_without_secrets(answer, problem):
 def test_a_failing_function_is_named_without_secrets(function, args, error, problem):
     settings = SaslSettings(**OAUTH, token_provider=function, args=args)
     with pytest.raises(error, match=problem) as raised:
-        Tokens(settings).current()
+        TokenCache(settings).current()
     assert "hunter2" not in str(raised.value) + repr(settings)

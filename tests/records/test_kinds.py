@@ -22,8 +22,8 @@ from PIL import Image
 from structlog.testing import capture_logs
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
+from tests.records.clients import raw_request, typed_request
 from tests.support.records import as_json, damaged, decode, encoded, npy, npz, outcome, rejection
-from tests.support.requests import raw_request, typed_request
 
 PIXELS = np.arange(0, 240, 10, dtype=np.uint8).reshape(1, 1, 4, 6)
 PICTURE = Image.fromarray(PIXELS[0, 0])

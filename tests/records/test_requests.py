@@ -15,8 +15,8 @@ from PIL import Image
 from tritonclient.grpc import service_pb2
 
 from monitor.domain.errors import BadRecord, Cause
+from tests.records.clients import http_request, json_request, raw_request, typed_request
 from tests.support.records import damaged, decode, encoded, memory_under, npy, outcome, rejection
-from tests.support.requests import http_request, json_request, raw_request, typed_request
 
 TENSOR = np.random.default_rng(0).normal(size=(2, 3, 4, 4)).astype(np.float32)
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), dtype=np.uint8)

@@ -23,9 +23,9 @@ from monitor.models.zoo import Zoo
 from monitor.offline.score import score_sequence
 from monitor.scoring.scorer import NoBaselines, Scorers
 from monitor.sources.files import read_files, split_records
+from tests.records.clients import http_request, json_request, raw_request, typed_request
 from tests.support import blobs
 from tests.support.records import as_json, decode, encoded, npy, npz, parquet
-from tests.support.requests import http_request, json_request, raw_request, typed_request
 
 PLANS = ["free", "plus", "équipe"]
 NUMBERS = [f"x{number}" for number in range(blobs.FEATURES - len(PLANS))]

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.domain.errors import Cause
+from tests.records.clients import http_request, json_request, raw_request, typed_request
 from tests.support.records import as_json, damaged, decode, npy, npz, outcome, parquet, rejection
-from tests.support.requests import http_request, json_request, raw_request, typed_request
 
 TEXTS = ['Très "bien", merci', "null", "1,5", "# 1 film\nof the year", "Total"]
 QUOTED = "\n".join('"' + text.replace('"', '""') + '"' for text in TEXTS)

@@ -13,8 +13,8 @@ from monitor.records.decoder import Decoder
 from monitor.sources.directory import source as directory
 from monitor.sources.opening import check_source, open_archive, open_source
 from monitor.sources.senders import open_sender
+from tests.sources.worker import Worker
 from tests.support.records import npy
-from tests.support.worker import Worker
 
 DECODING = DecodeSettings(max_size=1024)
 

@@ -20,9 +20,9 @@ from monitor.sources.opening import check_source, open_archive, open_source
 from monitor.sources.senders import open_sender
 from monitor.worker import inputs
 from monitor.worker.windowing import WindowFiller
+from tests.sources.worker import Worker
 from tests.support.processes import wait_until
 from tests.support.site import images
-from tests.support.worker import Worker
 
 DEFAULTS = DecodeSettings()
 SHORT = timedelta(milliseconds=300)

@@ -58,7 +58,7 @@ class Dispatcher:
             if not due or not self._deliver(leadership, due):
                 return
 
-    def _deliver(self, leadership: Leadership, due: Iterable[outbox.Delivery]) -> bool:
+    def _deliver(self, leadership: Leadership, due: Iterable[outbox.Queued]) -> bool:
         """Send for a moment, then note what went. A crash in between sends those again."""
         leadership.confirm()
         sent, deadline = [], time.monotonic() + _ROUND_SECONDS
@@ -75,7 +75,7 @@ class Dispatcher:
                 with leadership.write() as tx:
                     outbox.remove(tx, (delivery.id for delivery in sent))
 
-    def _send_one(self, leadership: Leadership, delivery: outbox.Delivery) -> bool:
+    def _send_one(self, leadership: Leadership, delivery: outbox.Queued) -> bool:
         try:
             with self._metrics.stage.labels(delivery.payload.stream, "deliver").time():
                 self._send(delivery.payload)
@@ -87,7 +87,7 @@ class Dispatcher:
         return True
 
     def _postpone(
-        self, leadership: Leadership, delivery: outbox.Delivery, error: Unavailable
+        self, leadership: Leadership, delivery: outbox.Queued, error: Unavailable
     ) -> None:
         """The message waits by its own failures, and the destination by its failures in a row."""
         now, asked = self._clock(), error.retry_after or timedelta(0)

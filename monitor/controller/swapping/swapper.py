@@ -17,7 +17,7 @@ from monitor.runtime.lease import Leadership
 from monitor.runtime.ports import Target
 from monitor.runtime.stream import Stream
 from monitor.store import streams, swaps
-from monitor.swaps.events import Delayed, Failed, Lapsed, Served, SwapEvent, Verified
+from monitor.swaps.events import Delayed, Failed, Lapsed, SwapEvent, Switched, Verified
 
 _LONGEST_WAIT = timedelta(minutes=10)
 _ROLLING_UPDATE = timedelta(minutes=10)  # how long a swap waits for a controller with its files
@@ -96,13 +96,13 @@ class Swapper:
     def _apply(self, leadership: Leadership, swap: Swap) -> SwapEvent | None:
         target, settings = self._stream.target, self._stream.settings.swap.target
         if target is None or settings is None:
-            return Served()
+            return Switched()
         version, generation = swap.to_version or "", swap.generation or 0
         activation = self._stream.activation(swap.to_model, version, generation, swap.phase_time)
         handover = self._handover_of(target, activation)
         try:
             if handover.is_served(leadership):
-                return Served()
+                return Switched()
         except Refused as error:
             return Failed(f"the serving target refused: {error}")
         if self._clock() - handover.began > settings.timeout:
@@ -113,12 +113,12 @@ class Swapper:
 
     def _revert(self, leadership: Leadership, swap: Swap, state: StreamState) -> SwapEvent | None:
         if (target := self._stream.target) is None:
-            return Served()
+            return Switched()
         old = self._stream.activation(state.model, state.version, state.issued, swap.phase_time)
         handover = self._handover_of(target, old)
         try:
             if handover.is_served(leadership):
-                return Served()
+                return Switched()
         except Refused as error:
             return Delayed(str(error))
         return Delayed(handover.problem) if handover.problem else None

@@ -8,9 +8,10 @@ from enum import StrEnum
 
 from monitor.domain.errors import Conflict
 from monitor.runtime.clock import utc_now
-from monitor.store import audit, replicas
+from monitor.store import audit
 from monitor.store.database import Database
-from monitor.store.replicas import LiveReplica
+from monitor.store.health import replicas
+from monitor.store.health.replicas import LiveReplica
 
 _POLL_SECONDS = 0.1
 

@@ -13,10 +13,10 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from monitor.config.stream.sasl import SaslSettings
 from monitor.domain.errors import MonitorError
 from monitor.outbound.kafka.kerberos import Tickets
-from monitor.outbound.kafka.tokens import Tokens
+from monitor.outbound.kafka.tokens import TokenCache
 
 # Clients come and go, and those with equal settings share their credentials.
-_shared: list[tuple[SaslSettings, Tokens | Tickets]] = []
+_shared: list[tuple[SaslSettings, TokenCache | Tickets]] = []
 _sharing = Lock()
 
 
@@ -43,16 +43,16 @@ def login_options(sasl: SaslSettings) -> dict[str, Any]:
 
 def forget_credentials(sasl: SaslSettings) -> None:
     """After a refusal, the next login asks for a new token, since this one may be revoked."""
-    if sasl.mechanism == "OAUTHBEARER" and isinstance(tokens := _credentials(sasl), Tokens):
+    if sasl.mechanism == "OAUTHBEARER" and isinstance(tokens := _credentials(sasl), TokenCache):
         tokens.forget()
 
 
-def _credentials(sasl: SaslSettings) -> Tokens | Tickets:
+def _credentials(sasl: SaslSettings) -> TokenCache | Tickets:
     with _sharing:
         for settings, credentials in _shared:
             if settings == sasl:
                 return credentials
-        credentials = Tickets(sasl) if sasl.mechanism == "GSSAPI" else Tokens(sasl)
+        credentials = Tickets(sasl) if sasl.mechanism == "GSSAPI" else TokenCache(sasl)
         _shared.append((sasl, credentials))
         return credentials
 
@@ -68,7 +68,7 @@ def _carried() -> Iterator[None]:
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     """kafka-python asks at each connection, and again before a session's token expires."""
 
-    def __init__(self, tokens: Tokens, extensions: dict[str, str]) -> None:
+    def __init__(self, tokens: TokenCache, extensions: dict[str, str]) -> None:
         self._tokens = tokens
         self._extensions = extensions
 

@@ -24,7 +24,7 @@ class _Token(NamedTuple):
     expires: float  # in seconds since the epoch; in the past for one that is not to be kept
 
 
-class Tokens:
+class TokenCache:
     """Keeps a token for half its life. Clients log in again at 85%, and so get a new one."""
 
     def __init__(self, settings: SaslSettings) -> None:

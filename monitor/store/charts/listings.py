@@ -15,7 +15,7 @@ Place = tuple[datetime, int]
 
 
 @dataclass(frozen=True)
-class Traffic:
+class TrafficPoint:
     time: datetime
     records: int
     samples: int
@@ -48,7 +48,7 @@ def page(
 
 def traffic_over_time(
     tx: Transaction, stream: str, since: datetime, until: datetime, points: int
-) -> tuple[Plan, list[Traffic]]:
+) -> tuple[Plan, list[TrafficPoint]]:
     """What was read, by the clock. Buckets in which nothing was read are left out."""
     since = since.replace(second=0, microsecond=0)
     first, last = int(since.timestamp()), int(until.timestamp())
@@ -64,7 +64,7 @@ def traffic_over_time(
     bucket = plan.bucket(unix_seconds(tx, minutes.c.minute)).label("bucket")
     query = sa.select(bucket, *(sa.func.sum(minutes.c[name]) for name in names))
     rows = tx.execute(query.group_by(bucket).order_by(bucket))
-    return plan, [Traffic(plan.start_of(at), *map(int, counts)) for at, *counts in rows]
+    return plan, [TrafficPoint(plan.start_of(at), *map(int, counts)) for at, *counts in rows]
 
 
 def backlogs(tx: Transaction) -> list[Backlog]:

@@ -1,1 +1,1 @@
-"""The reads that every replica repeats, each for all streams at once."""
+"""What health is judged from: the running replicas, and reads for all streams at once."""

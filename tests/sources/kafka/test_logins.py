@@ -20,10 +20,10 @@ from monitor.probe import attach
 from monitor.sources.opening import check_source, open_archive, open_source
 from monitor.sources.senders import open_sender
 from tests.sources.kafka.kdc import Kdc
+from tests.sources.worker import Worker
 from tests.support.http_stub import HttpStub
 from tests.support.outgoing import activation, message, publisher, receiver
 from tests.support.processes import wait_until
-from tests.support.worker import Worker
 
 DEFAULTS = DecodeSettings()
 SECRET = "s3cr3t+/="

@@ -18,10 +18,10 @@ from monitor.sources.kafka.consumer import Consumer, is_same_topic
 from monitor.sources.opening import check_source, open_archive, open_source
 from monitor.sources.senders import open_sender
 from tests.sources.rereading import readable_again
+from tests.sources.worker import Worker
 from tests.support.processes import wait_until
 from tests.support.records import npy
 from tests.support.site import images
-from tests.support.worker import Worker
 
 DEFAULTS = DecodeSettings()
 
