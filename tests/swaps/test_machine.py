@@ -314,9 +314,8 @@ def test_a_target_that_restarts_on_its_old_model_is_noticed_and_put_right(tmp_pa
     run.database.close()
 
 
-def test_each_controller_with_stale_weights_makes_way_for_one_with_the_new():
-    run, resigned = Swapping(), []
-    run.begin("auto", shadow=0, approval=False)
+def test_each_controller_with_stale_weights_makes_way_for_one_with_the_new(tmp_path):
+    run, resigned = Swapping(tmp_path, "auto"), []
     stale = {name: Swapper(run.stream, lambda: 0, run.clock) for name in "ab"}
     run.overwrite("day", broken=False, reloads=True)
     for name, seconds in (("a", 0), ("b", 0), ("a", 1), ("a", 30)):
