@@ -20,7 +20,7 @@ from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.moments import Floats, Layout, Measurement, Moments
 from monitor.domain.records import Batch
-from monitor.models.backends.base import SamplesMixed
+from monitor.models.backends.base import Aligner, SamplesMixed
 from monitor.models.backends.opening import open_backend
 from monitor.models.fault_attribution import FaultAttribution
 from monitor.models.inputs.channel import ChannelAxis
@@ -53,7 +53,7 @@ class LoadedModel:
         """`folder` holds the manifest's code. Raises `ModelError`."""
         self.name = name
         self.entry = entry
-        self._backend = backend = open_backend(name, entry, folder, drift, compute)
+        self.backend = backend = open_backend(name, entry, folder, drift, compute)
         self.version = backend.version
         self.fingerprint = _fingerprint(self.version, entry, drift, compute)
         self._truncates = drift.rank_ratio < 1
@@ -76,7 +76,7 @@ class LoadedModel:
 
     @property
     def module(self) -> nn.Module | None:
-        return self._backend.module
+        return self.backend.module
 
     @property
     def layout(self) -> Layout | None:
@@ -86,12 +86,12 @@ class LoadedModel:
     @property
     def frozen(self) -> bool:
         """Whether the running statistics describe some earlier data, not what it was trained on."""
-        return self.entry.frozen or any(layer.frozen for layer in self._backend.layers)
+        return self.entry.frozen or any(layer.frozen for layer in self.backend.layers)
 
     @property
     def input_shape(self) -> tuple[int, ...] | None:
         """The shape of a sample as the network takes it, if the manifest or the graph tells."""
-        return self.entry.input_shape or self._feeder.image_shape() or self._backend.signature.shape
+        return self.entry.input_shape or self._feeder.image_shape() or self.backend.signature.shape
 
     def batch_size(self, batch: Batch) -> int:
         try:
@@ -113,7 +113,7 @@ class LoadedModel:
 
     def forward(self, feed: Feed) -> object:
         """The network's own output, without measuring."""
-        return self._backend.run(self._channel.placed(feed))
+        return self.backend.run(self._channel.placed(feed))
 
     def adopt(self, probed: Moments) -> Moments:
         if self._truncates:
@@ -122,7 +122,7 @@ class LoadedModel:
             )
             raise BadRecord(Cause.WRONG_SHAPE, detail)
         widths = _widths(probed)
-        if lacking := [layer.name for layer in self._backend.layers if layer.name not in widths]:
+        if lacking := [layer.name for layer in self.backend.layers if layer.name not in widths]:
             detail = f"the probe does not measure {lacking[0]}; give it the stream's drift.layers"
             raise BadRecord(Cause.WRONG_SHAPE, detail)
         return select_layers(probed, self._standardiser(widths).layout)
@@ -137,8 +137,19 @@ class LoadedModel:
         return outputs.log_probs, outputs.values
 
     def realign(self, batches: Sequence[Batch], expected: Moments) -> Floats:
+        return self._align(batches, expected, lambda: None)[0]
+
+    def moves(
+        self, batches: Sequence[Batch], expected: Moments, pulse: Callable[[], None]
+    ) -> dict[str, tuple[Floats, Floats]]:
+        """The scale and shift that `realign` gives each layer's input. `pulse` precedes a pass."""
+        return self._align(batches, expected, pulse)[1].moves()
+
+    def _align(
+        self, batches: Sequence[Batch], expected: Moments, pulse: Callable[[], None]
+    ) -> tuple[Floats, Aligner]:
         units = self._standardiser(_widths(expected))
-        aligner = self._backend.aligner(units.raw(select_layers(expected, units.layout)))
+        aligner = self.backend.aligner(units.raw(select_layers(expected, units.layout)))
 
         def classify(feed: Feed, learn: bool) -> Floats:
             output = aligner.run(self._channel.placed(feed), learn)
@@ -147,9 +158,10 @@ class LoadedModel:
             return log_probs
 
         def run(feed: Feed, learn: bool) -> Floats:
+            pulse()
             return _paired_if_refused(partial(classify, learn=learn), feed)
 
-        return sweep(self._feeder, batches, run)
+        return sweep(self._feeder, batches, run), aligner
 
     def _measure(self, feed: Feed) -> list[Measurement]:
         feed = self._channel.placed(feed)
@@ -158,7 +170,7 @@ class LoadedModel:
                 if self._keeps_samples_apart is None:
                     # A first axis of tokens or regions may match the batch's by chance.
                     repeated = feed[[0] * (3 if len(feed) == 2 else 2)]
-                    self._backend.measure(repeated, self._wants_outputs)
+                    self.backend.measure(repeated, self._wants_outputs)
                 together = self._measure_pass(feed)
                 self._keeps_samples_apart = True
                 return [together]
@@ -169,7 +181,7 @@ class LoadedModel:
         return parts
 
     def _measure_pass(self, feed: Feed) -> Measurement:
-        readings, output = self._backend.measure(feed, self._wants_outputs)
+        readings, output = self.backend.measure(feed, self._wants_outputs)
         if not readings:
             raise ModelError(f"model {self.name}: no scored layer ran. {NOTHING_TO_SCORE}")
         widths = {reading.layer: reading.mean.shape[1] for reading in readings}
@@ -183,7 +195,7 @@ class LoadedModel:
         raw = unsqueezed(raw, samples)
         entry, kind = self.entry, self.entry.outputs
         if kind in ("logits", "detections"):
-            found = read_detections(raw, samples, self._backend.signature.classes)
+            found = read_detections(raw, samples, self.backend.signature.classes)
             if kind == "detections":
                 found = found or read_boxes(raw, samples)
             if found:
@@ -192,15 +204,15 @@ class LoadedModel:
 
     def _standardiser(self, widths: Mapping[str, int]) -> Standardiser:
         with self._lock:
-            self._units = self._units or Standardiser(self._backend.layers, self._weights, widths)
+            self._units = self._units or Standardiser(self.backend.layers, self._weights, widths)
             return self._units
 
     def _weigh(self, drift: DriftSettings) -> dict[str, float]:
         if isinstance(drift.weights, dict):
-            return given_weights(self.name, self._backend.layers, drift.weights)
+            return given_weights(self.name, self.backend.layers, drift.weights)
         if (shape := self.input_shape) is None:
             raise ModelError("drift.weights from gradients needs input_shape in its manifest entry")
-        return self._backend.gradient_weights(shape, drift.weights == "relative_gradient")
+        return self.backend.gradient_weights(shape, drift.weights == "relative_gradient")
 
 
 def _widths(moments: Moments) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from weakref import WeakValueDictionary
@@ -11,6 +12,8 @@ from monitor.config.manifest import Manifest, ModelEntry
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.errors import ModelError, Unavailable
 from monitor.models.adapting.checkpoint import entry_at, write_checkpoint
+from monitor.models.adapting.draft import Pulse, StatisticsDraft
+from monitor.models.adapting.opening import open_draft
 from monitor.models.factories import explained
 from monitor.models.model import LoadedModel
 from monitor.outbound.deadline import DeadlineCaller
@@ -60,6 +63,10 @@ class Zoo:
     def write_derived(self, parent: str, changes: bytes, path: Path) -> list[Path]:
         """Write the whole checkpoint, and return its files. Raises `ModelError`."""
         return write_checkpoint(self.load(parent), changes, path)
+
+    def draft(self, parent: str, pulse: Pulse) -> StatisticsDraft:
+        """Raises `ModelError`."""
+        return open_draft(self.load(parent), partial(self.derive, parent, parent), pulse)
 
     def _reread(self, name: str) -> LoadedModel:
         with self._loading[name]:

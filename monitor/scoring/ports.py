@@ -1,6 +1,6 @@
 """What scoring asks of models and stored baselines. Adapters fit these by shape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -8,6 +8,7 @@ from monitor.baseline.baseline import Baseline
 from monitor.config.manifest import ModelEntry
 from monitor.domain.moments import Floats, Measurement, Moments
 from monitor.domain.records import Batch
+from monitor.scoring.adapting.ports import Draft
 
 
 class Model(Protocol):
@@ -82,3 +83,6 @@ class Catalogue(Protocol):
 
     def write_derived(self, parent: str, changes: bytes, path: Path) -> list[Path]:
         """Write that model's whole checkpoint, and return its files. Raises `ModelError`."""
+
+    def draft(self, parent: str, pulse: Callable[[], None]) -> Draft:
+        """`pulse` is called before each of its passes, and may raise. Raises `ModelError`."""

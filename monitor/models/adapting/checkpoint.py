@@ -12,6 +12,8 @@ from monitor.config.manifest import ModelEntry
 from monitor.domain.errors import ModelError
 from monitor.models.model import LoadedModel
 
+NOT_A_CHECKPOINT = "an exported program cannot be adapted; give its factory and weights"
+
 
 def write_checkpoint(parent: LoadedModel, changes: bytes, path: Path) -> list[Path]:
     """Returns the files written, `path` first. It needs none of our code to load."""
@@ -32,7 +34,7 @@ def entry_at(parent: ModelEntry, path: Path) -> ModelEntry:
 
 def _write_onnx(exported: Path, changes: bytes, path: Path) -> list[Path]:
     if exported.suffix == ".pt2":
-        raise ModelError("an exported program cannot be adapted; give its factory and weights")
+        raise ModelError(NOT_A_CHECKPOINT)
     from monitor.models.backends.onnx.file import OnnxFile
 
     file = OnnxFile(exported, keep_moments=True)

@@ -24,6 +24,11 @@ class PassAligner:
         self._wanted = wanted
         self._rank_ratio = rank_ratio
         self._learnt: dict[str, LayerReading] = {}
+        self._eps: dict[str, float] = {}
+
+    def moves(self) -> dict[str, tuple[Floats, Floats]]:
+        found = {name: self._scale_and_shift(seen) for name, seen in self._learnt.items()}
+        return {name: (a.cpu().numpy(), b.cpu().numpy()) for name, (a, b) in found.items()}
 
     def run(self, feed: Feed, learn: bool) -> object:
         # A copy, since a pass that fails half way is made again and must not count twice.
@@ -46,9 +51,12 @@ class PassAligner:
         if learn or before is None:
             new = read_layer(layer, x, real, self._rank_ratio)
             learnt[layer.name] = new.pooled(before) if before else new.pooled()
-        mean, var = learnt[layer.name].mean[0], learnt[layer.name].var[0]
-        wanted_mean, wanted_var = map(mean.new_tensor, self._wanted[layer.name])
-        scale = (wanted_var / (var + layer.eps)).sqrt()
+        self._eps[layer.name] = layer.eps
+        scale, shift = self._scale_and_shift(learnt[layer.name])
         per_channel = (-1, *[1] * (x.ndim - 2))
-        shift = (wanted_mean - scale * mean).float().view(per_channel)
-        return torch.addcmul(shift, x, scale.float().view(per_channel))
+        return torch.addcmul(shift.float().view(per_channel), x, scale.float().view(per_channel))
+
+    def _scale_and_shift(self, seen: LayerReading) -> tuple[Tensor, Tensor]:
+        wanted_mean, wanted_var = map(seen.mean.new_tensor, self._wanted[seen.layer])
+        scale = (wanted_var / (seen.var[0] + self._eps[seen.layer])).sqrt()
+        return scale, wanted_mean - scale * seen.mean[0]

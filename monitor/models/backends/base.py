@@ -38,6 +38,9 @@ class Aligner(Protocol):
         this one.
         """
 
+    def moves(self) -> dict[str, tuple[Floats, Floats]]:
+        """The scale and the shift that each layer's input now gets."""
+
 
 class Backend(Protocol):
     """Safe to use from several threads.

@@ -76,3 +76,6 @@ class _RestartingAligner:
 
     def run(self, feed: Feed, learn: bool) -> object:
         return restarting(partial(self._aligner.run, learn=learn), feed)
+
+    def moves(self) -> dict[str, tuple[Floats, Floats]]:
+        return self._aligner.moves()

@@ -33,11 +33,12 @@ class OnnxBackend(ExportedBackend):
         compute: ComputeSettings,
     ) -> None:
         self._graph = graph = OnnxGraph(path, compute.device)
-        self._taps = find_tensor_taps(graph.topology, drift.layers, drift.first_layers)
-        staged = StagedGraph(graph, self._taps)
+        self.topology = graph.topology
+        self.taps = find_tensor_taps(graph.topology, drift.layers, drift.first_layers)
+        staged = StagedGraph(graph, self.taps)
         super().__init__(name, entry, graph, staged, drift.rank_ratio)
         self._added = NewNodes()
-        self._moments = add_moments(self._added, graph.topology, self._taps)
+        self._moments = add_moments(self._added, graph.topology, self.taps)
         self._sessions: dict[bool, Session] = {}
         # Truncation and padding need the tensors themselves, and tokens nearly always come padded.
         self._needs_tensors = drift.rank_ratio < 1 or self.signature.takes_ids
@@ -64,7 +65,7 @@ class OnnxBackend(ExportedBackend):
     def _readings(
         self, results: Sequence[Inputs], sizes: Sequence[int], samples: int
     ) -> Iterator[LayerReading]:
-        for tap, names in zip(self._taps, self._moments, strict=True):
+        for tap, names in zip(self.taps, self._moments, strict=True):
             mean = torch.cat([result[names.mean] for result in results]).double()
             var = torch.cat([result[names.var] for result in results]).double()
             if len(mean) == sum(sizes):

@@ -1,0 +1,67 @@
+"""Trying changes to a model's tensors, while the loaded model itself goes on scoring."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+from safetensors.numpy import save
+
+from monitor.domain.errors import ModelError
+from monitor.domain.moments import Floats, Moments
+from monitor.domain.records import Batch
+from monitor.models.adapting.statistics import Folded, Norm, Tensors
+from monitor.models.model import LoadedModel
+
+Derive = Callable[[bytes], LoadedModel]
+Pulse = Callable[[], None]
+
+
+class StatisticsDraft:
+    """What can be done without gradients. `pulse` is called before each pass."""
+
+    trainable = False
+
+    def __init__(
+        self,
+        parent: LoadedModel,
+        layers: Mapping[str, Norm | Folded],
+        tensors: Tensors,
+        derive: Derive,
+        pulse: Pulse,
+    ) -> None:
+        self.movable = frozenset(layers)
+        self._parent, self._layers, self._tensors = parent, layers, dict(tensors)
+        self._derive, self._pulse = derive, pulse
+
+    def realign(self, batches: Sequence[Batch], expected: Moments) -> Tensors:
+        count = expected.count * [layer.name in self.movable for layer in expected.layout.layers]
+        wanted = Moments(expected.layout, count, expected.mean, expected.var)
+        changes: dict[str, np.ndarray] = {}
+        for name, move in self._parent.moves(batches, wanted, self._pulse).items():
+            changes |= self._layers[name].moved(self._tensors, *move)
+        return changes
+
+    def classify(self, changes: Tensors, batches: Sequence[Batch]) -> Floats:
+        model = self._changed(changes) if changes else self._parent
+        rows = [model.measure([part]).log_probs for part in self._passes(batches)]
+        if any(each is None for each in rows):
+            raise ModelError(f"model {model.name} does not classify every sample")
+        return np.concatenate([each for each in rows if each is not None])
+
+    def centred(self, changes: Tensors, moments: Moments) -> Tensors:
+        tensors, centred = self._tensors | dict(changes), dict(changes)
+        layout = moments.layout
+        for layer, start, count in zip(layout.layers, layout.starts, moments.count, strict=True):
+            if count and isinstance(norm := self._layers.get(layer.name), Norm):
+                own = slice(start, start + layer.channels)
+                centred |= norm.centred(tensors, moments.mean[own], moments.var[own])
+        return centred
+
+    def _changed(self, changes: Tensors) -> LoadedModel:
+        return self._derive(save(dict(changes)))
+
+    def _passes(self, batches: Sequence[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            size = self._parent.batch_size(batch)
+            for start in range(0, len(batch), size):
+                self._pulse()
+                yield batch[start : start + size]
