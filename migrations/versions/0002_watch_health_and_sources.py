@@ -14,6 +14,7 @@ def upgrade() -> None:
     _earlier_baselines()
     _health()
     _sources()
+    _derived_models()
     _rejected_rows()
 
 
@@ -65,6 +66,18 @@ def _rejected_rows() -> None:
     for table in ("partitions", "traffic"):
         count = sa.Column("rejected_rows", sa.BigInteger(), server_default="0", nullable=False)
         op.add_column(table, count)
+
+
+def _derived_models() -> None:
+    texts = ("stream", "name", "version", "parent", "parent_version", "method", "reason", "weights")
+    op.create_table(
+        "derived_models",
+        *(sa.Column(name, sa.Text(), nullable=False) for name in texts),
+        sa.Column("windows", sa.JSON(), nullable=False),
+        sa.Column("time", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("changes", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("stream", "name", name=op.f("pk_derived_models")),
+    )
 
 
 def _swaps() -> None:

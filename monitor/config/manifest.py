@@ -2,7 +2,8 @@
 
 import glob
 import re
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,6 +22,7 @@ from pydantic import (
 
 from monitor.config.base import ConfigPath, Fraction, Name, Settings, folder_of
 from monitor.config.loading import load_settings
+from monitor.domain.derived import DerivedModel
 from monitor.domain.records import Subfolders, TensorLayout
 
 MAX_MODELS = 1000
@@ -128,6 +130,11 @@ class ModelEntry(Settings):
             raise ValueError(".weights: this is an exported model; name it as `exported` instead")
         return self
 
+    def at(self, path: Path) -> "ModelEntry":
+        """The entry of a model derived from this one, whose whole checkpoint is there."""
+        exported = path if self.exported else None
+        return self.model_copy(update={"weights": path, "weights_key": None, "exported": exported})
+
     @property
     def checkpoint_suffix(self) -> str:
         """That of the models derived from this one."""
@@ -176,6 +183,17 @@ class Manifest(Settings):
         if info.context:
             self._folder = folder_of(info).absolute()
         return self
+
+
+class DerivedEntries(Mapping[str, ModelEntry]):
+    """A manifest's entries, and those of the models derived from them."""
+
+    @abstractmethod
+    def derived(self, name: str) -> DerivedModel | None: ...
+
+    @abstractmethod
+    def changes(self, name: str) -> bytes | None:
+        """The tensors in which a derived model differs from its parent."""
 
 
 def load_manifest(path: Path) -> Manifest:

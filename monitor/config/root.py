@@ -101,4 +101,11 @@ def load_zoo_manifest(stream: str, settings: StreamSettings) -> Manifest:
                     f"{settings.zoo}: models.{name}.{key}: {at}.swap.target needs it in auto "
                     "mode; add it"
                 )
+    if settings.swap.adapt and settings.swap.target and settings.swap.target.type == "triton":
+        for name, entry in manifest.models.items():
+            if not entry.exported or entry.exported.suffix == ".pt2":
+                raise ConfigError(
+                    f"{at}.swap.adapt: Triton could not load a model derived from {name}; name "
+                    "the ONNX file that it serves as `exported` in the manifest"
+                )
     return manifest

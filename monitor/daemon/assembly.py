@@ -16,6 +16,7 @@ from monitor.domain.records import Batch
 from monitor.notify.receivers import open_receiver
 from monitor.records.decoder import Decoder
 from monitor.runtime.clock import utc_now
+from monitor.runtime.entries import StoredEntries
 from monitor.runtime.identity import StreamArchive
 from monitor.runtime.ports import Publisher, Receiver, Target
 from monitor.runtime.stream import Stream
@@ -60,10 +61,11 @@ def open_stream(
     """`settings` stand in for the config's, for a command that overrides some."""
     settings, loaded_at = settings or config.streams[name], utc_now()
     manifest = load_zoo_manifest(name, settings)
+    entries = StoredEntries(database, name, settings, manifest)
     target: Target | None = None
     if with_target and settings.swap.target:
         with _at(f"streams.{name}.swap.target"):
-            target = open_target(settings.swap.target, manifest.models)
+            target = open_target(settings.swap.target, entries)
 
     # torch takes seconds to import, so mistakes in the config are reported first.
     from monitor.models.estimators import open_estimator
@@ -71,7 +73,8 @@ def open_stream(
     from monitor.models.zoo import Zoo
 
     set_threads(config.threads)
-    zoo, uncertainty = Zoo(manifest, settings.drift, settings.compute), settings.uncertainty
+    zoo = Zoo(manifest, settings.drift, settings.compute, entries)
+    uncertainty = settings.uncertainty
 
     def estimator(model: Model) -> Estimator | None:
         if uncertainty is None:
@@ -95,7 +98,7 @@ def open_stream(
         scorers=scorers,
         decoder=Decoder(records.with_classes(manifest.models[settings.model].classes)),
         open_archive=lambda: StreamArchive(database, name, open_archive(source, records)),
-        read_reference=partial(read_reference, settings.records, manifest.models),
+        read_reference=partial(read_reference, settings.records, entries),
         target=target,
         notifiers=config.notifiers,
         loaded_at=loaded_at,

@@ -21,6 +21,7 @@ class Builtin(StrEnum):
 
     STREAM_UNHEALTHY = "stream-unhealthy"
     RETRAINING_NEEDED = "retraining-needed"
+    MODEL_ADAPTED = "model-adapted"
     MODEL_UNREADABLE = "model-unreadable"
     TARGET_DIFFERS = "target-differs"
     SWAP_FAILED = "swap-failed"

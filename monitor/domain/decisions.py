@@ -48,3 +48,4 @@ class Activation:
     version: str
     weights: str | None
     time: datetime
+    parent: str | None = None  # the manifest's model that it was derived from, if it was

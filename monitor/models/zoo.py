@@ -1,4 +1,4 @@
-"""A manifest's models, loaded on demand behind a bounded cache."""
+"""A stream's models, loaded on demand behind a bounded cache."""
 
 import threading
 from collections import OrderedDict
@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from monitor.config.manifest import Manifest, ModelEntry
+from monitor.config.manifest import DerivedEntries, Manifest, ModelEntry
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
+from monitor.domain.derived import DerivedModel
 from monitor.domain.errors import ModelError, Unavailable
-from monitor.models.adapting.checkpoint import entry_at, write_checkpoint
+from monitor.models.adapting.checkpoint import write_checkpoint
 from monitor.models.adapting.draft import Pulse, StatisticsDraft
 from monitor.models.adapting.opening import open_draft
 from monitor.models.factories import explained
@@ -19,29 +21,42 @@ from monitor.models.model import LoadedModel
 from monitor.outbound.deadline import DeadlineCaller
 
 
+class _Gate(NamedTuple):
+    """Lets one load of a model run at a time."""
+
+    loading: threading.Lock
+    caller: DeadlineCaller
+
+
 class Zoo:
     """Safe to use from several threads."""
 
-    def __init__(self, manifest: Manifest, drift: DriftSettings, compute: ComputeSettings) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        drift: DriftSettings,
+        compute: ComputeSettings,
+        entries: DerivedEntries | None = None,
+    ) -> None:
         self._manifest = manifest
         self._drift = drift
         self._compute = compute
+        self._entries = entries
         self._lock = threading.Lock()  # never held while a model loads
-        self._loading = {name: threading.Lock() for name in manifest.models}
-        self._callers = {
-            name: DeadlineCaller(f"model {name} is not loading", compute.load_timeout)
-            for name in manifest.models
-        }
+        self._gates: dict[str, _Gate] = {}
         self._recent: OrderedDict[str, LoadedModel] = OrderedDict()
         self._in_use: WeakValueDictionary[str, LoadedModel] = WeakValueDictionary()
 
     @property
     def entries(self) -> Mapping[str, ModelEntry]:
-        return self._manifest.models
+        return self._manifest.models if self._entries is None else self._entries
+
+    def derived(self, name: str) -> DerivedModel | None:
+        return None if self._entries is None else self._entries.derived(name)
 
     def load(self, name: str) -> LoadedModel:
         """Raises `ModelError`. A failure is not remembered: the next call tries again."""
-        with self._loading[self._known(name)]:
+        with self._gate(name).loading:
             return self._keep(self._in_use.get(name) or self._build(name))
 
     def load_in_time(self, name: str) -> LoadedModel:
@@ -58,7 +73,13 @@ class Zoo:
         with TemporaryDirectory() as folder, explained(f"{name} cannot be derived from {parent}"):
             path = Path(folder, f"model{source.entry.checkpoint_suffix}")
             write_checkpoint(source, changes, path)
-            return self._open(name, entry_at(source.entry, path))
+            return self._open(name, source.entry.at(path))
+
+    def write(self, name: str, path: Path) -> list[Path]:
+        """Write a derived model's whole checkpoint. No files, if its parent has changed since."""
+        if (changes := self._changes(name)) and (model := self.derived(name)):
+            return self.write_derived(model.parent, changes, path)
+        return []
 
     def write_derived(self, parent: str, changes: bytes, path: Path) -> list[Path]:
         """Write the whole checkpoint, and return its files. Raises `ModelError`."""
@@ -69,7 +90,7 @@ class Zoo:
         return open_draft(self.load(parent), partial(self.derive, parent, parent), pulse)
 
     def _reread(self, name: str) -> LoadedModel:
-        with self._loading[name]:
+        with self._gate(name).loading:
             with self._lock:
                 self._recent.pop(name, None)
                 cached = self._in_use.pop(name, None)
@@ -78,7 +99,7 @@ class Zoo:
 
     def _in_time(self, load: Callable[[str], LoadedModel], name: str) -> LoadedModel:
         try:
-            return self._callers[self._known(name)].call(lambda: load(name))
+            return self._gate(name).caller.call(lambda: load(name))
         except Unavailable as error:
             advice = "check where its weights are, or raise compute.load_timeout"
             raise ModelError(f"{error}; {advice}") from None
@@ -91,13 +112,32 @@ class Zoo:
                 self._recent.popitem(last=False)
         return model
 
-    def _known(self, name: str) -> str:
-        if name not in self.entries:
-            raise ModelError(f"the zoo has no model {name}; it has {', '.join(self.entries)}")
-        return name
+    def _gate(self, name: str) -> _Gate:
+        if name not in self._gates:
+            names = list(self.entries)
+            if name not in self.entries:
+                raise ModelError(f"the zoo has no model {name}; it has {', '.join(names)}")
+            caller = DeadlineCaller(f"model {name} is not loading", self._compute.load_timeout)
+            with self._lock:
+                gone = self._gates.keys() - {*names, *self._in_use}
+                self._gates = {key: gate for key, gate in self._gates.items() if key not in gone}
+                self._gates.setdefault(name, _Gate(threading.Lock(), caller))
+        return self._gates[name]
 
     def _build(self, name: str) -> LoadedModel:
-        return self._open(name, self.entries[name])
+        """A derived model is made afresh from its parent, unless that has other weights by now."""
+        if (entry := self.entries.get(name)) is None:
+            raise ModelError(f"the zoo no longer has the model {name}")
+        if (changes := self._changes(name)) and (model := self.derived(name)):
+            return self.derive(name, model.parent, changes)
+        return self._open(name, entry)
+
+    def _changes(self, name: str) -> bytes | None:
+        """None unless the model is derived, and its parent has the weights that it had then."""
+        if self._entries is None or (model := self._entries.derived(name)) is None:
+            return None
+        is_same = self.load(model.parent).version == model.parent_version
+        return self._entries.changes(name) if is_same else None
 
     def _open(self, name: str, entry: ModelEntry) -> LoadedModel:
         folder = self._manifest.folder

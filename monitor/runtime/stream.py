@@ -57,6 +57,10 @@ class Stream:
         )
 
     def activation(self, model: str, version: str, generation: int, time: datetime) -> Activation:
+        if derived := self.scorers.zoo.derived(model):
+            return Activation(
+                self.name, generation, model, version, derived.weights, time, derived.parent
+            )
         entry = self.scorers.zoo.entries.get(model)
         weights = str(entry.weights) if entry and entry.weights else None
         return Activation(self.name, generation, model, version, weights, time)

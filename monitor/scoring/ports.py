@@ -6,6 +6,7 @@ from typing import Protocol
 
 from monitor.baseline.baseline import Baseline
 from monitor.config.manifest import ModelEntry
+from monitor.domain.derived import DerivedModel
 from monitor.domain.moments import Floats, Measurement, Moments
 from monitor.domain.records import Batch
 from monitor.scoring.adapting.ports import Draft
@@ -68,6 +69,12 @@ class Catalogue(Protocol):
 
     @property
     def entries(self) -> Mapping[str, ModelEntry]: ...
+
+    def derived(self, name: str) -> DerivedModel | None:
+        """Where the model came from, unless it is one of the manifest's."""
+
+    def write(self, name: str, path: Path) -> list[Path]:
+        """Write a derived model's whole checkpoint. No files, if its parent has changed since."""
 
     def load(self, name: str) -> Model:
         """Raises `ModelError`."""

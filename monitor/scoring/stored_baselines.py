@@ -7,7 +7,7 @@ from functools import lru_cache
 from monitor.baseline.baseline import Baseline
 from monitor.domain.errors import Unavailable
 from monitor.store import baselines
-from monitor.store.database import Database
+from monitor.store.database import Database, Transaction
 
 MAX_LOADED = 64
 
@@ -31,11 +31,8 @@ class StoredBaselines:
     def save(
         self, model: str, fingerprint: str, segment: str, baseline: Baseline, now: datetime
     ) -> None:
-        data = baseline.to_bytes()
-        facts = (baseline.samples, baseline.labelled, baselines.digest_of(data))
-        info = baselines.BaselineInfo(model, fingerprint, segment, now, *facts)
         with self._database.write() as tx:
-            baselines.save(tx, self._stream, info, data)
+            save_baseline(tx, self._stream, model, fingerprint, segment, baseline, now)
 
     def _read(self, digest: str) -> Baseline:
         with self._database.read() as tx:
@@ -43,3 +40,19 @@ class StoredBaselines:
         if data is None:
             raise Unavailable("the baseline in use has just been replaced")
         return Baseline.from_bytes(data)
+
+
+def save_baseline(
+    tx: Transaction,
+    stream: str,
+    model: str,
+    fingerprint: str,
+    segment: str,
+    baseline: Baseline,
+    now: datetime,
+) -> None:
+    data = baseline.to_bytes()
+    facts = (baseline.samples, baseline.labelled, baselines.digest_of(data))
+    baselines.save(
+        tx, stream, baselines.BaselineInfo(model, fingerprint, segment, now, *facts), data
+    )

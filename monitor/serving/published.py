@@ -15,7 +15,10 @@ _ACTIVATION = TypeAdapter(Activation)
 
 
 def swap_fields(activation: Activation) -> dict[str, Any]:
-    return {**asdict(activation), "time": format_time(activation.time)}
+    fields = {**asdict(activation), "time": format_time(activation.time)}
+    if activation.parent is None:
+        del fields["parent"]
+    return fields
 
 
 def encode_swap(activation: Activation) -> bytes:

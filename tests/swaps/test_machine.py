@@ -89,6 +89,9 @@ class Zoo:
     def get(self, name):
         return SimpleNamespace(model=self.load_in_time(name), fingerprint="")
 
+    def derived(self, name):
+        return None
+
     def load_in_time(self, name):
         return self._loaded.get(name) or self.verify(name)
 

@@ -118,6 +118,7 @@ def _actions(path: Path, stream: str | None, swap_id: int = 0) -> "Iterator[Acti
     from monitor.cli.opening import actor, opened
     from monitor.config.root import load_zoo_manifest
     from monitor.controller.swapping.actions import Actions
+    from monitor.runtime.entries import StoredEntries
     from monitor.runtime.lease import CONTROLLER
     from monitor.store import leases, swaps
 
@@ -126,7 +127,7 @@ def _actions(path: Path, stream: str | None, swap_id: int = 0) -> "Iterator[Acti
             named, controller = swaps.find(tx, swap_id), leases.holder(tx, CONTROLLER)
         name = config.one_stream(stream or (named.stream if named else None))
         settings = config.streams[name]
-        models = load_zoo_manifest(name, settings).models
+        models = StoredEntries(database, name, settings, load_zoo_manifest(name, settings))
         yield Actions(database, name, settings, actor(), models=models)
     if controller is None:
         print("No daemon is running, so this takes effect at the next `drift-monitor run`.")

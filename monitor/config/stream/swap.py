@@ -2,16 +2,29 @@
 
 from dataclasses import fields
 from datetime import timedelta
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from monitor.config.base import Duration, Fraction, Settings
+from monitor.config.base import Duration, Fraction, Settings, folder_of
 from monitor.config.stream.targets import PublishSettings, TargetSettings
 from monitor.selection.choice import SelectionPolicy, Strategy
 from monitor.swaps.policy import Mode, SwapPolicy
 
 Windows = Annotated[int, Field(ge=0, le=64)]
+
+
+def _location(text: str, info: ValidationInfo) -> str:
+    if "://" in text:
+        return text.rstrip("/")
+    return str((folder_of(info) / Path(text).expanduser()).absolute())
+
+
+class AdaptSettings(Settings):
+    output: Annotated[str, Field(min_length=1), AfterValidator(_location)]  # a folder or a URL
+    budget: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(minutes=5)
+    max_models: Annotated[int, Field(ge=3, le=100)] = 8  # the active one, the one before, a new one
 
 
 class SwapSettings(Settings):
@@ -37,6 +50,19 @@ class SwapSettings(Settings):
     publish: PublishSettings | None = None
     target: TargetSettings | None = None
     restore_target: bool = False
+    adapt: AdaptSettings | None = None
+
+    @model_validator(mode="after")
+    def _target_takes_new_files(self) -> Self:
+        if self.adapt and self.target and self.target.type == "kserve":
+            raise ValueError(
+                ".adapt: each KServe runtime wants its own layout of files, so this target cannot "
+                "be given a derived model; use a `command` target, which is told {weights}"
+            )
+        is_mlflow = self.target and self.target.type == "mlflow"
+        if self.adapt and is_mlflow and "://" not in self.adapt.output:
+            raise ValueError(".adapt.output: MLflow registers only URLs, like s3://models/adapted")
+        return self
 
     @property
     def policy(self) -> SwapPolicy:

@@ -5,8 +5,9 @@ from datetime import datetime
 
 from monitor.controller.alerting.alerts import Alerting
 from monitor.controller.notifying.messages import cause_of, new_id, post
-from monitor.domain.alerts import Alert
+from monitor.domain.alerts import Alert, Builtin
 from monitor.domain.decisions import Activation
+from monitor.domain.derived import DerivedModel
 from monitor.domain.messages import Event, Message, publish_destination
 from monitor.domain.swaps import Phase, Swap
 from monitor.runtime.stream import Stream
@@ -33,6 +34,7 @@ def deliver(tx: Transaction, stream: Stream, swap: Swap, report: do.Report, now:
             version, generation = swap.to_version or "", swap.generation or 0
             publish(tx, stream, stream.activation(swap.to_model, version, generation, now), now)
             Alerting(tx, stream, now).drop_pending()
+            _show_healed_fault(Alerting(tx, stream, now), stream.scorers.zoo.derived(swap.to_model))
         case do.Announce(event):
             alert = alerts.find(tx, swap.alert_id) if swap.alert_id else None
             message = _message(swap, event or Event(f"swap.{swap.state}"), alert, now)
@@ -47,6 +49,18 @@ def publish(tx: Transaction, stream: Stream, activation: Activation, now: dateti
     if stream.settings.swap.publish:
         destination = publish_destination(stream.name)
         outbox.add(tx, [destination], destination, activation, now)
+
+
+def _show_healed_fault(alerting: Alerting, active: DerivedModel | None) -> None:
+    """A derived model quiets the rules, but whatever changed the inputs is still there."""
+    if active is None:
+        alerting.clear_builtin(Builtin.MODEL_ADAPTED)
+        return
+    summary = (
+        f"the inputs still differ from those that {active.parent} was made for, and {active.name} "
+        "makes up for it; check their source"
+    )
+    alerting.raise_builtin(Builtin.MODEL_ADAPTED, summary)
 
 
 def _message(swap: Swap, event: Event, alert: Alert | None, now: datetime) -> Message:

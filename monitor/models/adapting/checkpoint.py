@@ -8,7 +8,6 @@ from pathlib import Path
 from safetensors import numpy as safe_numpy
 from safetensors import torch as safe_torch
 
-from monitor.config.manifest import ModelEntry
 from monitor.domain.errors import ModelError
 from monitor.models.model import LoadedModel
 
@@ -24,12 +23,6 @@ def write_checkpoint(parent: LoadedModel, changes: bytes, path: Path) -> list[Pa
     # Copies, since safetensors refuses tied weights and channels-last memory.
     safe_torch.save_file({k: t.cpu().contiguous().clone() for k, t in state.items()}, path)
     return [path]
-
-
-def entry_at(parent: ModelEntry, path: Path) -> ModelEntry:
-    """The entry that loads such a checkpoint."""
-    exported = path if parent.exported else None
-    return parent.model_copy(update={"weights": path, "weights_key": None, "exported": exported})
 
 
 def _write_onnx(exported: Path, changes: bytes, path: Path) -> list[Path]:

@@ -344,6 +344,15 @@ earlier_baselines = log_table(
     "earlier_baselines", *(column(c.name, c.type) for c in baselines.c if c.name != "stream")
 )
 
+derived_models = state_table(
+    "derived_models",
+    key("name"),
+    *map(column, ("version", "parent", "parent_version", "method", "reason", "weights")),
+    column("windows", Structured(tuple[int, ...])),
+    column("time", Time),
+    column("changes", sa.LargeBinary),
+)
+
 labels = state_table(
     "labels",
     key("record_id"),
