@@ -20,7 +20,7 @@ class StoredEntries(DerivedEntries):
         self, database: Database, stream: str, settings: StreamSettings, manifest: Manifest
     ) -> None:
         self._database, self._stream = database, stream
-        self._manifest, self._adapts = manifest.models, settings.swap.adapt is not None
+        self._manifest, self._adapts = manifest.models, settings.swap.adapts
 
     def derived(self, name: str) -> DerivedModel | None:
         return None if name in self._manifest else next(iter(self._derived(name=name)), None)

@@ -87,7 +87,7 @@ def _obstacle(at: Circumstances, policy: SwapPolicy, now: datetime) -> str | Non
 
 
 def _promise(at: Circumstances, policy: SwapPolicy, models: int | None) -> str:
-    if models == 1:
+    if models == 1 and not policy.adapts:
         return f"No model is changed, as the zoo has none but {at.state.model}."
     if at.behind:
         return (
@@ -99,7 +99,10 @@ def _promise(at: Circumstances, policy: SwapPolicy, models: int | None) -> str:
         if max(last.evidence.windows) >= newest:
             return f"{_last_word(last)} The zoo is scored again on new windows."
     ending = "is recommended" if policy.needs_approval else "takes over"
-    return f"The zoo is scored next, and a model that fits all the traffic better {ending}."
+    adapting = ", a model is adapted if none fits" if policy.adapts else ""
+    return (
+        f"The zoo is scored next{adapting}, and a model that fits all the traffic better {ending}."
+    )
 
 
 def _last_word(last: Swap) -> str:

@@ -29,6 +29,7 @@ class SwapPolicy:
     max_accuracy_drop: float
     quarantine: timedelta
     return_home: bool
+    adapts: bool = False
 
     @property
     def needs_approval(self) -> bool:

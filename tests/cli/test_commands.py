@@ -22,10 +22,9 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture(scope="module")
 def used(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("used"))
-    for hour, (shift, segment) in enumerate(
-        [("clean", "[red]"), ("night", "=1+1"), ("night", "=1+1")]
-    ):
-        site.feed(shift, 1, segment=segment, at=1_600_000_000 + 60 * hour)
+    site.feed("clean", 1, segment="[red]", at=1_600_000_000)
+    for second in (30, 60, 120):
+        site.feed("night", 1, segment="=1+1", at=1_600_000_000 + second)
     site.run()
     return site
 

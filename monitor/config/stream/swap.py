@@ -65,6 +65,10 @@ class SwapSettings(Settings):
         return self
 
     @property
+    def adapts(self) -> bool:
+        return self.adapt is not None
+
+    @property
     def policy(self) -> SwapPolicy:
         return SwapPolicy(**self._keys_of(SwapPolicy))
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 
 from monitor.controller.choosing.inputs import TrafficSample, window_ids
-from monitor.domain.decisions import Decision, Outcome
+from monitor.domain.decisions import Candidate, Decision, Outcome
 from monitor.domain.records import OVERFLOW_SEGMENT
+from monitor.domain.signals import Scores, Signal
 from monitor.domain.swaps import Evidence
 from monitor.runtime.reread import Reread, reread
 from monitor.runtime.stream import Stream
@@ -58,6 +59,17 @@ def rank_inputs(
         only=only,
         needs_baseline=any(rule.needs_baseline for rule in stream.settings.built_rules),
         on_progress=on_progress,
+    )
+
+
+def would_fire(stream: Stream, candidate: Candidate) -> bool:
+    """Whether a rule with `select_model` would find fault with its scores."""
+    names = (Signal.ADJUSTED_DRIFT, Signal.P_VALUE, Signal.ESTIMATED_ACCURACY)
+    scores = Scores(candidate.drift, {}, {name: getattr(candidate, name) for name in names})
+    return any(
+        rule.select_model and value is not None and not rule.recovered_at(value)
+        for rule in stream.settings.built_rules
+        for value in [rule.value(scores)]
     )
 
 

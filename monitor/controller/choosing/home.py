@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from monitor.controller.choosing.comparison import compare
+from monitor.controller.choosing.comparison import compare, would_fire
 from monitor.controller.choosing.inputs import TrafficSample
 from monitor.domain.decisions import Decision, Outcome
-from monitor.domain.signals import Scores, Signal
 from monitor.domain.swaps import Evidence
 from monitor.runtime.stream import Stream
 from monitor.swaps.policy import home_fits_again
@@ -20,14 +19,7 @@ def compare_with_home(
     home, away = ranked.candidate(stream.settings.model), ranked.candidate(active)
     if not home or not away:
         return replace(ranked, outcome=Outcome.UNKNOWN, choice=active), evidence
-    names = (Signal.ADJUSTED_DRIFT, Signal.P_VALUE, Signal.ESTIMATED_ACCURACY)
-    scores = Scores(home.drift, {}, {name: getattr(home, name) for name in names})
-    would_fire = any(
-        rule.select_model and value is not None and not rule.recovered_at(value)
-        for rule in stream.settings.built_rules
-        for value in [rule.value(scores)]
-    )
-    if would_fire or not home_fits_again(home, away):
+    if would_fire(stream, home) or not home_fits_again(home, away):
         reason = f"{home.name} does not fit the data now"
         return replace(ranked, outcome=Outcome.STAY, choice=active, reason=reason), evidence
     reason = (

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
+from monitor.controller.adapting.deriver import Deriver
 from monitor.controller.alerting.alerts import Alerting
+from monitor.controller.choosing.adaptation import decide_with_adaptation
 from monitor.controller.choosing.comparison import compare
 from monitor.controller.choosing.home import compare_with_home
 from monitor.controller.choosing.inputs import window_ids
@@ -32,6 +35,7 @@ class Selector:
 
     def __init__(self, stream: Stream, clock: Clock) -> None:
         self._stream, self._clock = stream, clock
+        self._deriver = Deriver(stream, clock) if stream.settings.swap.adapt else None
         self._considered = ""
         self._home_check_at = clock()
 
@@ -56,7 +60,15 @@ class Selector:
         stream.active_scorer(state)  # a replica without the model must leave this to another
         if due.trigger is Trigger.HOME:
             self._home_check_at = now + max(stream.settings.swap.cooldown, _HOME_CHECKS)
-        decision, evidence = self._decide(state, due, quarantined)
+        decide = partial(self._decide, state, due, quarantined)
+        if self._deriver and due.trigger is not Trigger.HOME:
+            decision, evidence = decide_with_adaptation(
+                leadership, stream, self._deriver, due.samples, quarantined, decide
+            )
+            with leadership.database.read() as tx:  # the zoo may have gained a model
+                basis = _basis(tx, stream, due, quarantined)
+        else:
+            decision, evidence = decide()
         if due.trigger is Trigger.HOME and (
             decision.outcome is not Outcome.SWAP or decision.choice in quarantined
         ):
@@ -148,6 +160,7 @@ def _basis(
         window_ids(due.samples),
         stream.settings.swap.policy,
         stream.settings.swap.selection,
+        stream.settings.swap.adapt,
         dict(stream.scorers.zoo.entries),
         sorted(quarantined),
         [info.digest for info in baselines.catalogue(tx, stream.name)],

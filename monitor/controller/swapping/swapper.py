@@ -7,6 +7,7 @@ point ends with the database and the target agreeing.
 from collections.abc import Callable
 from datetime import timedelta
 
+from monitor.controller.adapting.checkpoints import Checkpoints
 from monitor.controller.swapping.journal import tell
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ModelError, Refused, Unavailable
@@ -58,6 +59,7 @@ class Swapper:
 
     def __init__(self, stream: Stream, published: Callable[[], int], clock: Clock) -> None:
         self._stream, self._published, self._clock = stream, published, clock
+        self._checkpoints = Checkpoints(stream)
         self._handover: _Handover | None = None
         self._may_resign_at = clock()
 
@@ -87,7 +89,9 @@ class Swapper:
         zoo, target = self._stream.scorers.zoo, self._stream.settings.swap.target
         try:
             version = zoo.verify(swap.to_model).version
-        except ModelError as error:
+            if derived := zoo.derived(swap.to_model):
+                self._checkpoints.write(derived)
+        except (ModelError, Unavailable) as error:
             return Failed(str(error))
         if target and (key := target.missing(zoo.entries[swap.to_model])):
             return Failed(f"the serving target needs models.{swap.to_model}.{key} in the manifest")

@@ -9,6 +9,7 @@ import { href } from "../view.js";
 
 // The built-in alerts that ask something of a person. The others repeat a problem of health.
 const ADVICE = {
+  "model-adapted": "An adapted model is serving",
   "model-unreadable": "A model cannot be read",
   "retraining-needed": "Retraining is needed",
   "swap-failed": "A swap failed",
