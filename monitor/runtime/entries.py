@@ -6,8 +6,8 @@ from pathlib import Path
 from monitor.config.manifest import DerivedEntries, Manifest, ModelEntry, Serving
 from monitor.config.stream.settings import StreamSettings
 from monitor.domain.derived import DerivedModel
-from monitor.store import derived
 from monitor.store.database import Database
+from monitor.store.zoo import derived
 
 
 class StoredEntries(DerivedEntries):

@@ -7,6 +7,9 @@ import time
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
+from monitor.follower import from_zoo
+from monitor.models.version import version_of
+from monitor.serving.file import read_swap
 from tests.support.records import npy
 from tests.support.site import Site, images
 
@@ -45,12 +48,54 @@ def test_a_shift_on_a_topic_ends_in_a_published_swap(tmp_path, kafka, postgres_u
     consumer = KafkaConsumer(bootstrap_servers=kafka.servers, auto_offset_reset="earliest")
     try:
         consumer.assign([TopicPartition(f"{topic}-active", 0)])
-        published = json.loads(next(consumer).value)
+        first, published = (json.loads(next(consumer).value) for _ in range(2))
     finally:
         consumer.close()
     assert published.keys() == {"stream", "generation", "model", "version", "weights", "time"}
+    assert (first["model"], first["generation"]) == ("day", 0)
     assert (published["model"], published["generation"]) == ("night", 1)
     assert published["version"] == history[-1]["model_version"]
+
+
+def hang_while_adapting():
+    from monitor.controller.adapting import deriver
+
+    def adapt(*arguments):
+        adapting(*arguments)
+        print("adapted, and not yet stored", flush=True)
+        time.sleep(600)
+
+    adapting, deriver.adapt = deriver.adapt, adapt
+
+
+def test_a_served_model_is_healed_though_the_controller_dies_midway(tmp_path, kafka, postgres_url):
+    topic, shared = kafka.create_topic(partitions=1), {"database": postgres_url, "lease": "2s"}
+    publish = {"type": "file", "path": str(tmp_path / "active.json")}
+    keys = {
+        "source": kafka_source(kafka, topic, session_timeout="2s"),
+        "swap": {"mode": "auto", "adapt": {"output": str(tmp_path)}, "publish": publish},
+    }
+    with (
+        Site(tmp_path / "a", shared, **keys) as site,
+        Site(tmp_path / "b", shared, **keys) as other,
+    ):
+        doomed = site.start(prepare=hang_while_adapting)
+        doomed.wait_for(lambda: (tmp_path / "active.json").exists(), "it to be the controller")
+        heir = other.start()
+        send(site, "fog", 192)
+        doomed.wait_for(lambda: "not yet stored" in doomed.log, "the adaptation")
+        send(site, "fog", 64)
+        doomed.wait_for(lambda: len(site.json("history")) == 4, "scoring to go on meanwhile")
+        doomed.kill()
+        heir.wait_for(lambda: read_swap(tmp_path / "active.json").parent == "day", "the swap")
+        send(site, "fog", 128)
+        heir.wait_for(lambda: len(site.json("history")) == 6, "the healed windows")
+        assert heir.stop() == 0
+
+    swap, history = read_swap(tmp_path / "active.json"), site.json("history")
+    assert site.decisions() == [("day", swap.model, "active")]
+    assert version_of(from_zoo(site.manifest)(swap)) == history[-1]["model_version"]
+    assert history[-1]["accuracy"] > history[0]["accuracy"] + 0.2
 
 
 def test_it_connects_over_scram_and_tls(tmp_path, kafka):

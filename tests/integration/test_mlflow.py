@@ -50,3 +50,16 @@ def test_an_unknown_version_is_refused_and_the_alias_stays(url):
     with pytest.raises(Refused, match=r"version=9.* not found"):
         registry.apply(activation("broken"))
     assert source_of(url, "steady") == "s3://zoo/day"
+
+
+def test_a_derived_model_is_registered_once(url):
+    weights = "s3://zoo/adapted/day-adapted.safetensors"
+    derived = activation("day-adapted", weights=weights, parent="day")
+    registry = target(type="mlflow", url=url, model=MODEL, alias="healed")
+    assert not registry.confirm(derived)
+    for swap in (derived, activation("day"), derived):
+        registry.apply(swap)
+        assert registry.confirm(derived) == (swap is derived)
+    assert source_of(url, "healed") == weights
+    versions = httpx.get(f"{url}/api/2.0/mlflow/model-versions/search").json()["model_versions"]
+    assert len(versions) == 3

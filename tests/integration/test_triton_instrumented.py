@@ -12,6 +12,7 @@ from monitor.models.backends.onnx.instrument import instrument
 from monitor.probe import GraphProbe
 from tests.exported import exports
 from tests.support.site import WINDOW, images
+from tests.support.swapping import follow_advice, shift
 from tests.support.triton import Triton
 
 # This build of Triton has only the Python backend, so the model starts ONNX Runtime itself.
@@ -28,7 +29,8 @@ import onnxruntime
 
 class TritonPythonModel:
     def initialize(self, arguments):
-        self.session = onnxruntime.InferenceSession(Path(__file__).with_name("model.onnx"))
+        folder = Path(arguments["model_repository"], arguments["model_version"])
+        self.session = onnxruntime.InferenceSession(folder / "model.onnx")
 
     def execute(self, requests):
         return [triton.InferenceResponse(self.answer(request)) for request in requests]
@@ -89,6 +91,37 @@ def test_a_shift_raises_the_alert_and_swaps_the_served_model(site):
     assert [window["model"] for window in site.json("history")] == ["day"] * 6 + ["night"] * 3
     assert [alert["state"] for alert in site.json("alerts")] == ["resolved"]
     assert site.status["rejected_records"] == 0
+
+
+def test_a_derived_model_becomes_a_version_in_the_repository_once_it_is_approved(site):
+    exports.as_exported(site, day="folded", night="folded")
+    with Triton(site.folder / "triton") as server:
+        # With its code beside the versions, each version is one file, as with the ONNX backend.
+        config = CONFIG.replace('backend: "python"', 'backend: "ort" runtime: "model.py"')
+        first = server.add("net", 1, MODEL, config)
+        (first / "model.py").rename(first.with_name("model.py"))
+        instrument(site.manifest.with_name("day.onnx"), first / "model.onnx", ["*"], None)
+        site.edit_model("day", exported=str(first / "model.onnx"), serving={"version": "1"})
+        server.load("net")
+        target = {"type": "triton", "urls": [server.url], "model": "net"}
+        site.configure(
+            rules=[{"name": "shift", "false_alarms": "1/30d", "select_model": True}],
+            swap={"adapt": {"output": str(first.parent)}, "target": target},
+        )
+        exports.calibrate(site, day="clean")
+
+        def accuracy():
+            scores = server.infer("net", input=exports.normalised("fog", 32, 99))["outputs"]
+            (logits,) = (each["data"] for each in scores if each["name"] == "linear")
+            return np.mean(np.reshape(logits, (32, 10)).argmax(1) == images("fog", 32, 99).labels)
+
+        before = accuracy()
+        shift(site, "fog", 3)
+        assert site.status["awaiting_approval"]
+        assert list(first.parent.glob("*/model.onnx")) == [first / "model.onnx"]
+        follow_advice(site)
+        assert site.status["active_model"].startswith("day-adapted-")
+        assert accuracy() > before + 0.2
 
 
 def test_the_grpc_clients_result_is_read_too(tmp_path):

@@ -17,8 +17,9 @@ from monitor.runtime.stream import Stream
 from monitor.scoring.adapting.derive import Adaptation, adapt
 from monitor.scoring.scorer import Scorer
 from monitor.scoring.stored_baselines import save_baseline
-from monitor.store import derived, streams, swaps
+from monitor.store import streams, swaps
 from monitor.store.database import Transaction
+from monitor.store.zoo import derived
 from monitor.telemetry.pulse import waiting_for
 
 log = structlog.get_logger()
