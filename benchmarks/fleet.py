@@ -88,25 +88,27 @@ class Fleet:
                     sent.get(60)
         self.windows = len(plan)
 
-    def run(self, checkout):
+    def run(self, checkout, flags):
         """From the claim of the partition, which precedes any reading, to the last judgement."""
         url = self._postgres.create_database(template=self.template)
         with (
-            self._python(checkout, ["-m", "monitor", "run", *self._config(url)]) as daemon,
+            self._python(checkout, ["-m", "monitor", "run", *self._config(url), *flags]) as daemon,
             psycopg.connect(url, autocommit=True) as connection,
         ):
 
             def clocks_at(query, *values, interval):
                 def holds():
-                    if daemon.poll() is not None:
+                    has_ended = daemon.status() == psutil.STATUS_ZOMBIE  # its times stay readable
+                    (found,) = connection.execute(query, values).fetchone()
+                    if has_ended and not found:
                         sys.exit((self._folder / "log").read_text())
-                    return connection.execute(query, values).fetchone()[0]
+                    return found
 
                 wait_until(holds, "the daemon", 3600, interval)
                 return time.perf_counter(), cpu_seconds(daemon.pid, self._postgres.pid)
 
-            start = clocks_at(_CLAIMED, interval=0.05)
-            end = clocks_at(_JUDGED, self.windows, interval=0.25)
+            start = clocks_at(_CLAIMED, interval=0.1)
+            end = clocks_at(_JUDGED, self.windows, interval=0.5)
             judgements = [connection.execute(query).fetchall() for query in _JUDGEMENTS]
         self._postgres.drop_database(url)
         return Run(end[0] - start[0], end[1] - start[1], judgements)
@@ -157,11 +159,11 @@ def differences(ours, theirs):
     return [pair for pair in pairs if not all(map(same, *pair))]
 
 
-def race(fleet, other, rounds):
+def race(fleet, other, rounds, flags):
     runs = {HERE: [], other: []}
     for turn in range(rounds):
         for checkout in (HERE, other)[:: (-1) ** turn]:
-            runs[checkout].append(fleet.run(checkout))
+            runs[checkout].append(fleet.run(checkout, flags))
         if unequal := differences(runs[HERE][-1], runs[other][-1]):
             sys.exit(f"{len(unequal)} judgements differ, such as {unequal[0]}")
     print(f"{fleet.windows:,} windows, {len(runs[HERE][0].judgements[-1])} alerts, judged alike")
@@ -179,6 +181,11 @@ def main():
     parser.add_argument("--segments", type=int, default=10_000)
     parser.add_argument("--passes", type=int, default=1, help="clean windows of each segment")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--until-idle",
+        action="store_true",
+        help="on a busy machine, where jobs that run by the clock would outweigh the work",
+    )
     options = parser.parse_args()
     other = options.checkout.resolve()
     for title in options.models:
@@ -191,7 +198,7 @@ def main():
             fleet.calibrate()
             fleet.produce(options.segments, options.passes)
             print(title, end=": ")
-            race(fleet, other, options.rounds)
+            race(fleet, other, options.rounds, ["--until-idle"] * options.until_idle)
 
 
 if __name__ == "__main__":
