@@ -31,7 +31,8 @@ class TokenCache:
         self._settings = settings
         self._key = "sasl.token_url" if settings.token_url else "sasl.token_provider"
         self._issuer = DeadlineCaller(self._key, TOKEN_TIMEOUT)
-        self.forget()
+        self._renew_at = 0.0
+        self._token = _Token("", 0)
 
     def current(self) -> str:
         """Raises `Unavailable` or `ConfigError`, unless the last token is still valid."""
