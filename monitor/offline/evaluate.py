@@ -90,6 +90,9 @@ class Evaluation:
 
 def _labels_of(batch: Batch) -> Integers:
     if batch.labels is None:
-        fix = "save `labels` beside `inputs` in an .npz file, or use a folder for each class"
+        fix = (
+            "save `labels` beside `inputs` in an .npz file, name a table's column of them in "
+            "records.labels, or use a folder for each class, or a CSV with columns file and label"
+        )
         raise BadRecord(Cause.BAD_LABELS, f"there are no labels to evaluate against; {fix}")
     return batch.labels

@@ -6,7 +6,9 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path, PurePath
+from typing import IO
 
 import numpy as np
 import structlog
@@ -21,12 +23,20 @@ from monitor.records.tables.delimited import CsvFile
 from monitor.sources.files import expand, read_files
 
 FILE_COLUMNS = (
-    *("file", "filename", "file_name", "path", "filepath", "file_path"),
-    *("image", "image_name", "image_path", "image_id", "img", "id", "name"),
+    *("file", "filename", "file_name", "fname", "path", "filepath", "file_path"),
+    *("image", "image_name", "image_path", "image_file", "image_filename", "image_id"),
+    *("img", "img_name", "img_path", "id", "name"),
 )
-LABEL_COLUMNS = ("label", "labels", "class", "class_id", "class_name", "category", "target")
+LABEL_COLUMNS = (
+    *("label", "labels", "class", "class_id", "class_index", "class_name"),
+    *("label_id", "label_name", "category", "target", "ground_truth"),
+)
 
 _NUMBERED = re.compile(r"(?:(?:class|label)[-_ =]?)?([0-9]{1,9})", re.IGNORECASE)
+# A first line that is no header: a file's name, a delimiter and one more cell.
+_HEADLESS = re.compile(
+    rb'[^,;\t]+\.(?:png|jpe?g|webp|bmp|tiff?|gif|p[bgnp]m|np[yz])"?([,;\t])[^,;\t]+', re.IGNORECASE
+)
 _FORM = "name its columns file and label"
 
 Classes = Mapping[Path, int]
@@ -96,6 +106,8 @@ def listed_classes(path: Path, decoding: DecodeSettings) -> Classes | None:
     try:
         classes = _read_listing(tables[0], files, decoding)
     except BadRecord as error:
+        if path.is_dir() and _names_a_subfolder(tables[0]):
+            return None
         raise BadRecord(error.cause, f"{tables[0]}: {error}") from None
     if path.is_dir() and (others := [file for file in files if file not in classes]):
         log.warning(f"{tables[0]} has no label for {len(others):,} files, such as {others[0]}")
@@ -130,13 +142,27 @@ def _lists_files(file: Path, decoding: DecodeSettings) -> bool:
         return False
     with file.open("rb") as opened:
         try:
-            table = CsvFile(opened, [FILE_COLUMNS, LABEL_COLUMNS], _FORM)
+            table = _open_listing(opened)
             return table.column("text", *decoding.input_names) in (
                 None,
                 table.column(*FILE_COLUMNS),
             )
         except BadRecord:
             return False
+
+
+def _open_listing(file: IO[bytes]) -> CsvFile:
+    first = _HEADLESS.fullmatch(file.readline(HEAD_BYTES))
+    file.seek(0)
+    header = f"file{first[1].decode()}label" if first else None
+    return CsvFile(file, [FILE_COLUMNS, LABEL_COLUMNS], _FORM, header)
+
+
+def _names_a_subfolder(path: Path) -> bool:
+    """A table beside folders of classes may only repeat or explain their names."""
+    with path.open("rb") as opened:
+        cells = {cell for row in islice(_open_listing(opened).rows(), 1) for cell in row.cells}
+    return not cells.isdisjoint(subfolders(path.parent))
 
 
 def _read_listing(path: Path, files: Collection[Path], decoding: DecodeSettings) -> Classes:
@@ -148,7 +174,7 @@ def _read_listing(path: Path, files: Collection[Path], decoding: DecodeSettings)
             known.setdefault(form, []).append(file)
     classes: dict[Path, int] = {}
     with path.open("rb") as opened:
-        table = CsvFile(opened, [FILE_COLUMNS, LABEL_COLUMNS], _FORM)
+        table = _open_listing(opened)
         columns = table.column(*FILE_COLUMNS) or 0, table.column(*LABEL_COLUMNS) or 0
         for line, cells, _, fault in table.rows(1 + max(columns)):
             if fault:

@@ -56,6 +56,27 @@ def test_folders_are_classes_when_their_names_say_so(site, two_classes, names):
     assert site.json("calibrate", two_classes(*names))[0]["labelled"]
 
 
+@pytest.mark.parametrize("are_classes", [True, False])
+def test_a_manifests_reference_is_calibrated_on_without_an_answer(site, two_classes, are_classes):
+    good, drawn = two_classes(), blobs.draw(600, seed=0)
+    for index, name in enumerate(("cat", "dog")):
+        (good / name).mkdir(parents=True)
+        mine = drawn.labels == index if are_classes else np.arange(600) % 2 == index
+        np.save(good / name / "a.npy", drawn.inputs[mine])
+    site.edit_model("day", reference=str(good))
+    assert site.json("calibrate", "--all")[0]["labelled"] is are_classes
+
+
+def test_evaluate_sorts_folders_as_image_folder_does(site, monkeypatch):
+    monkeypatch.setattr("monitor.cli.commands.evaluate.find_spec", lambda name: None)
+    (expected,) = site.json("evaluate", FEW.save(site.folder / "same.npz"))
+    site.edit_model("day", classes=10)
+    names = sorted(map(str, range(1, 11)))
+    folder = save(site.folder / "cls", [names[label] for label in FEW.labels])
+    (folder / "classes.csv").write_text("id,class_name\nfirst,1\n")
+    assert site.json("evaluate", folder)[0]["nll"] == pytest.approx(expected["nll"], 1e-4)
+
+
 def test_evaluate_takes_folders_for_only_some_of_the_classes(site, monkeypatch):
     monkeypatch.setattr("monitor.cli.commands.evaluate.find_spec", lambda name: None)
     labels = np.where(FEW.labels < 5, 3, 7)
@@ -74,6 +95,8 @@ def test_evaluate_takes_a_csv_of_file_names_and_labels(site, monkeypatch):
     (listing := folder / "labels.csv").write_text("\n".join(["File name;Label", *rows]))
     for path in (folder, listing):
         assert site.json("evaluate", path)[0]["nll"] == pytest.approx(expected["nll"], 1e-4)
+    listing.write_text("\r\n".join(f"{n}.png,{label}" for n, label in enumerate(FEW.labels)))
+    assert site.json("evaluate", folder)[0]["nll"] == pytest.approx(expected["nll"], 1e-4)
     listing.write_text("file,label\nabsent.png,1\n")
     assert "line 2: no image" in site.cli("evaluate", folder, code=2).err
 

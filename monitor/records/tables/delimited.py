@@ -32,13 +32,21 @@ class CsvFile:
     """The header is the first line that names every wanted column, which shows the delimiter too.
 
     Each of `wanted` lists the names that one column may have. `advice` follows a missing column.
+    `header` is the line to assume for a file that has none.
     """
 
-    def __init__(self, file: IO[bytes], wanted: Sequence[Sequence[str]], advice: str) -> None:
+    def __init__(
+        self,
+        file: IO[bytes],
+        wanted: Sequence[Sequence[str]],
+        advice: str,
+        header: str | None = None,
+    ) -> None:
         self._lines = text_lines(file)
         keys = {names[0]: set(map(folded, names)) for names in wanted}
         closest, undecoded = list(keys), False
-        for number, line in enumerate(islice(self._lines, MAX_TITLE_LINES), start=1):
+        first_lines = enumerate(islice(self._lines, MAX_TITLE_LINES), start=1)
+        for number, line in [(0, header)] if header else first_lines:
             for delimiter in sorted(",;\t|", key=line.count, reverse=True):
                 names = _header_cells(line, delimiter)
                 present = set(map(folded, names))
