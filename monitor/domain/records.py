@@ -29,6 +29,9 @@ TensorLayout = Literal["NCHW", "NHWC"]
 Samples = NDArray[Any] | tuple[NDArray[Any], ...]
 """One input of some samples: an array with a row for each, or an array each if sizes differ."""
 
+TEXT_PAIR = ("text", "text_pair")
+"""The names of two texts that make one sample, as a question and its context do."""
+
 UNNAMED = ""
 """The name of an input that its record does not name."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.records import BadRows, Batch, Placement, Record
+from monitor.domain.records import TEXT_PAIR, BadRows, Batch, Placement, Record, is_text
 from monitor.records import naming
 from monitor.records.formats import cloudevents, images, strings
 from monitor.records.formats.content import Content, check_sample_count, check_size
@@ -53,7 +53,8 @@ class Decoder:
 
     def name(self, content: Content, record: Record) -> Batch:
         """Give a batch its pixels' depth, its layout, its segments and its id."""
-        batch, settings = content.batch, self._settings
+        settings = self._settings
+        batch = _as_pair(content.batch, settings.input_names)
         if not batch.probed:
             batch = self.depth.narrowed(batch, are_images=batch.layout is not None)
         id = naming.id_of(record, content.fields, batch.id, settings)
@@ -130,6 +131,17 @@ class Decoder:
         return replace(
             whole, placement=placement, repeat_key=None, bad_rows=bad if bad.count else None
         )
+
+
+def _as_pair(batch: Batch, names: Sequence[str]) -> Batch:
+    """Two texts that `records.input` names are a pair, in its order."""
+    if not isinstance(batch.inputs, dict):
+        return batch
+    texts = [name for name in names if name in batch.inputs and is_text(batch.inputs[name])]
+    if len(texts) != len(TEXT_PAIR) or set(texts) == set(TEXT_PAIR):
+        return batch
+    renamed = dict(zip(texts, TEXT_PAIR, strict=True))
+    return replace(batch, inputs={renamed.get(name, name): x for name, x in batch.inputs.items()})
 
 
 def _check_samples(batch: Batch, count: int) -> None:

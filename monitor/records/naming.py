@@ -60,6 +60,16 @@ def field_name(origin: FieldOrigin | str) -> str | None:
     return origin.field if isinstance(origin, FieldOrigin) else None
 
 
+def field_value(fields: Mapping[str, Any], name: str) -> Any:
+    """`a.b` is the key of that name, or else `b` within `a`."""
+    if fields.get(name) is not None:
+        return fields[name]
+    value: Any = fields
+    for step in name.split("."):
+        value = value.get(step) if isinstance(value, Mapping) else None
+    return value
+
+
 def check_sendable(segment: str | None, id: str | None, settings: DecodeSettings) -> None:
     """Refuse a segment or an id that the stream would not read back."""
     for key, given, origin in (("segment", segment, settings.segment), ("id", id, settings.id)):
@@ -91,11 +101,7 @@ def _find(origin: FieldOrigin | str, record: Record, fields: Mapping[str, Any]) 
         return as_name(record.key) if origin == "key" else None
     if origin.header:
         return as_name(record.headers.get(origin.header.lower()))
-    value: Any = fields.get(str(origin.field))
-    if value is None:
-        value = fields
-        for step in str(origin.field).split("."):
-            value = value.get(step) if isinstance(value, Mapping) else None
+    value = field_value(fields, str(origin.field))
     if isinstance(value, list | dict):
         raise BadRecord(Cause.MALFORMED, f"{origin.field} should be text, not {brief(value)}")
     return as_name(value)

@@ -199,7 +199,8 @@ class Unwrapper:
 
     def _read_logged(self, document: dict[str, Any]) -> Content | Log | None:
         """A log's entry may hold a request under a key of its own, or be only the response."""
-        inner = [value for value in document.values() if _is_request(value, self._settings)]
+        values = requests.besides_answers(document)
+        inner = [value for value in values if _is_request(value, self._settings)]
         if len(inner) == 1 and "entry" not in self._opened:
             self._open("entry")
             found = self._read_document(inner[0])
@@ -253,13 +254,15 @@ def _are_tensors(listed: Any) -> bool:
 
 def _holds_columns(document: dict[str, Any], settings: DecodeSettings) -> bool:
     """Whether each input that the settings name, or else `text`, is a list of samples."""
-    lists = [name for name, value in document.items() if isinstance(value, list)]
-    wanted = rows.columns_among(lists, settings)[:-3]
-    return all(wanted) and wanted != ["inputs"]
+    wanted = rows.columns_among(list(document), settings)[:-3]
+    if settings.features:  # one that is absent takes its fill, as in a row
+        wanted = list(filter(None, wanted)) or wanted
+    are_lists = all(name and isinstance(document[name], list) for name in wanted)
+    return are_lists and wanted != ["inputs"]
 
 
 def _is_request(value: Any, settings: DecodeSettings) -> bool:
     if not isinstance(value, dict):
         return bool(settings.features) and rows.are_rows(value, settings)
-    is_row = bool(settings.features) and rows.is_row(value, settings)
+    is_row = bool(settings.features or settings.input) and rows.is_row(value, settings)
     return is_row or not value.keys().isdisjoint(_REQUEST_KEYS)

@@ -11,6 +11,7 @@ from hypothesis.extra import numpy as arrays
 
 from monitor.domain.errors import Cause
 from tests.support.records import as_json, damaged, decode, fault, outcome, parquet, rejection
+from tests.support.requests import raw_request
 
 FEATURES = ["amount", {"name": "größe", "mean": 1, "std": 2, "fill": 5}]
 EXPECTED = [[1234.5, 1], [-0.25, 2]]
@@ -101,7 +102,7 @@ def test_an_ambiguous_number_needs_a_setting():
         ("amount,größe,labels\n1,2,cat\n", Cause.BAD_LABELS, "line 2"),
         ('{"amount": 1}\n{"amount": ', Cause.MALFORMED, "line 2 is not JSON"),
         ('{"amount": 1}\n{"other": 1}', Cause.MALFORMED, "line 2 holds none"),
-        ('{"amount": [1]}', Cause.WRONG_TYPE, "row 1, amount"),
+        ('{"amount": [1], "größe": 2}', Cause.WRONG_TYPE, "row 1, amount"),
         ('{"amount": [1], "größe": [{}]}', Cause.WRONG_TYPE, "a column holds objects"),
     ],
 )
@@ -210,3 +211,38 @@ def test_any_cells_are_a_rejection_at_worst(rows):
 @given(damaged(parquet({"amount": [1.5, 2], "größe": ["3", None]})))
 def test_damaged_parquet_is_a_rejection_at_worst(value):
     outcome(value, features=FEATURES)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        parquet({"a": [1, 2], "shop": [7, 8]}),
+        as_json({"a": [1, 2], "shop": [7, 8]}),
+        raw_request({"a": np.array([1, 2]), "b": np.array([0, 0]), "shop": np.array([7, 8])}),
+    ],
+)
+def test_a_column_of_numbers_gives_segments(value):
+    batch = decode(value, features=["a"], segment={"field": "shop"})
+    assert (batch.inputs.tolist(), list(batch.placement.segments)) == ([[1], [2]], ["7", "8"])
+
+
+def test_nested_keys_of_rows_give_features_and_segments():
+    rows = [{"user": {"age": age, "region": region}} for age, region in [(30, "eu"), (40, "us")]]
+    keys = {"features": [{"name": "user.age", "fill": 0}], "segment": {"field": "user.region"}}
+    for value in (as_json(*rows), as_json(rows), as_json({"instances": rows})):
+        batch = decode(value, **keys)
+        assert batch.inputs.tolist() == [[30], [40]]
+        assert list(batch.placement.segments) == ["eu", "us"]
+
+
+@pytest.mark.parametrize(
+    "value", [b"a;b\n3.5;1\n1,5;1\n2,125;1\n", as_json([None, {"a": 1.5}, {"a": 2.125}])]
+)
+def test_a_bad_first_row_costs_no_other(value):
+    batch = decode(value, features=["a"])
+    assert (batch.inputs.tolist(), batch.bad_rows.count) == ([[1.5], [2.125]], 1)
+
+
+def test_explanations_by_feature_are_not_a_row():
+    value = as_json({"predictions": [1], "explanations": {"a": 0.3}})
+    assert decode(value, features=["a"]) is None

@@ -50,11 +50,56 @@ def test_config_names_the_columns_of_a_pair():
     value = b"question;site;answer;labels\nwhy?;north;because;1\n"
     batch = decode(value, input=["question", "answer"], segment={"field": "site"})
     assert {name: list(texts) for name, texts in batch.inputs.items()} == {
-        "question": ["why?"],
-        "answer": ["because"],
+        "text": ["why?"],
+        "text_pair": ["because"],
     }
     assert (batch.segment, batch.labels.tolist()) == ("north", [1])
     assert "records.input" in str(rejection(value))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        b"text,text_pair\nwhy?,because\n",
+        as_json({"text": "why?", "text_pair": "because"}),
+        as_json({"inputs": {"text": "why?", "text_pair": "because"}}),
+        as_json({"instances": [{"text": "why?", "text_pair": "because"}]}),
+    ],
+)
+def test_half_of_a_pair_is_never_dropped(value):
+    assert "[text, text_pair]" in str(rejection(value))
+    assert decode(value, input=["text", "text_pair"]).inputs["text_pair"].tolist() == ["because"]
+
+
+def test_a_tensor_of_pairs_is_not_twice_as_many_samples():
+    value = raw_request({"text": np.array([[b"why?", b"because"]] * 3, object)})
+    assert rejection(value).cause is Cause.WRONG_SHAPE
+
+
+@pytest.mark.parametrize("text", ['a "good" film', "long " * 400, "a" * 255 + "mustard"])
+def test_a_record_may_be_one_json_string(text):
+    assert decode(as_json(text)).inputs.tolist() == [text]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        as_json({"Text": ["a", "b"], "shop": [7, 8]}),
+        parquet({"text": ["a", "b"], "shop": [7, 8]}),
+        raw_request({"text": np.array([b"a", b"b"], object), "shop": np.array([7, 8])}),
+    ],
+)
+def test_each_text_may_have_its_own_segment(value):
+    batch = decode(value, segment={"field": "shop"})
+    assert (batch.inputs.tolist(), list(batch.placement.segments)) == (["a", "b"], ["7", "8"])
+
+
+def test_a_caption_does_not_replace_the_input(tmp_path):
+    assert decode(as_json({"inputs": [[1.5]], "text": "door"})).inputs.tolist() == [[1.5]]
+    np.save(tmp_path / "a.npy", [[1.5]])
+    value = as_json({"uri": (tmp_path / "a.npy").as_uri(), "text": "door"})
+    assert decode(value, objects={"allow": [tmp_path.as_uri()]}).inputs.tolist() == [[1.5]]
+    assert decode(value).inputs.tolist() == ["door"]
 
 
 def test_bytes_that_are_neither_text_nor_an_image_are_refused():

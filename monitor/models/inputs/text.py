@@ -10,11 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.records import Batch, is_text
+from monitor.domain.records import TEXT_PAIR, Batch, is_text
 from monitor.models.factories import explained
-
-PAIR = ("text", "text_pair")
-"""The names of two texts that make one sample, as a question and its context do."""
 
 _UNSTATED_MAX_TOKENS = 512
 _NO_LIMIT = 1 << 20  # a tokenizer without a limit reports a huge one
@@ -36,9 +33,9 @@ class Tokenizer:
 
     def __call__(self, texts: Mapping[str, str]) -> dict[str, NDArray[np.int64]]:
         """The inputs of one sample, each `(1, tokens)`. Raises `BadRecord`."""
-        if len(texts) > 1 and texts.keys() != set(PAIR):
+        if len(texts) > 1 and texts.keys() != set(TEXT_PAIR):
             problem = f"a sample has the texts {', '.join(texts)}"
-            raise BadRecord(Cause.WRONG_SHAPE, f"{problem}; send one, or {' and '.join(PAIR)}")
+            raise BadRecord(Cause.WRONG_SHAPE, f"{problem}; name one, or a pair, in records.input")
         parts = [self._readable(texts[name]) for name in sorted(texts)]
         with self._lock:
             encoded: Mapping[str, list[int]] = self._tokenizer(

@@ -114,7 +114,7 @@ def read_request(
         raise BadRecord(Cause.EMPTY, "the request has no inputs")
     if len(named) < len(tensors):
         raise BadRecord(Cause.MALFORMED, "two of the request's inputs have the same name")
-    if rows.is_row(named, settings) and not _is_one_array(named, settings):
+    if _is_table(named, settings):
         names = rows.columns_among(list(named), settings)
         table = read_columns(
             [named[name].column(limit) if name else None for name in names], settings
@@ -146,6 +146,15 @@ def read_columns(columns: Sequence[Any], settings: DecodeSettings) -> Content:
     return reading.read_whole(rows.from_columns(columns, settings), settings)
 
 
+def _is_table(named: Mapping[str, Tensor], settings: DecodeSettings) -> bool:
+    """Whether it has a tensor for each feature, or text beside one that gives segments or ids."""
+    if settings.features:
+        return rows.is_row(named, settings) and not _is_one_array(named, settings)
+    texts = {name: "" for name, tensor in named.items() if tensor.datatype == "BYTES"}
+    has_names = not named.keys().isdisjoint(rows.other_columns(settings)[1:])
+    return has_names and rows.is_row(texts, settings)
+
+
 def _is_one_array(named: Mapping[str, Tensor], settings: DecodeSettings) -> bool:
     """A request for the model itself may have an input that is named like a feature."""
     found = rows.columns_among(list(named), settings)[: len(settings.features)]
@@ -156,6 +165,9 @@ def _is_one_array(named: Mapping[str, Tensor], settings: DecodeSettings) -> bool
 
 def _input(tensor: Tensor, settings: DecodeSettings) -> Batch:
     if tensor.datatype == "BYTES":
+        if sum(length > 1 for length in checked_shape(tensor.shape)) > 1:
+            problem = f"{brief(tensor.name)} has several strings for each sample"
+            raise BadRecord(Cause.WRONG_SHAPE, f"{problem}; send a tensor for each")
         return strings.read_strings(tensor.elements(), settings)
     return Batch(as_inputs(tensor.array(settings.max_decoded_size)))
 

@@ -14,9 +14,9 @@ _AS_ARRAY = "save its arrays as .npz or safetensors"
 _UNREAD = {
     rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|([ -~]\0){4}|(\0[ -~]){4}": "UTF-16 text; save it as UTF-8",
     rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18": "compressed; unpack it",
-    rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar": "an archive; unpack it",
+    rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar( {2})?\0": "an archive; unpack it",
     rb"\xd0\xcf\x11\xe0": f"an Excel workbook; {_AS_TABLE}",
-    rb"ARROW1\0|\xff{4}...\0|FEA1": f"an Arrow or Feather table; {_AS_TABLE}",
+    rb"ARROW1\0|\xff{4}...\0|FEA1\0": f"an Arrow or Feather table; {_AS_TABLE}",
     rb"Obj\x01|ORC[\0-\x1f]|SQLite format 3\0": f"an Avro, ORC or SQLite file; {_AS_TABLE}",
     rb"\x89HDF|MATLAB \d|CDF[\1\2]": f"an HDF5, NetCDF or MATLAB file; {_AS_ARRAY}",
     rb"....ftyp(hei|mif|avi[fs])": f"a HEIC or AVIF image; {_AS_IMAGE}",
@@ -66,7 +66,9 @@ def recognise(data: bytes) -> Format:
         return Format.UNKNOWN
     if re.match(rb"\x80[\x02-\x05]|c[\w.]+\n\w+\np0\n|\([dl]p0\n", head):
         return Format.PICKLE
-    if re.match(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*[\[\]{"\d-]|[{\[]\s*$)', head):
+    if re.match(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*(null|[\[\]{"\d-])|[{\[]\s*$)', head):
+        return Format.JSON
+    if re.fullmatch(rb'"([^"\\\r\n]|\\.?)*+"?', head):  # one string, which no table is
         return Format.JSON
     if re.match(rb"\0....[{\[]\s*[\"{\[]", head, re.DOTALL):
         return Format.REGISTRY_JSON

@@ -72,11 +72,13 @@ def is_response(document: Document) -> bool:
     """Whether it holds answers, and nothing else that could be an input."""
     if _ANSWERS.isdisjoint(document):
         return list(document) == ["error"]
-    return "inputs" not in document and not any(
-        _could_be_input(value)
-        for key, value in document.items()
-        if key.lower() not in _ABOUT_ANSWERS
-    )
+    return "inputs" not in document and not any(map(_could_be_input, besides_answers(document)))
+
+
+def besides_answers(document: Document) -> list[Any]:
+    """Its values without answers and explanations, whose keys may be named like the inputs."""
+    left_out = () if _ANSWERS.isdisjoint(document) else _ABOUT_ANSWERS
+    return [value for key, value in document.items() if key.lower() not in left_out]
 
 
 def _could_be_input(value: Any) -> bool:
@@ -151,17 +153,26 @@ def read_rows(document: Document, objects: list[Any], settings: DecodeSettings) 
 def read_columnar(document: Document, columns: Document, settings: DecodeSettings) -> Content:
     """V1's other form, in which each name has the list of its samples."""
     lists = {name: v if isinstance(v, list) else [v] for name, v in columns.items()}
-    if not (settings.features and rows.is_row(columns, settings)):
+    if not _is_table(lists, settings):
         is_text = "text" in lists and not settings.input
         chosen = ["text"] if is_text else chosen_inputs(lists, settings)
         request = _content(_named({name: lists[name] for name in chosen}, settings), document)
         return _labelled(request, lists.get(settings.labels or ""), settings)
     names = rows.columns_among(list(lists), settings)
     table = read_columns([list(leaves(lists[name])) if name else None for name in names], settings)
-    request = _content(table.batch, document)
+    others = {key: value for key, value in document.items() if key not in names}
+    request = _content(table.batch, others if document is columns else document)
     return replace(
         table, batch=request.batch, fields={**table.fields, **request.fields}, is_request=True
     )
+
+
+def _is_table(lists: dict[str, list[Any]], settings: DecodeSettings) -> bool:
+    """Whether these are columns of features, or of text without a mask."""
+    rows.check_no_pair(lists, settings)
+    first_row = {name: cells[0] if cells else None for name, cells in lists.items()}
+    has_mask = not settings.features and not lists.keys().isdisjoint(MASKS)
+    return rows.is_row(first_row, settings) and not has_mask
 
 
 def _labelled(request: Content, given: list[Any] | None, settings: DecodeSettings) -> Content:

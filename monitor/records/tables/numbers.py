@@ -29,10 +29,12 @@ def plain(text: str) -> str:
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
-    """The mark that these numbers prove to be their decimal one, if they do."""
+    """The mark that most of these numbers prove to be their decimal one, if any do."""
     text = plain("\n".join(cells))
-    marks = (mark for mark in ".," if mark in text)
-    return next((m for m in marks if _DECIMAL[m].search(_AMBIGUOUS[m].sub("", text))), None)
+    marks = [m for m in ".," if m in text and _DECIMAL[m].search(_AMBIGUOUS[m].sub("", text))]
+    if len(marks) > 1:
+        return max(marks, key=lambda mark: len(_DECIMAL[mark].findall(text)))
+    return marks[0] if marks else None
 
 
 def is_ambiguous(cell: str, marks: str) -> bool:

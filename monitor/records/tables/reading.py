@@ -1,5 +1,6 @@
 """From a table's blocks to batches. A row that cannot be used is left out, and counted."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -91,7 +92,7 @@ class _BlockReader:
             batch = encoded(values, settings.features, place, faults)
         else:
             batch = self._texts(block, place, faults)
-        labels, segments, ids = block.columns[-3:]
+        labels, segments, ids = map(_plain_cells, block.columns[-3:])
         batch = replace(batch, labels=self._labels(labels, place, faults))
         # Labels that come later name the first row, even if that one is left out.
         if not self._fields and (name := field_name(settings.id)):
@@ -144,7 +145,6 @@ class _BlockReader:
     def _labels(
         self, cells: Sequence[Any], place: Callable[[int], str], faults: Faults
     ) -> Array | None:
-        cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
         if all(cell is None or cell == "" for cell in cells):
             return None
         labels = np.zeros(len(cells), np.int64)
@@ -172,6 +172,13 @@ class _BlockReader:
                 "totals, but does not hold the sums of the others; remove it, or reword it"
             )
             self._bad.add(BadRecord(Cause.MALFORMED, problem))
+
+
+def _plain_cells(cells: Sequence[Any]) -> Sequence[Any]:
+    """A typed column's numbers as Python's, with None for NaN."""
+    if not isinstance(cells, np.ndarray):
+        return cells
+    return [None if math.isnan(cell) else cell for cell in cells.tolist()]
 
 
 def _is_short_text(cell: Any) -> bool:

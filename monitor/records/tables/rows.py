@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
@@ -12,8 +12,9 @@ from pydantic_core import from_json
 
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
+from monitor.domain.records import TEXT_PAIR
 from monitor.records.formats.content import brief
-from monitor.records.naming import field_name
+from monitor.records.naming import field_name, field_value
 from monitor.records.tables.delimited import (
     NOT_UTF8,
     CsvFile,
@@ -29,6 +30,7 @@ TEXT_COLUMNS = ("text", "inputs")
 """Where text is looked for if `records.input` does not say."""
 
 _NESTED = frozenset({list, dict})
+_FIRST_ROWS = 32  # of a list, among which one must be usable
 _BLOCK_TEXTS = 64  # each may take a mebibyte
 
 Faults = dict[int, BadRecord]
@@ -71,17 +73,33 @@ def wanted_columns(settings: DecodeSettings) -> list[Sequence[str]]:
 def advice(settings: DecodeSettings) -> str:
     if settings.features:
         return "its header must name all of records.features"
-    return "name its columns of numbers in records.features, or its text in records.input"
+    return (
+        "name its columns of numbers in records.features, or its text in records.input; "
+        'send a bare text as {"text": …}'
+    )
+
+
+def other_columns(settings: DecodeSettings) -> tuple[str | None, ...]:
+    """The names of the label's, the segment's and the id's column."""
+    return settings.labels, field_name(settings.segment), field_name(settings.id)
 
 
 def columns_among(names: Sequence[str], settings: DecodeSettings) -> list[str | None]:
     """Which of `names` gives each cell of a row."""
-    others = settings.labels, field_name(settings.segment), field_name(settings.id)
+    check_no_pair(names, settings)
+    others = ([name] if name else [] for name in other_columns(settings))
     found = []
-    for choices in (*wanted_columns(settings), *([name] if name else [] for name in others)):
+    for choices in (*wanted_columns(settings), *others):
         indexes = (find_name(names, name) for name in choices)
         found.append(next((names[index] for index in indexes if index is not None), None))
     return found
+
+
+def check_no_pair(names: Collection[str], settings: DecodeSettings) -> None:
+    """Where no input is named, only `text` is read, which would be half of each sample."""
+    if not (settings.features or settings.input) and all(name in names for name in TEXT_PAIR):
+        problem = f"these are pairs of texts; set records.input to [{', '.join(TEXT_PAIR)}]"
+        raise BadRecord(Cause.MALFORMED, problem)
 
 
 def block_rows(settings: DecodeSettings) -> int:
@@ -139,14 +157,17 @@ def is_row(value: Any, settings: DecodeSettings) -> bool:
     """Whether this names a feature or, without features, holds every input as text."""
     if not isinstance(value, dict):
         return False
+    value = _with_nested(value, _dotted_names(settings))
     if settings.features:
         return not _folded_names(settings.feature_names).isdisjoint(map(folded, value))
+    if not settings.input and _has_other_input(value, settings):
+        return False
     texts = {folded(name) for name, cell in value.items() if isinstance(cell, str)}
     return all(not texts.isdisjoint(map(folded, names)) for names in wanted_columns(settings))
 
 
 def are_rows(value: Any, settings: DecodeSettings) -> bool:
-    return isinstance(value, list) and any(is_row(each, settings) for each in value[:3])
+    return isinstance(value, list) and any(is_row(each, settings) for each in value[:_FIRST_ROWS])
 
 
 def parse_lines(file: IO[bytes]) -> Iterator[tuple[int, Any]]:
@@ -168,6 +189,25 @@ def as_block(rows: Sequence[Row]) -> Block:
     faults = {index: row.fault for index, row in enumerate(rows) if row.fault}
     columns = list(zip(*(row.cells for row in rows), strict=True))
     return Block([row.number for row in rows], columns, faults)
+
+
+def _has_other_input(value: Mapping[str, Any], settings: DecodeSettings) -> bool:
+    """Beside a request's samples or an object's address, a `text` is a caption."""
+    has_samples = any(isinstance(value.get(key), list | dict) for key in ("inputs", "instances"))
+    return has_samples or ("uri" in value and bool(settings.objects.allow))
+
+
+def _dotted_names(settings: DecodeSettings) -> list[str]:
+    names = (*settings.feature_names, *settings.input_names, *other_columns(settings))
+    return [name for name in names if name and "." in name]
+
+
+def _with_nested(value: Any, dotted: Sequence[str]) -> Any:
+    """An object, with its nested values of these names as keys of its own."""
+    if not (dotted and isinstance(value, dict)):
+        return value
+    found = {name: field_value(value, name) for name in dotted}
+    return value | {name: cell for name, cell in found.items() if cell is not None}
 
 
 def _unmarked(data: bytes) -> bytes:
@@ -207,13 +247,14 @@ def _object_rows(
     objects: Iterable[tuple[int, Any]], unit: str, settings: DecodeSettings
 ) -> Iterator[Row]:
     width = len(wanted_columns(settings))
-    absent = [None] * (width + 3)
+    absent, dotted = [None] * (width + 3), _dotted_names(settings)
 
     @lru_cache(maxsize=64)
     def keys_among(names: tuple[str, ...]) -> list[str | None]:
         return columns_among(names, settings)
 
-    for number, value in objects:
+    for number, given in objects:
+        value = _with_nested(given, dotted)
         try:
             if isinstance(value, BadRecord):
                 raise value
