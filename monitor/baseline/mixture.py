@@ -4,7 +4,7 @@ A channel's mean and mean square are linear in the mix. Each class's offset from
 kept in at most 64 components, which is exact for up to 64 classes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -61,17 +61,19 @@ class MixFit:
         shown = 1 - len(np.unique(classes)) / len(classes)
         whitening = inverse_root(total - shown * between, _RIDGE + len(total) / len(classes))
         directions, triangle = np.linalg.qr((components @ whitening).T)
-        projection = whitening @ directions
-        spread = projection.T @ total @ projection
+        fit = cls(whitening @ directions, triangle.T)
+        spanned = fit.projection @ fit._spanned
+        spread = spanned.T @ total @ spanned
         # A squared length's mean, and two of its deviations.
         luck = np.trace(spread) + 2 * np.sqrt(2 * np.square(spread).sum())
-        return cls(projection, triangle.T, float(luck))
+        return replace(fit, luck=float(luck))
 
     def beyond_luck(self, target: Floats, noise: float) -> float:
         """The share of a target that is more than sampling, whose variance is `noise` samples'."""
         if self.luck is None:
             return 1.0
-        return max(1 - self.luck * noise / max(float(target @ target), 1e-30), 0.0)
+        length = float(np.square(target @ self._spanned).sum())
+        return max(1 - self.luck * noise / max(length, 1e-30), 0.0)
 
     def solver(self, mixture: Mixture) -> "MixSolver":
         return MixSolver(mixture.loadings @ self.coordinates, mixture.mix)
@@ -79,6 +81,13 @@ class MixFit:
     def target(self, features: Floats) -> Floats:
         target = features @ self.projection
         return target / max(float(np.abs(target).max()) / _FARTHEST, 1)
+
+    @cached_property
+    def _spanned(self) -> Floats:
+        """The directions in which classes differ. Their offsets sum to 0, so one is rounding."""
+        _, lengths, directions = np.linalg.svd(self.coordinates, full_matrices=False)
+        spanned: Floats = directions[lengths > 1e-4 * lengths[0]].T
+        return spanned
 
 
 class MixSolver:
