@@ -15,7 +15,7 @@ class _Check(NamedTuple):
 class BacklogTrend:
     """A worker is behind if a `period` neither clears the backlog it began with nor shrinks it.
 
-    So a burst is no problem however large, nor is the short queue of a busy stream.
+    So a brief burst is no problem however large, nor is the short queue of a busy stream.
     """
 
     def __init__(self) -> None:
@@ -37,5 +37,7 @@ class BacklogTrend:
     def _verdict(self, lag: int) -> datetime | None:
         last = self._checks[-1]
         earlier = self._checks[0] if self.behind_since else last
-        is_behind = last.lag > self._read and lag >= earlier.lag
+        arrived = lag - last.lag + self._read
+        burst_is_over = 2 * arrived < self._read
+        is_behind = last.lag > self._read and lag >= earlier.lag and not burst_is_over
         return (self.behind_since or last.time) if is_behind else None

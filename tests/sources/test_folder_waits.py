@@ -5,16 +5,17 @@ import time
 from contextlib import closing
 from datetime import timedelta
 from threading import Event
+from unittest.mock import Mock
 
 import pytest
 
 from monitor.config.root import load_config
 from monitor.config.stream.records import DecodeSettings
-from monitor.config.stream.sources import DirectorySourceSettings
+from monitor.config.stream.sources import DirectorySourceSettings, KafkaSourceSettings
 from monitor.daemon.replica import Replica
 from monitor.domain.errors import Unavailable
 from monitor.follower import feeds
-from monitor.sources import quiet
+from monitor.sources import portion, quiet
 from monitor.sources.directory import deadline
 from monitor.sources.opening import check_source, open_archive, open_source
 from monitor.sources.senders import open_sender
@@ -118,3 +119,31 @@ def test_files_are_lag_until_they_are_scored(site, monkeypatch):
             wait_until(lambda: worker.step() and site.status["lag"] == 0, "the lag to end")
     finally:
         replica.close(patience=0)
+
+
+@pytest.mark.parametrize("kind", ["directory", "kafka"])
+def test_a_slow_caller_gets_few_records_at_a_time_and_so_hears_of_its_lag(
+    kind, tmp_path, request, monkeypatch
+):
+    if kind == "kafka":
+        kafka = request.getfixturevalue("kafka")
+        settings = KafkaSourceSettings(
+            type=kind, bootstrap_servers=kafka.servers, topic=kafka.create_topic()
+        )
+    else:
+        settings = DirectorySourceSettings(type=kind, path=tmp_path)
+    with closing(open_sender(settings, DEFAULTS)) as sender:
+        for number in range(60):
+            sender.send(b"x", name=f"{number}.bin")
+    now = [0.0]
+    monkeypatch.setattr(portion, "time", Mock(monotonic=lambda: now[0]))
+    with closing(open_source(tmp_path.name, settings, DEFAULTS, lambda: True)) as source:
+        reader, sizes = Worker(source), []
+        while len(reader.records) < 30:
+            if size := len(reader.step().records):
+                sizes.append(size)
+                now[0] += size  # a second for each
+        assert set(sizes[1:]) == {2}
+        assert reader.lag == {0: 60 - len(reader.records)}
+        reader.step()  # its records take no time
+        assert len(reader.step().records) > 2

@@ -16,6 +16,7 @@ from monitor.domain.records import Cursor, Fetched, FileKey, Position, Record, S
 from monitor.sources.directory.deadline import each_in_time, in_time
 from monitor.sources.directory.folder import Listing, list_files, read_file, reading_order, time_of
 from monitor.sources.directory.identity import MARKED_FILES, identify, is_folder
+from monitor.sources.portion import Portion
 from monitor.sources.quiet import Quiet
 
 PARTITION = 0
@@ -107,7 +108,7 @@ class _Reader:
         self._awaited: set[str] = set()
         self._patient_until = time.monotonic() + 2 * self._settle_s
         self._found_files = False  # at the last scan
-        self._quiet = Quiet()
+        self._quiet, self._portion = Quiet(), Portion(POLL_RECORDS)
         self._scan()
         newest = heapq.nlargest(MARKED_FILES, self._delivered, key=reading_order)
         self._marked = deque(reversed(newest), MARKED_FILES)
@@ -117,6 +118,7 @@ class _Reader:
         self._awaited = set(paths & self.at_start)
 
     def poll(self, timeout: float) -> Fetched:
+        self._portion.note_done()
         if not self._queue and not self._forgotten:
             rest = max(self._next_scan - time.monotonic(), 0)
             time.sleep(min(self._quiet.stretch(timeout), rest))
@@ -124,6 +126,7 @@ class _Reader:
             self._scan()
         source = self._identify_anew()
         records = self._take()
+        self._portion.hand_over(len(records))
         # While files keep coming, only a scan can tell that none is waiting.
         knows_lag = records or self._queue or not self._found_files
         forgotten, self._forgotten = self._forgotten, []
@@ -152,7 +155,7 @@ class _Reader:
         """State changes only after the last read, so that an outage midway loses nothing."""
         if not self._queue:
             return []
-        due = {key: self._is_settled(key) for key in islice(self._queue, POLL_RECORDS)}
+        due = {key: self._is_settled(key) for key in islice(self._queue, self._portion.size)}
         taken = each_in_time(self._root, self._read(due, self._offset))
         records = [record for record in taken if record]
         for _ in taken:

@@ -70,9 +70,9 @@ class Consumer:
         offset: int = self.client._subscription.assignment[self.key(partition)].position.offset
         return offset
 
-    def fetch(self, timeout: float) -> list[Record]:
+    def fetch(self, timeout: float, most: int = POLL_RECORDS) -> list[Record]:
         try:
-            batches = self.client.poll(1000 * timeout, self._records_per_poll)
+            batches = self.client.poll(1000 * timeout, min(self._records_per_poll, most))
         except CorruptRecordError:
             return [self._skip_unreadable()]
         messages = [message for batch in batches.values() for message in batch]

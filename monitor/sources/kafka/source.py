@@ -16,8 +16,9 @@ from monitor.domain.errors import ConfigError, Unavailable
 from monitor.domain.records import Cursor, Fetched, Gap, Record, SourceId
 from monitor.outbound.kafka.client import explain
 from monitor.outbound.kafka.topics import ANSWER_TIMEOUT_MS
-from monitor.sources.kafka.consumer import Consumer, is_same_topic
+from monitor.sources.kafka.consumer import POLL_RECORDS, Consumer, is_same_topic
 from monitor.sources.kafka.member_id import Seat
+from monitor.sources.portion import Portion
 from monitor.sources.quiet import Quiet
 
 CHECK_EVERY_S = 1.0
@@ -121,7 +122,7 @@ class _Member:
         self._next: dict[int, int] = {}  # of the partitions being read, as the caller knows it
         self._ends: dict[int, int] = {}
         self._checked_at = -math.inf
-        self._quiet = Quiet()
+        self._quiet, self._portion = Quiet(), Portion(POLL_RECORDS)
         self._waited_s = 0.0  # inside polls, for a join or for records that are due
         self.outdated = False  # whether the topic has gained partitions, or been recreated
 
@@ -156,6 +157,7 @@ class _Member:
             self._opened = opened.pop_all()
 
     def poll(self, timeout: float, announced: frozenset[int]) -> Fetched:
+        self._portion.note_done()
         began, checked = time.monotonic(), self._check()
         if self.outdated:
             return Fetched(revoked=announced)
@@ -174,6 +176,7 @@ class _Member:
             return Fetched(revoked=announced, assigned=self._owned, source=self._topic)
         started |= self._advance(records)
         self._limit_waiting(bool(records or started), time.monotonic() - began)
+        self._portion.hand_over(len(records))
         lags = {p: max(self._ends[p] - offset, 0) for p, offset in self._next.items()}
         return Fetched(
             records,
@@ -277,8 +280,9 @@ class _Member:
         return offset
 
     def _fetch(self, timeout: float) -> list[Record]:
+        most = self._portion.size
         try:
-            records = [] if self._listener.joining else self._consumer.fetch(timeout)
+            records = [] if self._listener.joining else self._consumer.fetch(timeout, most)
             # The client throws away a join that ends between two polls, and starts another.
             deadline = time.monotonic() + JOIN_WAIT_S
             while self._listener.joining and time.monotonic() < deadline:
