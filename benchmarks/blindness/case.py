@@ -25,14 +25,15 @@ class Way:
     title: str
     expected: str  # GREEN, HEALS, or the cause that health must give
     steps: Callable
+    later: tuple[str, ...] = ()  # causes that the expected one may turn into
 
 
 WAYS = []
 
 
-def way(title, expected):
+def way(title, expected, later=()):
     def register(steps):
-        WAYS.append(Way(title, expected, steps))
+        WAYS.append(Way(title, expected, steps, later))
         return steps
 
     return register
@@ -110,7 +111,7 @@ def attempt(way, case):
         outcome = _watch(case, has_healed)
         if outcome.result != way.expected or way.expected in (GREEN, HEALS):
             return outcome
-        if complaint := _check_daemon(case, outcome.result):
+        if complaint := _check_daemon(case, outcome.result, way.later):
             return Outcome(complaint)
         next(steps, None)
         mended = time.monotonic()
@@ -134,7 +135,7 @@ def _watch(case, has_healed):
     return Outcome(GREEN if states == {"ok"} else "never red", text=str(case.verdict()))
 
 
-def _check_daemon(case, cause):
+def _check_daemon(case, cause, later):
     """Returns what is wrong with the daemon's own account of a failing stream, if anything."""
     if cause == "no_daemon":
         return None
@@ -146,7 +147,9 @@ def _check_daemon(case, cause):
     }
     if cause != NO_DATABASE:
         rules = {"stream-unhealthy", "baseline-missing", "target-differs"}
-        checks["no metric"] = lambda: f'cause="{cause}"' in daemon.get("/metrics").text
+        checks["no metric"] = lambda: any(
+            f'cause="{each}"' in daemon.get("/metrics").text for each in (cause, *later)
+        )
         checks["no alert"] = lambda: rules & {a["rule"] for a in case.get("alerts?state=firing")}
     for complaint, check in checks.items():
         with suppress(TimeoutError):

@@ -129,7 +129,7 @@ def forbidden_objects(case):
     yield from _on_objects(case, lambda _: (403,))
 
 
-@way("The object store trickles bytes", "stalled")
+@way("The object store trickles bytes", "stalled", later=("worker_failing",))
 def trickle(case):
     def drip():
         for _ in range(100):

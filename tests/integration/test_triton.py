@@ -1,6 +1,7 @@
 """The Triton target against a real `tritonserver`."""
 
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
@@ -34,6 +35,7 @@ class TritonPythonModel:
 
     def initialize(self, arguments):
         while (HERE / "slow").exists():
+            (HERE / "loading").touch()
             time.sleep(0.02)
         assert not (HERE / "broken").exists(), "the weights are damaged"
 
@@ -103,8 +105,11 @@ def test_a_version_that_is_missing_or_fails_is_refused_and_the_old_one_serves(se
 def test_a_revert_is_not_confirmed_while_a_late_load_can_still_land(server):
     (slow := add(server, "late") / "slow").touch()
     server.load("late")
-    with pytest.raises(Unavailable, match="no answer within"):
-        triton(server, "late", timeout="1s").apply(NIGHT)
+    with ThreadPoolExecutor(1) as pool, closing(triton(server, "late")) as first:
+        applying = pool.submit(first.apply, NIGHT)
+        wait_until((slow.parent / "loading").exists, "the load to begin")
+    with pytest.raises(Unavailable):  # closing hung up on the load, as a time-out does
+        applying.result()
 
     successor = triton(server, "late", timeout="500ms")  # as on a replica that takes over
     with pytest.raises(Unavailable):
