@@ -49,7 +49,7 @@ def _loaded(new: Stream, old: Stream, database: Database) -> Stream:
     """Weights whose file was overwritten stay in use until their successor is activated."""
     with database.read() as tx:
         state = streams.get(tx, new.name)
-    model = new.scorers.get(wanted_model(new, state)).model
+    model = new.scorers.candidate(wanted_model(new, state)).model
     if (model.name, model.version) != (state.model, state.version):
         with suppress(ModelError):
             return replace(new, retained=old.active_scorer(state))

@@ -107,7 +107,8 @@ class Replica:
         name = wanted_model(stream, state)
         calibrate_from_reference(self.database, stream, name, utc_now())
         with suppress(ModelError):  # the worker reports it, and waits
-            scorer = stream.scorers.get(name)
+            scorers = stream.scorers
+            scorer = scorers.get(name) if name == state.model else scorers.candidate(name)
             scorer.estimator  # noqa: B018 - a model that cannot have one is refused now
             take_up_edits(self.database, stream, utc_now())
 

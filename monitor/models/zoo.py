@@ -117,7 +117,8 @@ class Zoo:
             names = list(self.entries)
             if name not in self.entries:
                 raise ModelError(f"the zoo has no model {name}; it has {', '.join(names)}")
-            caller = DeadlineCaller(f"model {name} is not loading", self._compute.load_timeout)
+            timeout = self._compute.load_timeout
+            caller = DeadlineCaller(f"model {name} is not loading", timeout, waits_once=True)
             with self._lock:
                 gone = self._gates.keys() - {*names, *self._in_use}
                 self._gates = {key: gate for key, gate in self._gates.items() if key not in gone}

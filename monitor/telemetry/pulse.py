@@ -79,7 +79,8 @@ class Pulse:
 
     def report(self, late_after: float) -> LoopReport:
         error, failing_since = self._failure or (None, None)
-        is_silent = self.silence > late_after
+        # A long wait shows before its limit, but does not count as lasting until after it.
+        is_silent = self.silence + self._allowance > late_after
         return LoopReport(
             self.name,
             self.kind,
@@ -102,6 +103,6 @@ def beat() -> None:
 
 @contextmanager
 def waiting_for(what: str, limit: timedelta = timedelta(0)) -> Iterator[None]:
-    """Name a wait, for the report of a stall. Up to a `limit` that the caller keeps, it is none."""
+    """Name a wait, for the report of a stall. Up to the caller's own `limit`, it only warns."""
     with (_current.get() or Pulse()).waiting_for(what, limit):
         yield

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 
@@ -15,6 +16,7 @@ from monitor.store.health.coverage import UnjudgedSegment
 from monitor.store.health.replicas import LiveReplica
 from monitor.store.health.vitals import DifferingTarget, PartitionVitals, Reverting, Undelivered
 from monitor.store.leases import Holder
+from monitor.telemetry import pulse
 from tests.support.history import STREAM, at
 
 NOW, LONG_AGO = at(1000), at(900)
@@ -107,8 +109,9 @@ def test_a_restart_neither_fires_the_alert_nor_passes_for_a_cure():
         (100, [20, 30, 40], False),
         (10, [100, 150, 200, 195], True),
         (10, [100, 150, 0], False),
+        (100, [500, 4900, 4800], False),
     ],
-    ids=["growing", "shrinking", "busy", "a dip", "caught up"],
+    ids=["growing", "shrinking", "busy", "a dip", "caught up", "a burst that took a moment"],
 )
 def test_only_a_backlog_that_is_neither_cleared_nor_shrinking_counts(read, lags, is_behind):
     trend = BacklogTrend()
@@ -152,3 +155,20 @@ def test_a_replica_leaves_the_service_only_for_one_that_can_do_more():
         assert (mine.unshared_problems(), mine.problems()) == (blamed, {STREAM: "no broker"})
     mine.note_peers([replica(WORKER, other).report], timedelta(0))
     assert mine.unshared_problems() == {}, "the other may be gone"
+
+
+def test_a_long_wait_for_a_model_warns_and_fails_only_after_its_limit(monkeypatch):
+    def after(seconds):
+        now[0] = at(1000 + seconds).timestamp()
+        mine = replica(WORKER, *loops.reports())
+        read = READ._replace(lag_at=at(1000 + seconds))
+        return judge(StreamFacts(STREAM, [read]), Fleet([mine], mine.holder), at(1000 + seconds))
+
+    now, loops = [NOW.timestamp()], Health(timedelta(minutes=5))
+    monkeypatch.setattr(pulse, "time", Mock(monotonic=lambda: now[0], time=lambda: now[0]))
+    with (
+        loops.watch("decide cameras", stream=STREAM).turn(),
+        pulse.waiting_for("model night to load", timedelta(seconds=45)),
+    ):
+        assert [after(s).state for s in (10, 20, 44, 76)] == ["ok", "warning", "warning", "failing"]
+        assert "waiting for model night to load" in describe(after(20).problems)

@@ -1,6 +1,7 @@
 """`reload`, as a command and as a route, on real processes."""
 
 import json
+import os
 import signal
 
 from tests.support.site import RULE, Site
@@ -48,3 +49,19 @@ def test_a_reload_reaches_every_replica_and_reports_each_refusal(tmp_path, postg
 def test_a_reload_without_a_daemon_says_so(site):
     assert "no daemon is running" in site.cli("reload", code=2).err
     assert "--timeout" in site.cli("reload", "--timeout", "soon", code=2).err
+
+
+def test_an_edit_that_names_weights_on_a_hung_mount_holds_up_neither_reload_nor_start(site):
+    site.configure(compute={"load_timeout": "5s"})
+    daemon = site.start()
+    (weights := site.manifest.with_name("night.safetensors")).unlink()
+    os.mkfifo(weights)
+    site.configure(model="night")
+    assert "model night is not loading" in site.cli("reload", code=1).err
+    assert daemon.stop() == 0
+
+    site.configure(compute={"load_timeout": "1s"})
+    daemon = site.start(ready=False)
+    site.feed("clean", 1)
+    daemon.wait_for(lambda: "night is not loading" in site.cli("status").out, "the cause")
+    daemon.wait_for(lambda: site.status["samples"], "the active model to go on scoring")

@@ -44,7 +44,7 @@ def take_up_edits(writer: Leadership | Database, stream: Stream, now: datetime) 
         if any(swap.phase is Phase.APPLYING for swap in unfinished):
             return
         last = swaps.latest(tx, stream.name, EDITS)
-    scorer = stream.scorers.get(wanted_model(stream, state))
+    scorer = stream.scorers.candidate(wanted_model(stream, state))
     model = scorer.model
     is_active = (model.name, model.version) == (state.model, state.version)
     learnt = is_active and scorer.fingerprint != state.fingerprint
