@@ -26,7 +26,9 @@ streams:
     swap:
       mode: recommend # or auto, or off
       cooldown: 30m
+      adapt: {output: adapted} # if no model fits, derive one, and write its checkpoint here
       # publish: {type: file, path: active-model.json}
+      restore_target: true # if a `target` restarts on another model, give it the active one back
 
 # notifiers:
 #   on-call: {type: webhook, url: "${WEBHOOK_URL}"}

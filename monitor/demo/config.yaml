@@ -14,4 +14,9 @@ streams:
     estimate: {every: 2s}
     rules:
       - {name: high-drift, signal: drift, above: 0.05, for_windows: 3, select_model: true}
-    swap: {mode: $mode, cooldown: 5s, quarantine: 30s, max_per_day: 10000}
+    swap:
+      mode: $mode
+      cooldown: 5s
+      quarantine: 30s
+      max_per_day: 10000
+      adapt: {output: adapted, budget: 1m}

@@ -43,7 +43,7 @@ SHIFTS: dict[str, Callable[[Pixels, np.random.Generator], Pixels]] = {
     "night": _night,
     "fog": _fog,
     "noise": _noise,
-    "negative": lambda pixels, _: 1 - pixels,  # no model of the zoo is trained for this one
+    "negative": lambda pixels, _: 1 - pixels,
 }
 
 

@@ -34,7 +34,7 @@ class Narrator:
         self.done((f"{name:<6}", "cyan"), f"{accuracy:.0%} accurate on {shift} images")
 
     def columns(self) -> None:
-        header = f"  {'images':<9}{'model':<7}{'drift, on a log scale':<{_BAR + 9}}true accuracy"
+        header = f"  {'images':<9}{'model':<13}{'drift, on a log scale':<{_BAR + 9}}true accuracy"
         self.console.print(header, style="dim")
 
     def scores(self, played: Round, model: str, limit: float) -> None:
@@ -45,7 +45,7 @@ class Narrator:
             return
         line = Text.assemble(
             f"  {played.shift:<9}",
-            (f"{model:<7}", "cyan"),
+            (f"{model[:11]:<13}", "cyan"),
             (f"{_bar(drift):<{_BAR}} {drift:<8.4f}", "red" if drift > limit else "green"),
             f"{accuracy:4.0%}",
         )
@@ -70,7 +70,9 @@ class Narrator:
             figures = (Text(f"{act.drift:.4f}", colour), Text(f"{act.accuracy:.0%}", colour))
             table.add_row(title, act.shift, act.model, f"{act.samples:,}", *figures)
         self.console.print(Padding.indent(table, 2))
-        note = "  The stream's labels only measure accuracy: the alert and the swap need none."
+        note = (
+            "  True accuracy comes from the stream's labels. The alert and the healing need none."
+        )
         self.console.print(note, style="dim")
 
     def dashboard(self, url: str) -> None:

@@ -20,6 +20,7 @@ _CLEAN_ROUNDS = 5
 _MENDED_ROUNDS = 4
 _MOST_SHIFTED_ROUNDS = 60
 _ENCORE = ("fog", "clean", "night", "clean", "noise", "negative", "clean")
+_REMARKS = {"night": "the zoo has a model for these", "negative": "no model fits these"}
 _ENCORE_ROUNDS = 20
 
 
@@ -43,7 +44,7 @@ def run_demo(folder: Path | None, serve: bool) -> None:
 
 
 def _train(folder: Path, narrator: Narrator) -> None:
-    narrator.heading("1. Train a zoo", "four small networks, on Zalando's Fashion-MNIST")
+    narrator.heading("1. Train a zoo", "three small networks, on Zalando's Fashion-MNIST")
     with narrator.console.status("Training"):
         from monitor.demo.training import MODELS, train_zoo  # torch takes seconds to import
 
@@ -77,7 +78,8 @@ def _play(stage: Stage, narrator: Narrator) -> list[Round]:
     for played in itertools.chain(clean, stage.play(story.SHIFT, _MOST_SHIFTED_ROUNDS)):
         narrator.scores(played, story.HOME, stage.limit)
         narrator.alarms(played)
-        narrator.scores(played, story.SHIFT, stage.limit)
+        for model in {window.origin.model for window in played.windows} - {story.HOME}:
+            narrator.scores(played, model, stage.limit)
         narrator.recoveries(played)
         rounds.append(played)
         if sum(not each.under(story.HOME) for each in rounds) == _MENDED_ROUNDS:
@@ -87,7 +89,7 @@ def _play(stage: Stage, narrator: Narrator) -> list[Round]:
 
 def _encore(stage: Stage, narrator: Narrator) -> None:
     for shift in itertools.cycle(_ENCORE):
-        narrator.heading(f"Now: {shift}", "no model fits these" if shift == "negative" else "")
+        narrator.heading(f"Now: {shift}", _REMARKS.get(shift, ""))
         for played in stage.play(shift, _ENCORE_ROUNDS):
             narrator.alarms(played)
             narrator.recoveries(played)

@@ -7,7 +7,7 @@ from monitor.demo.stage import Round, mean
 from monitor.domain.errors import MonitorError
 from monitor.domain.signals import Signal
 
-HOME, SHIFT = "day", "fog"  # the specialist is named after its shift
+HOME, SHIFT = "day", "fog"  # no model of the zoo is trained for this shift
 
 _CLEAR_GAIN = 0.2
 
@@ -30,12 +30,13 @@ def acts(rounds: Sequence[Round]) -> list[Act]:
         raise _failed("an alert fired on clean images")
     if not any(each.fired for each in rounds):
         raise _failed(f"no alert fired on {SHIFT}")
-    if [swap.to_model for each in rounds for swap in each.swaps] != [SHIFT]:
-        raise _failed(f"the daemon did not make exactly one swap, to the {SHIFT} model")
+    chosen = [swap.to_model for each in rounds for swap in each.swaps]
+    if len(chosen) != 1 or not chosen[0].startswith(f"{HOME}-adapted-"):
+        raise _failed(f"the daemon did not make exactly one swap, to a model derived from {HOME}")
     if not any(each.resolved for each in rounds):
         raise _failed("the alert did not resolve")
     before = _act(rounds, "clean", HOME)
-    harmed, mended = _act(rounds, SHIFT, HOME), _act(rounds, SHIFT, SHIFT)
+    harmed, mended = _act(rounds, SHIFT, HOME), _act(rounds, SHIFT, chosen[0])
     if mended.accuracy < harmed.accuracy + _CLEAR_GAIN:
         raise _failed(f"the swap took accuracy from {harmed.accuracy:.0%} to {mended.accuracy:.0%}")
     return [before, harmed, mended]

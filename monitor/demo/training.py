@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from monitor.demo import data, nets
 from monitor.demo.data import Images
 
-MODELS = {"day": "clean", "night": "night", "fog": "fog", "noise": "noise"}
+MODELS = {"day": "clean", "night": "night", "noise": "noise"}
 """Each model, and the shift that it is trained on. The others are fine-tuned from the first."""
 
 _MEAN, _STD = 0.29, 0.35

@@ -20,14 +20,14 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    """It has seen clean and then foggy images, and waits for its recommendation's approval."""
+    """It has seen clean and then dark images, and waits for its recommendation's approval."""
     folder = tmp_path_factory.mktemp("live")
     train_zoo(folder / "zoo", quick=True, references=True)
     daemon = ChildDaemon(folder, free_port(), mode="recommend")
     cameras = Cameras(daemon.spool, names=("gate", MARKUP))
     with daemon, closing(Stage(daemon, cameras, round_seconds=0.5)) as stage:
         list(stage.play("clean", 4))
-        for _ in stage.play("fog", 120):
+        for _ in stage.play("night", 120):
             if status(daemon)["awaiting_approval"]:
                 break
         yield daemon
@@ -99,9 +99,9 @@ def test_a_rejected_record_appears_without_a_reload(page, daemon):
 def test_a_recommendation_is_reviewed_approved_and_rolled_back(page, daemon):
     page.goto(daemon.url)
     page.get_by_role("link", name="Review").click()
-    sheet = page.get_by_role("dialog", name="day → fog")
+    sheet = page.get_by_role("dialog", name="day → night")
     expect(sheet.locator("tbody tr")).to_have_count(4)
-    expect(sheet.locator("tr.chosen")).to_contain_text("fog")
+    expect(sheet.locator("tr.chosen")).to_contain_text("night")
 
     sheet.get_by_role("button", name="Approve").click()
     assert status(daemon)["active_model"] == "day"
@@ -109,10 +109,10 @@ def test_a_recommendation_is_reviewed_approved_and_rolled_back(page, daemon):
     expect(page.locator("#question")).to_be_hidden()
     expect(sheet).to_contain_text("Approved by")
     page.keyboard.press("Escape")
-    expect(panel(page, "Active model")).to_contain_text("fog")
+    expect(panel(page, "Active model")).to_contain_text("night")
     expect(page).not_to_have_url(re.compile("decision"))
 
     panel(page, "Zoo").get_by_role("button", name="Roll back").click()
     confirm(page, "Roll back")
     wait_until(lambda: status(daemon)["active_model"] == "day", "the rollback")
-    expect(panel(page, "Zoo")).to_contain_text(re.compile(r"fog\s+quarantined until"))
+    expect(panel(page, "Zoo")).to_contain_text(re.compile(r"night\s+quarantined until"))

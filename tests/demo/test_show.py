@@ -52,11 +52,11 @@ def test_on_a_terminal_it_tells_the_story_and_serves_until_interrupted(tmp_path)
             os.killpg(demo.pid, signal.SIGKILL)
         os.close(terminal)
 
-    assert re.search(r"ALERT +high-drift.*SWAP +day → fog.*RESOLVED", shown, re.DOTALL)
+    assert re.search(r"ALERT +high-drift.*SWAP +day → day-adapted.*RESOLVED", shown, re.DOTALL)
     before, after = map(int, re.findall(r"(?:Before|After) the swap.* (\d+)%", shown))
     assert before < 50
-    assert after > 75
-    assert status["active_model"] == "fog"
+    assert after > 70
+    assert status["active_model"].startswith("day-adapted-")
     assert [child.is_running() for child in children] == [False]
     assert not list(tmp_path.glob("drift-monitor-demo-*"))
 

@@ -10,7 +10,7 @@ from monitor.demo.story import Act, acts
 from monitor.domain.errors import MonitorError
 from tests.support.history import window
 
-ALERT = object()
+ALERT, HEALED = object(), "day-adapted-20300101-abcdef"
 
 
 def played(shift, model, drift, accuracy, fired=(), resolved=(), swaps=()):
@@ -21,7 +21,7 @@ def played(shift, model, drift, accuracy, fired=(), resolved=(), swaps=()):
 STORY = [
     played("clean", "day", 0.001, 0.9),
     played("fog", "day", 0.7, 0.2, fired=[ALERT]),
-    played("fog", "fog", 0.002, 0.8, resolved=[ALERT], swaps=["fog"]),
+    played("fog", HEALED, 0.002, 0.8, resolved=[ALERT], swaps=[HEALED]),
 ]
 
 
@@ -29,7 +29,7 @@ def test_the_acts_are_read_from_the_windows():
     assert acts(STORY) == [
         Act("clean", "day", 256, 0.001, 0.9),
         Act("fog", "day", 256, 0.7, 0.2),
-        Act("fog", "fog", 256, 0.002, 0.8),
+        Act("fog", HEALED, 256, 0.002, 0.8),
     ]
 
 
@@ -41,8 +41,8 @@ def test_the_acts_are_read_from_the_windows():
         (2, {"swaps": []}, "exactly one swap"),
         (2, {"swaps": [SimpleNamespace(to_model="night")]}, "exactly one swap"),
         (2, {"resolved": []}, "did not resolve"),
-        (2, {"windows": [window(0, model="fog", accuracy=0.3)]}, "from 20% to 30%"),
-        (2, {"windows": [window(0, model="fog")]}, "no scores were stored"),
+        (2, {"windows": [window(0, model=HEALED, accuracy=0.3)]}, "from 20% to 30%"),
+        (2, {"windows": [window(0, model=HEALED)]}, "no scores were stored"),
     ],
 )
 def test_any_other_story_is_a_failure(index, change, complaint):

@@ -96,10 +96,11 @@ def test_a_shift_raises_the_alert_and_swaps_the_served_model(site):
 def test_a_derived_model_becomes_a_version_in_the_repository_once_it_is_approved(site):
     exports.as_exported(site, day="folded", night="folded")
     with Triton(site.folder / "triton") as server:
-        # With its code beside the versions, each version is one file, as with the ONNX backend.
+        # With its code as a backend, each version is one file, as with the ONNX backend.
         config = CONFIG.replace('backend: "python"', 'backend: "ort" runtime: "model.py"')
         first = server.add("net", 1, MODEL, config)
-        (first / "model.py").rename(first.with_name("model.py"))
+        (server.backends / "ort").mkdir()
+        (first / "model.py").rename(server.backends / "ort" / "model.py")
         instrument(site.manifest.with_name("day.onnx"), first / "model.onnx", ["*"], None)
         site.edit_model("day", exported=str(first / "model.onnx"), serving={"version": "1"})
         server.load("net")

@@ -21,6 +21,7 @@ class Triton:
         """`options` are more arguments for `tritonserver`, such as `--load-model=net`."""
         self.repository = folder / "models"
         self.repository.mkdir(parents=True)
+        self.backends = folder / "backends"
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
         self._regions = f"triton-{self._port}-"
@@ -29,10 +30,13 @@ class Triton:
 
     def __enter__(self):
         program = tool("tritonserver")
+        if not self.backends.exists():
+            self.backends.mkdir()
+            (self.backends / "python").symlink_to(program.resolve().parents[1] / "backends/python")
         arguments = [
             program.resolve(),
             f"--model-repository={self.repository}",
-            f"--backend-directory={program.resolve().parents[1] / 'backends'}",
+            f"--backend-directory={self.backends}",
             "--backend-config=python,shm-default-byte-size=1048576",
             f"--backend-config=python,shm-region-prefix-name={self._regions}",
             "--model-control-mode=explicit",
