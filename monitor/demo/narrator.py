@@ -12,7 +12,7 @@ from rich.text import Text
 
 from monitor.demo.stage import Round, mean
 from monitor.demo.story import Act
-from monitor.domain.alerts import Alert
+from monitor.domain.alerts import Alert, Builtin
 from monitor.domain.signals import Signal
 from monitor.domain.swaps import Swap
 
@@ -52,12 +52,12 @@ class Narrator:
         self.console.print(line)
 
     def alarms(self, played: Round) -> None:
-        for alert, cameras in _by_rule(played.fired):
-            self._event("ALERT", "red", f"{alert.rule}{cameras}\n{alert.summary}")
+        self._alerts([alert for alert in played.fired if alert.rule != Builtin.MODEL_ADAPTED])
         for swap in played.swaps:
             self._event("SWAP", "magenta", f"{swap.from_model} → {swap.to_model}\n{swap.reason}")
             if swap.evidence.candidates:
                 self.console.print(Padding.indent(_candidates(swap), 11))
+        self._alerts([alert for alert in played.fired if alert.rule == Builtin.MODEL_ADAPTED])
 
     def recoveries(self, played: Round) -> None:
         for alert, cameras in _by_rule(played.resolved):
@@ -82,6 +82,10 @@ class Narrator:
             "\nThe images keep coming, and keep shifting. Ctrl-C stops the demo.",
         )
         self.console.print("", Panel.fit(text, border_style="cyan", padding=(0, 2)))
+
+    def _alerts(self, fired: Sequence[Alert]) -> None:
+        for alert, cameras in _by_rule(fired):
+            self._event("ALERT", "red", f"{alert.rule}{cameras}\n{alert.summary}")
 
     def _event(self, word: str, colour: str, detail: str) -> None:
         line = Table.grid(padding=(0, 1))

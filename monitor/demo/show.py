@@ -18,7 +18,7 @@ from monitor.domain.errors import UsageError
 
 _CLEAN_ROUNDS = 5
 _MENDED_ROUNDS = 4
-_MOST_SHIFTED_ROUNDS = 60
+_MOST_SHIFTED_ROUNDS = 120
 _ENCORE = ("fog", "clean", "night", "clean", "noise", "negative", "clean")
 _REMARKS = {"night": "the zoo has a model for these", "negative": "no model fits these"}
 _ENCORE_ROUNDS = 20
