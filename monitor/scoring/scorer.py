@@ -200,7 +200,7 @@ class Scorer:
             raise ModelError(
                 f"model {self.model.name} is scored on layers without running statistics, so it "
                 f"needs a baseline: run `drift-monitor calibrate FILE... --model {self.model.name}`"
-                ". If its BatchNorm was folded away at export, load the unfused checkpoint instead"
+                ". If its BatchNorm was folded away at export, the unfused network would need none"
             )
         return tally
 
