@@ -1,0 +1,1 @@
+"""ONNX models, instrumented graphs and early layers, on two pretrained ResNets."""
