@@ -10,6 +10,7 @@ import typer
 
 from monitor.cli.commands import (
     actions,
+    adapt,
     baselines,
     bench,
     calibrate,
@@ -44,7 +45,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         start.demo,
     ],
     "Run": [run.run, run.reload, send.send, send.label, send.notify_test, run.backup],
-    "Work on files": [score.score, score.rank, evaluate.evaluate],
+    "Work on files": [score.score, score.rank, adapt.adapt, evaluate.evaluate],
     "Look": [
         queries.status,
         queries.history,

@@ -111,6 +111,10 @@ class LoadedModel:
         """The samples, preprocessed and cut into passes."""
         return list(self._feeder.passes(batches))
 
+    def placed(self, feed: Feed) -> Feed:
+        """With its channel where the backend takes it."""
+        return self._channel.placed(feed)
+
     def forward(self, feed: Feed) -> object:
         """The network's own output, without measuring."""
         return self.backend.run(self._channel.placed(feed))

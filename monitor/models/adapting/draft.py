@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors.numpy import save
 
 from monitor.domain.errors import ModelError
 from monitor.domain.moments import Floats, Moments
-from monitor.domain.records import Batch
+from monitor.domain.records import UNNAMED, Batch
 from monitor.models.adapting.statistics import Folded, Norm, Tensors
 from monitor.models.model import LoadedModel
+
+_NO_GRADIENTS = "an exported model has no gradients"
 
 Derive = Callable[[bytes], LoadedModel]
 Pulse = Callable[[], None]
@@ -42,7 +45,7 @@ class StatisticsDraft:
 
     def classify(self, changes: Tensors, batches: Sequence[Batch]) -> Floats:
         model = self._changed(changes) if changes else self._parent
-        rows = [model.measure([part]).log_probs for part in self._passes(batches)]
+        rows = [model.measure(part).log_probs for part in self._passes(batches)]
         if any(each is None for each in rows):
             raise ModelError(f"model {model.name} does not classify every sample")
         return np.concatenate([each for each in rows if each is not None])
@@ -56,12 +59,40 @@ class StatisticsDraft:
                 centred |= norm.centred(tensors, moments.mean[own], moments.var[own])
         return centred
 
+    def images(self, batches: Sequence[Batch], most_values: int) -> NDArray[np.float32] | None:
+        kept: list[NDArray[np.float32]] = []
+        for feed in (feed for part in self._passes(batches) for feed in self._parent.feeds(part)):
+            x = feed.inputs.get(UNNAMED)
+            if x is None or len(feed.inputs) > 1 or x.ndim != 4 or not x.is_floating_point():
+                return None
+            if kept and x.shape[1:] != kept[0].shape[1:]:
+                return None
+            kept.append(x.numpy())
+            if sum(each.size for each in kept) >= most_values:
+                break
+        return np.concatenate(kept)
+
+    def distil(
+        self, starts: Sequence[Tensors], clean: Batch, shifted: Batch, seconds: float
+    ) -> Tensors:
+        raise ModelError(_NO_GRADIENTS)
+
+    def fine_tune(self, start: Tensors, batches: Sequence[Batch], seconds: float) -> Tensors:
+        raise ModelError(_NO_GRADIENTS)
+
     def _changed(self, changes: Tensors) -> LoadedModel:
         return self._derive(save(dict(changes)))
 
-    def _passes(self, batches: Sequence[Batch]) -> Iterator[Batch]:
+    def _passes(self, batches: Sequence[Batch]) -> Iterator[list[Batch]]:
+        """Large batches are cut and small ones joined."""
+        held: list[Batch] = []
         for batch in batches:
             size = self._parent.batch_size(batch)
             for start in range(0, len(batch), size):
-                self._pulse()
-                yield batch[start : start + size]
+                if sum(map(len, held)) >= size:
+                    self._pulse()
+                    yield held
+                    held = []
+                held.append(batch[start : start + size])
+        self._pulse()
+        yield held

@@ -1,31 +1,87 @@
 """The draft of a torch module: a copy whose tensors are overwritten for each trial."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from safetensors.numpy import save
 from torch import Tensor, nn
 
 from monitor.domain.errors import ModelError
+from monitor.domain.records import Batch
 from monitor.models.adapting.draft import Derive, Pulse, StatisticsDraft
 from monitor.models.adapting.statistics import Norm, Tensors
-from monitor.models.backends.eager.taps import Tap
+from monitor.models.adapting.training import train, watching
+from monitor.models.backends.eager.backend import EagerBackend
+from monitor.models.backends.eager.taps import Tap, kind_of
+from monitor.models.inputs.feed import Feed
+from monitor.models.layers import LayerKind
 from monitor.models.model import LoadedModel
+from monitor.models.outputs.finding import find_scores, unsqueezed
+
+_STEP_SAMPLES = 16
+_STEP_VALUES = 1_250_000  # of the inputs, which bounds the memory that gradients take
+_DISTIL_EPOCHS, _DISTIL_RATE = 3, 0.01
+_TUNE_EPOCHS, _TUNE_RATE = 5, 0.004
+
+
+class _Response(NamedTuple):
+    log_probs: Tensor
+    features: Tensor | None  # the last feature map
 
 
 class EagerDraft(StatisticsDraft):
     def __init__(self, parent: LoadedModel, derive: Derive, pulse: Pulse) -> None:
         self._copy = derive(save({}))
-        assert parent.module is not None
-        assert self._copy.module is not None
-        self._network = self._copy.module
-        self._state: dict[str, Tensor] = self._network.state_dict(keep_vars=True)
-        theirs = {x.data_ptr() for x in parent.module.parameters() if x.numel()}
-        if any(x.data_ptr() in theirs for x in self._network.parameters()):
+        assert isinstance(parent.backend, EagerBackend)
+        assert isinstance(self._copy.backend, EagerBackend)
+        self._backend, network = self._copy.backend, self._copy.backend.module
+        theirs = {x.data_ptr() for x in parent.backend.module.parameters() if x.numel()}
+        if any(x.data_ptr() in theirs for x in network.parameters()):
             raise ModelError("its factory returns the same tensors at every call, not a new model")
+        self._state: dict[str, Tensor] = network.state_dict(keep_vars=True)
         self._names = {id(x): name for name, x in self._state.items()}
-        taps = (tap for tap in self._copy.backend.layers if isinstance(tap, Tap) and tap.running)
+        self._leaves = [m for m in network.modules() if next(m.children(), None) is None]
+        self._norms = self._own([m for m in network.modules() if kind_of(m) is not LayerKind.OTHER])
+        self.trainable = bool(self._norms)
+        taps = (tap for tap in self._backend.layers if isinstance(tap, Tap) and tap.running)
         layers = {tap.name: norm for tap in taps if (norm := self._norm(tap.module, tap.eps))}
-        names = {name for norm in layers.values() for name in norm.names}
-        super().__init__(parent, layers, self._read(names), derive, pulse)
+        names = [name for norm in layers.values() for name in norm.names]
+        super().__init__(parent, layers, self._read([*names, *self._norms]), derive, pulse)
+
+    def distil(
+        self, starts: Sequence[Tensors], clean: Batch, shifted: Batch, seconds: float
+    ) -> Tensors:
+        self._changed({})
+        lessons = []
+        for before, after in zip(self._steps([clean]), self._steps([shifted]), strict=True):
+            lessons.append(partial(self._gap, after, self._respond(before)))
+
+        def first_gap(start: Tensors) -> float:
+            self._changed(start)
+            return sum(float(lesson()) for lesson in lessons[:2])
+
+        self._changed(start := min(starts, key=first_gap))
+        tensors = [self._state[name] for name in self._norms]
+        train(tensors, _epochs(lessons, _DISTIL_EPOCHS), _DISTIL_RATE, seconds)
+        return {**start, **self._read(self._norms)}
+
+    def fine_tune(self, start: Tensors, batches: Sequence[Batch], seconds: float) -> Tensors:
+        singles = [batch[row : row + 1] for batch in batches for row in range(len(batch))]
+        singles = [singles[row] for row in np.random.default_rng(0).permutation(len(singles))]
+        labels = torch.tensor([each.labels[0] for each in singles if each.labels is not None])
+        feeds = self._steps(singles)
+        parts = labels.long().split([len(feed) for feed in feeds])
+        lessons = [partial(self._error, *each) for each in zip(feeds, parts, strict=True)]
+        head = self._head(feeds[0])
+        self._tensors = {**self._read(head), **self._tensors}
+        self._changed(start)
+        names = list(dict.fromkeys([*self._norms, *head]))
+        tensors = [self._state[name] for name in names]
+        train(tensors, _epochs(lessons, _TUNE_EPOCHS), _TUNE_RATE, seconds)
+        return {**start, **self._read(names)}
 
     def _changed(self, changes: Tensors) -> LoadedModel:
         with torch.no_grad():
@@ -33,8 +89,58 @@ class EagerDraft(StatisticsDraft):
                 self._state[name].copy_(torch.tensor(values))
         return self._copy
 
-    def _read(self, names: set[str]) -> Tensors:
-        return {name: self._state[name].detach().cpu().numpy().copy() for name in sorted(names)}
+    def _steps(self, batches: Sequence[Batch]) -> list[Feed]:
+        steps = []
+        for feed in self._copy.feeds(batches):
+            size = int(np.clip(_STEP_VALUES * len(feed) // feed.size, 1, _STEP_SAMPLES))
+            steps += [feed[start : start + size] for start in range(0, len(feed), size)]
+        return steps
+
+    def _respond(self, feed: Feed) -> _Response:
+        self._pulse()
+        maps: list[Tensor] = []
+
+        def see(_: nn.Module, x: Tensor) -> None:
+            if x.ndim > 2 and x.shape[2:].numel() > 1:
+                maps[:] = [x]
+
+        with watching(self._leaves, see):
+            output = self._backend.differentiate(self._copy.placed(feed))
+        if (scores := find_scores(unsqueezed(output, len(feed)), len(feed))) is None:
+            raise ModelError("it is not a classifier")
+        if scores.shape[1] == 1:  # a sigmoid
+            scores = torch.cat([1 - scores, scores], dim=1)
+        if (scores >= 0).all() and torch.allclose(scores.sum(1), scores.new_ones(()), atol=1e-3):
+            scores = (scores + 1e-12).log()
+        return _Response(scores.log_softmax(1), maps[0] if maps else None)
+
+    def _gap(self, feed: Feed, wanted: _Response) -> Tensor:
+        seen = self._respond(feed)
+        gap = (wanted.log_probs.exp() * (wanted.log_probs - seen.log_probs)).sum(1).mean()
+        if seen.features is None or wanted.features is None:
+            return gap
+        spread = wanted.features.var() + 1e-12
+        return 0.1 * gap + (seen.features - wanted.features).square().mean() / spread
+
+    def _error(self, feed: Feed, labels: Tensor) -> Tensor:
+        log_probs = self._respond(feed).log_probs
+        return nn.functional.nll_loss(log_probs, labels.to(log_probs.device))
+
+    def _head(self, feed: Feed) -> list[str]:
+        """The tensors of the last dense layer or convolution that runs."""
+        ran: list[nn.Module] = []
+        layers = [m for m in self._leaves if isinstance(m, nn.Linear | nn.Conv1d | nn.Conv2d)]
+        with watching(layers, lambda module, _: ran.append(module)):
+            self._respond(feed)
+        return self._own(ran[-1:])
+
+    def _own(self, modules: Sequence[nn.Module]) -> list[str]:
+        """The names of their scales and offsets, which a frozen BatchNorm keeps as buffers."""
+        tensors = (getattr(module, key, None) for module in modules for key in ("weight", "bias"))
+        return list(dict.fromkeys(self._names[id(x)] for x in tensors if id(x) in self._names))
+
+    def _read(self, names: Sequence[str]) -> Tensors:
+        return {name: self._state[name].detach().cpu().numpy().copy() for name in names}
 
     def _norm(self, module: nn.Module, eps: float) -> Norm | None:
         """None unless its running statistics are in the state dict."""
@@ -42,3 +148,8 @@ class EagerDraft(StatisticsDraft):
         mean, var, weight, bias = (self._names.get(id(getattr(module, key, None))) for key in keys)
         affine = (weight, bias) if weight and bias else None
         return Norm(mean, var, eps, affine) if mean and var else None
+
+
+def _epochs(lessons: Sequence[partial[Tensor]], count: int) -> list[partial[Tensor]]:
+    rng = np.random.default_rng(0)
+    return [lessons[index] for _ in range(count) for index in rng.permutation(len(lessons))]

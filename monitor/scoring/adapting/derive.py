@@ -5,26 +5,34 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from functools import reduce
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
+import structlog
 from safetensors.numpy import save
 
 from monitor.baseline.baseline import Baseline
-from monitor.domain.errors import ModelError
-from monitor.domain.moments import Floats, Moments
+from monitor.domain.errors import BadRecord, Cause, ModelError, MonitorError
 from monitor.domain.records import Batch
-from monitor.scoring.adapting.samples import halves, take
-from monitor.scoring.adapting.usable import NotAdapted, usable
+from monitor.scoring.adapting.episode import Attempt, Budget, Episode, OutOfTime, usual_mix
+from monitor.scoring.adapting.samples import shuffled_sample
+from monitor.scoring.adapting.search import Verdict, search
+from monitor.scoring.adapting.trigger import has_shifted
+from monitor.scoring.adapting.usable import FEWEST_SAMPLES, NotAdapted, usable
 from monitor.scoring.calibration import calibrate
 from monitor.scoring.comparing.model_pass import Inputs
 from monitor.scoring.scorer import Scorer, Scorers
-from monitor.selection.soft_labels import probabilities, rescaled, under_own_mix
 from monitor.telemetry.pulse import beat
 
-_LEAST_DRIFT = 0.05
-_SKEWED = 0.25
+log = structlog.get_logger()
+
+USUAL_BUDGET = timedelta(minutes=5)
+
+_READING_SHARE = 0.25  # of the time left, for the reference
+_CLOSING_PASSES = 3  # the time set aside to centre the chosen model and to calibrate it
+
+Reference = Callable[[], Iterable[Batch]]
 
 
 class Derivation(NamedTuple):
@@ -43,79 +51,89 @@ def adapt(
     scorers: Scorers,
     parent: str,
     batches: Sequence[Batch],
-    reference: Callable[[], Iterable[Batch]] | None,
+    reference: Reference | None,
     budget: timedelta,
     min_gain: float,
 ) -> Adaptation:
-    """Raises `BadRecord` if the parent refuses the inputs."""
-    deadline = time.monotonic() + budget.total_seconds()
-
-    def pulse() -> None:
-        beat()
-        if time.monotonic() > deadline:
-            raise NotAdapted("the budget ran out before a candidate was judged")
-
+    """The loaded parent is left as it is. Raises `BadRecord` if it refuses the inputs."""
     try:
-        return _adapt(scorers, parent, Inputs(batches), pulse, min_gain)
+        episode, verdict = choose(scorers, parent, batches, reference, budget, min_gain)
+        return Adaptation(str(verdict), _finish(scorers, parent, episode, verdict.attempt))
     except (NotAdapted, ModelError) as error:
         return Adaptation(str(error), None)
 
 
-def _adapt(
-    scorers: Scorers, parent: str, inputs: Inputs, pulse: Callable[[], None], min_gain: float
-) -> Adaptation:
-    batches = usable(inputs.judged)
-    scorer, draft = scorers.get(parent), scorers.zoo.draft(parent, pulse)
-    if not draft.movable:
-        raise NotAdapted("it has no BatchNorm statistics to rewrite")
-    baseline, seen = scorer.baseline(inputs.segment), _moments(scorer, batches)
-    own = draft.classify({}, batches)
-    count, classes = own.shape
-    prior = 0.99 * baseline.mixture.mix + 0.01 / classes if baseline else np.ones(classes) / classes
-
-    def expected(mix: Floats, depth: float) -> Moments:
-        running = Moments(seen.layout, seen.count, 0 * seen.mean, np.ones_like(seen.var))
-        moments = baseline.expected(mix) if baseline else running
-        early = np.arange(len(seen.count)) < max(round(depth * len(seen.count)), 1)
-        return replace(moments, count=moments.count * early)
-
-    def calibrated(log_probs: Floats) -> Floats:
-        if baseline is None:
-            return probabilities(log_probs)
-        return probabilities(log_probs / baseline.temperature + baseline.class_offsets)
-
-    def held_out(moments: Moments) -> Floats:
-        log_probs, parts = np.empty_like(own), halves(count)
-        for fitted, held in (parts, parts[::-1]):
-            changes = draft.realign(take(batches, fitted), moments)
-            log_probs[held] = draft.classify(changes, take(batches, held))
-        return log_probs
-
-    first = slice(0, seen.layout.layers[0].channels)
-    usual = expected(baseline.fit_mix(seen) if baseline else prior, 1)
-    gaps = (seen.mean - usual.mean) ** 2 + (np.sqrt(seen.var) - np.sqrt(usual.var)) ** 2
-    if (gaps / usual.var)[first].mean() < _LEAST_DRIFT:
+def choose(
+    scorers: Scorers,
+    parent: str,
+    batches: Sequence[Batch],
+    reference: Reference | None,
+    budget: timedelta,
+    min_gain: float,
+) -> tuple[Episode, Verdict]:
+    """The best candidate, before it has a baseline. Raises `NotAdapted` and `ModelError`."""
+    clock, inputs = Budget(budget.total_seconds()), Inputs(batches)
+    scorer = scorers.get(parent)
+    known_good = cache(partial(_read, reference, clock))
+    try:
+        draft, judged = scorers.zoo.draft(parent, clock.pulse), usable(inputs.judged)
+        baseline = scorer.baseline(inputs.segment)
+        if baseline is None and len(known_good()) >= FEWEST_SAMPLES:
+            baseline = calibrate(scorer, known_good())
+        started, tallies, outputs = time.monotonic(), [], []
+        for measurement in scorer.measure(judged):
+            clock.pulse()
+            if measurement.log_probs is None:
+                raise NotAdapted("only a classifier whose outputs are read can be judged")
+            tallies.append((baseline.prepare(measurement) if baseline else measurement).tally())
+            outputs.append(measurement.log_probs)
+    except OutOfTime:
+        raise NotAdapted("the budget ran out before a candidate was tried") from None
+    tally, seconds = reduce(operator.add, tallies), time.monotonic() - started
+    if baseline is None and (scorer.model.frozen or not tally.moments.layout.anchored):
+        raise NotAdapted("it has no running statistics of its own data; calibrate it first")
+    clock.set_aside(_CLOSING_PASSES * seconds)
+    log_probs = np.concatenate(outputs)
+    episode = Episode(draft, baseline, judged, tally.moments, log_probs, clock, seconds)
+    _check(episode)
+    if not has_shifted(episode, tally):
         raise NotAdapted("the inputs are as usual, but for their class mix at most")
-    early = calibrated(held_out(expected(prior, 0.5)))
-    mix = under_own_mix(early, prior).mean(axis=0)
-    is_skewed = np.abs(mix - prior).sum() / 2 > _SKEWED
-    mix = mix if is_skewed else prior
-    wanted = expected(mix, 0.5 if is_skewed else 1)
-    theirs = held_out(wanted)
-    votes = rescaled(probabilities(np.log(early * rescaled(calibrated(own), mix)) / 2), mix)
-    rows = np.arange(count)
-    gain = float((votes[rows, theirs.argmax(axis=1)] - votes[rows, own.argmax(axis=1)]).mean())
-    if not gain >= min_gain:
-        raise NotAdapted(f"new statistics would gain only an estimated {100 * gain:.0f} points")
-    changes = draft.realign(batches, wanted)
-    moved = Scorer(scorers.zoo.derive(parent, parent, save(dict(changes))), scorers)
-    stored = save(dict(draft.centred(changes, _moments(moved, batches))))
-    derived = Scorer(scorers.zoo.derive(parent, parent, stored), scorers)
-    learnt = calibrate(derived, [replace(batch, labels=None) for batch in batches])
-    learnt = replace(learnt, skill=baseline.skill if baseline else None)
-    reason = f"new statistics gain an estimated {100 * gain:.0f} points on {count} held-out inputs"
-    return Adaptation(reason, Derivation("statistics", stored, derived.model.version, learnt))
+    return episode, search(episode, known_good, min_gain)
 
 
-def _moments(scorer: Scorer, batches: Sequence[Batch]) -> Moments:
-    return reduce(operator.add, (each.tally().moments for each in scorer.measure(batches)))
+def _read(reference: Reference | None, clock: Budget) -> list[Batch]:
+    """The other candidates are still tried if the reference is huge, or cannot be read."""
+    enough = (1 - _READING_SHARE) * clock.left
+
+    def goes_on() -> bool:
+        beat()
+        return clock.left > enough
+
+    try:
+        return shuffled_sample(reference(), goes_on) if reference else []
+    except (MonitorError, OSError) as error:
+        log.warning("reference_not_read", error=str(error))
+        return []
+
+
+def _check(episode: Episode) -> None:
+    if not np.isfinite(episode.log_probs.max(axis=1)).all():
+        raise NotAdapted("the model gives NaN on the inputs")
+    if (label := episode.labels.max()) >= (classes := episode.log_probs.shape[1]):
+        detail = f"a label is {label}, but the model's classes are 0 to {classes - 1}"
+        raise BadRecord(Cause.WRONG_TYPE, detail)
+
+
+def _finish(scorers: Scorers, parent: str, episode: Episode, attempt: Attempt) -> Derivation:
+    """Give the model running statistics and a baseline for which these inputs are normal."""
+    moved = Scorer(scorers.zoo.derive(parent, parent, save(dict(attempt.changes))), scorers)
+    moments = reduce(operator.add, (m.tally().moments for m in moved.measure(episode.batches)))
+    del moved
+    changes = save(dict(episode.draft.centred(attempt.changes, moments)))
+    derived = Scorer(scorers.zoo.derive(parent, parent, changes), scorers)
+    baseline = calibrate(derived, [replace(batch, labels=None) for batch in episode.batches])
+    if episode.baseline and (skill := episode.baseline.skill):
+        # A skill's offsets make the outputs presume their own baseline's mix.
+        offsets = skill.class_offsets + np.log(usual_mix(baseline) / episode.prior)
+        baseline = replace(baseline, skill=replace(skill, class_offsets=offsets))
+    return Derivation(attempt.method, changes, derived.model.version, baseline)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from monitor.domain.moments import Floats, Moments
@@ -19,6 +20,10 @@ class Draft(Protocol):
     def movable(self) -> frozenset[str]:
         """The scored layers that can take up new statistics."""
 
+    @property
+    def trainable(self) -> bool:
+        """Whether `distil` and `fine_tune` can be used."""
+
     def realign(self, batches: Sequence[Batch], expected: Moments) -> Changes:
         """Make each movable layer with a count in `expected` see these inputs as expected."""
 
@@ -27,3 +32,17 @@ class Draft(Protocol):
 
     def centred(self, changes: Changes, moments: Moments) -> Changes:
         """The same function, with running statistics at the changed model's own `moments`."""
+
+    def images(self, batches: Sequence[Batch], most_values: int) -> NDArray[np.float32] | None:
+        """The first samples as the network takes them, if they are NCHW images of one size."""
+
+    def distil(
+        self, starts: Sequence[Changes], clean: Batch, shifted: Batch, seconds: float
+    ) -> Changes:
+        """Teach the normalisation layers to make of `shifted` what the parent makes of `clean`.
+
+        It goes on from the best of `starts`. Raises `ModelError`.
+        """
+
+    def fine_tune(self, start: Changes, batches: Sequence[Batch], seconds: float) -> Changes:
+        """Train the normalisation layers and the head on labelled samples. Raises `ModelError`."""

@@ -1,6 +1,9 @@
 """Picking rows from batches, and splitting them into what is fitted to and what is held out."""
 
-from collections.abc import Sequence
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +12,7 @@ from monitor.domain.records import Batch
 
 UNLABELLED = -1
 
+_MOST_SAMPLES, _MOST_BYTES = 768, 512 << 20
 _RUN = 4  # neighbouring frames are alike, so they stay on one side of a split
 
 
@@ -34,3 +38,21 @@ def halves(count: int) -> tuple[Integers, Integers]:
 def labels_of(batches: Sequence[Batch]) -> Integers:
     known = (np.full(len(b), UNLABELLED) if b.labels is None else b.labels for b in batches)
     return np.concatenate(list(known)).astype(np.int64)
+
+
+def shuffled_sample(batches: Iterable[Batch], goes_on: Callable[[], bool]) -> list[Batch]:
+    """A bounded, fair sample in random order, a batch each, of what is read while `goes_on`."""
+    rng = np.random.default_rng(0)
+    kept: list[tuple[float, Batch]] = []  # a heap, which drops the lowest key
+    size = 0
+    for batch in batches:
+        if not goes_on():
+            break
+        for row, key in enumerate(rng.random(len(batch)).tolist()):
+            if len(kept) < _MOST_SAMPLES or key > kept[0][0]:
+                single = replace(deepcopy(batch[row : row + 1]), probed=None)
+                heapq.heappush(kept, (key, single))
+                size += single.nbytes
+            while len(kept) > _MOST_SAMPLES or size > _MOST_BYTES:
+                size -= heapq.heappop(kept)[1].nbytes
+    return [single for _, single in sorted(kept)]

@@ -50,6 +50,9 @@ class EagerBackend:
     def run(self, feed: Feed) -> object:
         return restarting(self._runner.run, feed)
 
+    def differentiate(self, feed: Feed) -> object:
+        return self._runner.differentiate(feed)
+
     def aligner(self, wanted: Mapping[str, tuple[Floats, Floats]]) -> Aligner:
         return _RestartingAligner(PassAligner(self._runner.run, wanted, self._rank_ratio))
 

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 
 from monitor.domain.errors import ModelError
+from monitor.domain.records import UNNAMED
 from monitor.models.backends.eager.runner import Runner
 from monitor.models.backends.eager.taps import Tap
 from monitor.models.factories import explained
+from monitor.models.inputs.feed import Feed
 
 NOISE_SAMPLES = 8
 
@@ -29,7 +31,8 @@ def gradient_weights(
         for leaf in leaves:
             leaf.requires_grad_(True)
         for sample in noise.split(1):
-            outputs = [x for x in _tensors(runner.differentiate(sample)) if x.requires_grad]
+            output = runner.differentiate(Feed({UNNAMED: sample}))
+            outputs = [x for x in _tensors(output) if x.requires_grad]
             torch.stack([x.square().mean() for x in outputs]).sum().backward()
     sizes = {
         name: _norm([x.grad for x in tensors]) / ((_norm(tensors) or 1) if relative else 1)

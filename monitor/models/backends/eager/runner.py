@@ -95,9 +95,9 @@ class Runner:
         except Exception as error:
             raise (self._lack_of_means(error) or self._blame(error, feed)) from error
 
-    def differentiate(self, inputs: Tensor) -> object:
+    def differentiate(self, feed: Feed) -> object:
         """Run in float32, recording gradients if the caller does."""
-        return restarting(lambda feed: self._call(feed, None), Feed({UNNAMED: inputs}))
+        return restarting(partial(self._call, observer=None), feed)
 
     def _call(self, feed: Feed, observer: Observer | None) -> object:
         layout = self._layout

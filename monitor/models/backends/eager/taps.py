@@ -48,11 +48,11 @@ class Tap(ScoredLayer):
 def find_taps(network: nn.Module, patterns: Sequence[str] = ("*",)) -> list[Tap]:
     """The modules that the patterns choose, in the network's order. Raises `ModelError`."""
     modules = {plain_name(name): module for name, module in network.named_modules()}
-    kinds = {name: _kind(module) for name, module in modules.items()}
+    kinds = {name: kind_of(module) for name, module in modules.items()}
     return [_tap(name, modules[name]) for name in choose_layers(kinds, patterns)]
 
 
-def _kind(module: nn.Module) -> LayerKind:
+def kind_of(module: nn.Module) -> LayerKind:
     if _has_running_statistics(module):
         return LayerKind.BATCH_NORM
     return LayerKind.NORM if _is_norm(module) else LayerKind.OTHER
