@@ -23,14 +23,16 @@ OURS = ("statistics", "reference")
 
 
 def cifar_cases(data: Path) -> Iterator[tuple]:
-    zoo = cifar.zoos(data, "report")[0]
-    for name in ("resnet", "mobilenet"):
-        shifts = corruptions(zoo.shifts()["clean"].pool, IMAGE_KINDS["report"], (4,))
+    """The method was chosen on the first seed's VGG. Only the second seed has a whole zoo."""
+    first, second = (cifar.zoos(data, role)[0] for role in ("choose", "report"))
+    shifts = corruptions(second.shifts()["clean"].pool, IMAGE_KINDS["report"], (4,))
+    for zoo, name in ((first, "resnet"), (second, "mobilenet")):
         task = Task("cifar", f"{zoo.name}-{name}", zoo.entry(name), zoo.reference(name), shifts)
-        rig = cache(partial(Rig, task, 2_000))
+        rig = cache(partial(Rig, task, 2_000, zoo.manifest() if zoo is second else None))
+        ways = (*PEERS, *OURS, "zoo") if zoo is second else (*PEERS, *OURS)
         for shift in shifts:
             for mix in MIXES:
-                yield task.name, rig, shift, mix, (256, 512), (*PEERS, *OURS)
+                yield task.name, rig, shift, mix, (256, 512), ways
 
 
 def imagenet_cases(data: Path) -> Iterator[tuple]:
