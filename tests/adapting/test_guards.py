@@ -94,7 +94,7 @@ def test_no_time_gives_a_reason():
 def test_the_best_so_far_stands_when_time_runs_out(monkeypatch):
     def slow_reference():
         yield labelled(data.reference())
-        monkeypatch.setattr(episode.Budget, "left", -1.0)
+        monkeypatch.setattr(episode.TimeLimit, "left", -1.0)
 
     inputs = [Batch(window("fog").inputs)]
     _, verdict = choose(calibrated_day(), "day", inputs, slow_reference, LONG, 0.02)

@@ -15,9 +15,9 @@ from safetensors.numpy import save
 from monitor.baseline.baseline import Baseline
 from monitor.domain.errors import BadRecord, Cause, ModelError, MonitorError
 from monitor.domain.records import Batch
-from monitor.scoring.adapting.episode import Attempt, Budget, Episode, OutOfTime, usual_mix
+from monitor.scoring.adapting.episode import Attempt, Episode, OutOfTime, TimeLimit, usual_mix
 from monitor.scoring.adapting.samples import shuffled_sample
-from monitor.scoring.adapting.search import Verdict, search
+from monitor.scoring.adapting.search import JudgedAttempt, search
 from monitor.scoring.adapting.trigger import has_shifted
 from monitor.scoring.adapting.usable import FEWEST_SAMPLES, NotAdapted, usable
 from monitor.scoring.calibration import calibrate
@@ -70,9 +70,9 @@ def choose(
     reference: Reference | None,
     budget: timedelta,
     min_gain: float,
-) -> tuple[Episode, Verdict]:
+) -> tuple[Episode, JudgedAttempt]:
     """The best candidate, before it has a baseline. Raises `NotAdapted` and `ModelError`."""
-    clock, inputs = Budget(budget.total_seconds()), Inputs(batches)
+    clock, inputs = TimeLimit(budget.total_seconds()), Inputs(batches)
     scorer = scorers.get(parent)
     known_good = cache(partial(_read, reference, clock))
     try:
@@ -101,7 +101,7 @@ def choose(
     return episode, search(episode, known_good, min_gain)
 
 
-def _read(reference: Reference | None, clock: Budget) -> list[Batch]:
+def _read(reference: Reference | None, clock: TimeLimit) -> list[Batch]:
     """The other candidates are still tried if the reference is huge, or cannot be read."""
     enough = (1 - _READING_SHARE) * clock.left
 

@@ -24,7 +24,7 @@ class OutOfTime(Exception):
     """The budget is spent."""
 
 
-class Budget:
+class TimeLimit:
     def __init__(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
 
@@ -63,7 +63,7 @@ class Episode:
     batches: Sequence[Batch]
     moments: Moments  # the parent's of the inputs
     log_probs: Floats  # likewise
-    budget: Budget
+    budget: TimeLimit
     pass_seconds: float  # what one pass over the inputs took
 
     def __len__(self) -> int:

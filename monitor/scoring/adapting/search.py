@@ -23,7 +23,7 @@ FEWEST_LABELS = 32
 _LOSS_IF_USUAL = 0.02  # that a candidate may show if the class mix has not changed after all
 
 
-class Verdict(NamedTuple):
+class JudgedAttempt(NamedTuple):
     attempt: Attempt
     gain: float
     evidence: str
@@ -32,7 +32,9 @@ class Verdict(NamedTuple):
         return f"{self.attempt.text} gained {100 * self.gain:.0f} points, {self.evidence}"
 
 
-def search(episode: Episode, reference: Callable[[], Sequence[Batch]], min_gain: float) -> Verdict:
+def search(
+    episode: Episode, reference: Callable[[], Sequence[Batch]], min_gain: float
+) -> JudgedAttempt:
     """When the budget runs out, the best so far stands. Raises `NotAdapted`."""
     state = _Search(episode, min_gain)
     try:
@@ -53,7 +55,7 @@ class _Search:
         self._episode, self._min_gain = episode, max(min_gain, 1e-9)
         self._statistics = Statistics(episode) if episode.draft.movable else None
         self._attempts: list[Attempt] = []
-        self._passed: list[Verdict] = []  # without labels, the best first
+        self._passed: list[JudgedAttempt] = []  # without labels, the best first
         self._estimated = f"estimated without labels on {len(episode)} held-out inputs"
         self._too_little = f"no candidate was shown to gain {100 * min_gain:g} points"
         self.refusal = "it has no statistics to rewrite; give it a reference of images, or labels"
@@ -69,7 +71,7 @@ class _Search:
         if gain is None:
             self.refusal += "; the class mix is in doubt, which a reference or labels would settle"
         elif gain >= self._min_gain:
-            self._passed = [Verdict(attempt, gain, self._estimated)]
+            self._passed = [JudgedAttempt(attempt, gain, self._estimated)]
 
     def try_imitation(self, reference: Sequence[Batch]) -> None:
         try:
@@ -106,7 +108,7 @@ class _Search:
         except ModelError as error:
             log.warning("model_not_fine_tuned", error=str(error))
 
-    def verdict(self) -> Verdict | None:
+    def verdict(self) -> JudgedAttempt | None:
         """Labels decide where they are clear. Otherwise they must bear out the estimate."""
         count = len(self._episode.labelled_rows)
         if count < FEWEST_LABELS:
@@ -115,10 +117,10 @@ class _Search:
             gain = self._on_labels(attempt)
             has_passed = any(each.attempt is attempt for each in self._passed)
             if gain.value >= self._min_gain and (gain.is_clear or has_passed):
-                return Verdict(attempt, gain.value, f"measured on {count} held-out labels")
+                return JudgedAttempt(attempt, gain.value, f"measured on {count} held-out labels")
         return None
 
-    def _judged_with(self, lesson: Lesson) -> list[Verdict]:
+    def _judged_with(self, lesson: Lesson) -> list[JudgedAttempt]:
         """The imitation never saw the inputs' class mix, so it is the one to tell that."""
         episode, statistics, prior = self._episode, self._statistics, self._episode.prior
         parent, taught = map(episode.calibrated, (episode.log_probs, lesson.attempt.log_probs))
@@ -139,11 +141,11 @@ class _Search:
             also = f"{100 * measured.value:.0f} on {len(lesson.truth)} {kind} reference images"
             evidence = f"{self._estimated}, and {also} that were held out and shifted alike"
             if measured.value >= self._min_gain:
-                passed.append(Verdict(lesson.attempt, gain(lesson.attempt), evidence))
+                passed.append(JudgedAttempt(lesson.attempt, gain(lesson.attempt), evidence))
         if statistics:
             self._attempts.append(rival := statistics.for_mix(mix) if skewed else statistics.usual)
             if measured.value > 0 and is_safe(rival):
-                passed.append(Verdict(rival, gain(rival), self._estimated))
+                passed.append(JudgedAttempt(rival, gain(rival), self._estimated))
             labels = vote(mix, opinion, episode.calibrated(rival.log_probs))
         passed = [each for each in passed if each.gain >= self._min_gain]
         return sorted(passed, key=lambda each: -gain(each.attempt, labels))
