@@ -18,6 +18,7 @@ METHOD = "statistics"
 
 _EARLY = 0.5  # the share of the layers that feel a shift, but know little of classes
 _LOSS_IF_SKEWED = 0.06  # that new statistics for the usual mix may show under the other reading
+_SAME_MIX = 0.25  # in total variation
 _SURER = 0.005  # in mean confidence
 
 
@@ -49,6 +50,11 @@ class Statistics:
         usual_gain = self.gain_if_usual(self.usual)
         if not is_skewed(mix, prior, len(episode)):
             return self.usual, usual_gain
+        # Without a baseline, a few classes can move even the first layer as a shift would. If they
+        # are all that has changed, the parent finds the same mix as its realigned self.
+        parents = under_own_mix(self._parent, prior).mean(axis=0)
+        if episode.baseline is None and np.abs(parents - mix).sum() / 2 < _SAME_MIX:
+            return self.usual, None
         own = under_own_mix(self._opinion(mix) if episode.baseline else self._early, prior)
         mix = own.mean(axis=0)
         skewed = self.for_mix(mix)
