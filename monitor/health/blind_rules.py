@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from monitor.alerts.rules import Rule
 from monitor.config.stream.settings import StreamSettings
-from monitor.domain.signals import SIGNALS, Need, Scores, Subject
+from monitor.domain.signals import SIGNALS, Need, Scores, Signal, Subject
 
 WINDOWS = 3
 """So many in a row must lack a signal. One may, as a layer can be skipped for some inputs."""
@@ -16,6 +16,8 @@ def expecting_every_window(settings: StreamSettings) -> list[Rule]:
     rare = {Need.ESTIMATOR, Need.VARIANCE} if is_sampled else set()
 
     def expects(rule: Rule) -> bool:
+        if rule.signal is Signal.OBJECT_SCORE:  # frames of an empty scene have none
+            return False
         spec = SIGNALS[rule.signal]
         return bool(rule.layer) or (spec.subject is Subject.SAMPLES and rare.isdisjoint(spec.needs))
 

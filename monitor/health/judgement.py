@@ -21,8 +21,13 @@ LAG_REPORTS = timedelta(seconds=15)
 
 _LAG_REPORT_DELAY = timedelta(seconds=10)  # a poll and a write, on a busy machine
 
+_START_UP = timedelta(seconds=90)
+"""Many streams may take this long to start. A worker that hangs meanwhile is `stalled` sooner."""
+
 MIN_UNSCORED = 5
 """Fewer bad records in a row are the records' own fault, and say little about the stream."""
+
+_RESPONSES_TRAIL = timedelta(seconds=30)  # the last responses of a burst follow its last input
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,8 @@ def _of_loop(replica: LiveReplica, loop: LoopReport) -> HealthProblem:
     if loop.silent_since:
         why = f", waiting for {loop.waiting_for}" if loop.waiting_for else ""
         return HealthProblem(Obstacle.STALLED, f"{who} has stalled{why}", loop.silent_since)
-    return HealthProblem(Obstacle.STARTING, f"{who} is starting", replica.report.up_since)
+    since = replica.report.up_since + _START_UP
+    return HealthProblem(Obstacle.STARTING, f"{who} is starting", since)
 
 
 def _of_reading(
@@ -170,6 +176,9 @@ def _of_rejections(stream: StreamFacts) -> Iterator[HealthProblem]:
     began = min(filter(None, (each.unscored_since for each in barren)), default=None)
     if began and sum(each.unscored for each in barren) >= MIN_UNSCORED:
         causes = sorted({each.unscored_cause for each in barren if each.unscored_cause})
+        read_at = max(filter(None, (each.last_read_at for each in barren)))
+        if not causes and scored_at and read_at - scored_at < _RESPONSES_TRAIL:
+            return
         text = (
             f"every record is rejected ({', '.join(causes)}); `drift-monitor rejections` says why"
             if causes

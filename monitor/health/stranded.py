@@ -11,6 +11,9 @@ from monitor.store.health.coverage import UnjudgedSegment
 QUIET = timedelta(seconds=10)
 """A segment has ended once it is silent for this long, and for twice as long as it has sent."""
 
+QUIET_AFTER_ONE = timedelta(minutes=10)
+"""A lone sample may be the first frame of a camera that sends one every few minutes."""
+
 
 @dataclass(frozen=True)
 class Stranded:
@@ -37,4 +40,5 @@ def stranded(
 
 
 def _end(segment: UnjudgedSegment) -> datetime:
-    return segment.arrived_at + max(QUIET, 2 * segment.sent_for)
+    quiet = QUIET_AFTER_ONE if segment.samples == 1 else QUIET
+    return segment.arrived_at + max(quiet, 2 * segment.sent_for)

@@ -67,13 +67,13 @@ def has_unsealed(tx: Transaction, destination: str) -> bool:
     return tx.scalar(query.limit(1)) is not None
 
 
-def seal(tx: Transaction, payloads: Mapping[int, Message]) -> None:
-    """Give these rows what they are to send."""
+def seal(tx: Transaction, payloads: Mapping[int, Message], now: datetime) -> None:
+    """Give these rows what they are to send. Their wait for a group was no failure to deliver."""
     rows = [
         {"row": row, "payload": _PAYLOAD.dump_python(payload, mode="json"), "sealed": True}
         for row, payload in payloads.items()
     ]
-    tx.execute(outbox.update().filter_by(id=sa.bindparam("row")), rows)
+    tx.execute(outbox.update().filter_by(id=sa.bindparam("row")).values(time=now), rows)
 
 
 def update(tx: Transaction, ids: Iterable[int], **changes: Any) -> None:

@@ -21,6 +21,7 @@ from monitor.runtime.lease import CONTROLLER, Lease
 from monitor.runtime.stream import Stream
 from monitor.store.charts import listings
 from monitor.store.database import Database
+from monitor.store.health import vitals
 from monitor.store.upkeep.migrate import alembic_config, open_database
 from monitor.telemetry.metrics import Metrics
 from tests.support.history import STREAM, at, config_of, register, window
@@ -103,6 +104,15 @@ def test_alerts_that_trickle_in_take_a_few_messages(desk):
     for name in ("late", "later"):
         desk.score(0.5, name)
         assert desk.wait(2) == [("firing", name)]
+
+
+def test_the_wait_for_a_group_does_not_make_one_refusal_a_lasting_problem(desk):
+    desk.score(0.5, "gate")
+    desk.refuses = lambda message: True
+    desk.wait(50)
+    with desk.database.read() as tx:
+        (refused,) = vitals.undelivered(tx, [STREAM])[STREAM]
+    assert refused.since == desk.now
 
 
 def test_a_few_alerts_never_wait_and_keep_their_own_messages(desk):

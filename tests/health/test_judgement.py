@@ -8,6 +8,7 @@ import pytest
 
 from monitor.controller.alerting.health import alert_summary
 from monitor.domain.health import LoopKind, LoopReport, ReplicaReport
+from monitor.health import blind_rules
 from monitor.health.backlog import BacklogTrend
 from monitor.health.judgement import Fleet, StreamFacts, describe, judge
 from monitor.health.pulses import Health
@@ -17,7 +18,7 @@ from monitor.store.health.replicas import LiveReplica
 from monitor.store.health.vitals import DifferingTarget, PartitionVitals, Reverting, Undelivered
 from monitor.store.leases import Holder
 from monitor.telemetry import pulse
-from tests.support.history import STREAM, at
+from tests.support.history import STREAM, at, config_of
 
 NOW, LONG_AGO = at(1000), at(900)
 WORKER = LoopReport(STREAM, LoopKind.INPUTS, STREAM, partitions=(0,))
@@ -129,8 +130,13 @@ def test_only_a_backlog_that_is_neither_cleared_nor_shrinking_counts(read, lags,
         (100, 10, 59, 540, False),
         (25, 10, 11, 0, False),
         (100, 128, 11, 0, False),
+        (1000, 1, 59, 0, False),
+        (1000, 1, 601, 0, True),
     ],
-    ids=["uploads", "large uploads", "arriving", "slow cameras", "too few", "judged at max_age"],
+    ids=[
+        *("uploads", "large uploads", "arriving", "slow cameras", "too few", "judged at max_age"),
+        *("first frames", "uploads of one image"),
+    ],
 )
 def test_samples_are_stranded_once_their_segments_end(
     count, samples, silent, sent_for, is_stranded
@@ -172,3 +178,21 @@ def test_a_long_wait_for_a_model_warns_and_fails_only_after_its_limit(monkeypatc
     ):
         assert [after(s).state for s in (10, 20, 44, 76)] == ["ok", "warning", "warning", "failing"]
         assert "waiting for model night to load" in describe(after(20).problems)
+
+
+@pytest.mark.parametrize(("last_read", "state"), [(102, "ok"), (990, "failing")])
+def test_the_responses_that_end_a_burst_are_no_problem_but_responses_alone_are(last_read, state):
+    responses = READ._replace(last_read_at=at(last_read), unscored=8, unscored_since=at(101))
+    assert health(partitions=[responses]).state == state
+
+
+def test_a_slow_start_is_a_warning_for_two_minutes():
+    starting = replace(STANDBY, starting=True)
+    found = [health(replica(starting, up_since=since)).state for since in (940, 870)]
+    assert found == ["warning", "failing"]
+
+
+def test_an_empty_scene_does_not_make_a_rule_on_the_score_of_objects_blind():
+    rules = [{"name": name, "signal": name, "below": 0.5} for name in ("objects", "object_score")]
+    settings = config_of(stream={"rules": rules}).streams[STREAM]
+    assert [rule.name for rule in blind_rules.expecting_every_window(settings)] == ["objects"]

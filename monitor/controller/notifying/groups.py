@@ -35,7 +35,7 @@ class Grouper:
                 streams.lock(tx, name)  # a silence may hold messages at any moment
                 turns = list(self._turns(tx, now, stream=name))
                 for turn in turns:
-                    self._seal(tx, turn.ready)
+                    self._seal(tx, turn.ready, now)
             self._bursts |= {turn.key: turn.burst for turn in turns}
 
     def _turns(self, tx: Transaction, now: datetime, **only: str) -> Iterator[_Turn]:
@@ -54,8 +54,8 @@ class Grouper:
             if ready and not burst.holds_back(ready, self._interval, now):
                 yield _Turn(key, ready, burst.after(ready, max(messages), self._interval, now))
 
-    def _seal(self, tx: Transaction, ready: dict[int, Message]) -> None:
+    def _seal(self, tx: Transaction, ready: dict[int, Message], now: datetime) -> None:
         """A group takes its first message's row, and so keeps its place before later swaps."""
         groups = grouped(ready) if self._interval else ready
         outbox.remove(tx, ready.keys() - groups.keys())
-        outbox.seal(tx, groups)
+        outbox.seal(tx, groups, now)
