@@ -15,7 +15,7 @@ from tests.support.kafka import Kafka
 from tests.support.processes import wait_until
 from tests.support.site import Site
 
-SETTLE_SECONDS = 30
+SETTLE_SECONDS = 90  # a start takes long on a busy host
 SECONDS = 60  # the longest interval of a resting job
 
 

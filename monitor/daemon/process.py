@@ -28,7 +28,7 @@ from monitor.health.gauges import StoredGauges
 from monitor.telemetry import systemd
 from monitor.telemetry.pulse import Pulse
 
-_TICK_SECONDS = 0.2
+_TICK_SECONDS = 0.5
 _TRIM_SECONDS = 10
 _WORKER_PATIENCE = 25  # seconds; Kubernetes waits 30
 _JOB_PATIENCE = 3

@@ -117,7 +117,7 @@ class Replica:
             self._make_first_directory(name, source)
             lease = Lease(self.database, f"directory {name}", self.setup.config.lease)
             self.directories[name] = lease
-            self.scheduler.keep_renewed(lease)
+            self.scheduler.keep_renewed(lease, together="directories")
 
         def owns() -> bool:
             return self.directories[name].leadership() is not None

@@ -26,7 +26,9 @@ from monitor.telemetry.pulse import Pulse
 RENEWALS_PER_LEASE = 5
 
 _THREADS = 4096  # started only as needed; each job takes at most one, so none waits for another
+_LOOK = "wake jobs"
 _LOOK_SECONDS = 0.2
+_IDLE_LOOK_SECONDS = 1
 _HAND_OVER_SECONDS = 2
 
 log = structlog.get_logger()
@@ -41,6 +43,7 @@ class Scheduler:
             job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},
         )
         self._jobs: dict[str, Job] = {}
+        self._leases: dict[str, frozenset[Lease]] = {}  # by the chore that renews them
         self._running: dict[str, Job] = {}
         self._wakefulness = Wakefulness()
         self._intervals: dict[str, float] = {}  # of the jobs whose pace has been changed
@@ -48,11 +51,16 @@ class Scheduler:
         self._rescheduling = Lock()
         self._scheduler.start()
 
-    def keep_renewed(self, lease: Lease) -> None:
-        """Try for the lease now, and from then on keep it or keep trying."""
+    def keep_renewed(self, lease: Lease, together: str | None = None) -> None:
+        """Try for the lease now, and from then on keep it or keep trying.
+
+        Leases with the same `together` share a chore of that name, and its transaction.
+        """
         lease.renew()
         seconds = lease.length.total_seconds() / RENEWALS_PER_LEASE
-        self.repeat(f"lease {lease.name}", lease.renew, seconds)
+        name = f"lease {together or lease.name}"
+        group = self._leases[name] = self._leases.get(name, frozenset()) | {lease}
+        self.repeat(name, partial(Lease.renew_together, group), seconds)
 
     def repeat(self, name: str, chore: Callable[[], None], seconds: float) -> None:
         """For what every replica does, with or without the lease."""
@@ -81,7 +89,7 @@ class Scheduler:
             for job in self._jobs.values():
                 self._add(lease, job)
             self._wakefulness, self._intervals = Wakefulness(), {}
-        self.repeat("wake jobs", partial(self._pace, lease), _LOOK_SECONDS)
+            self.repeat(_LOOK, partial(self._pace, lease), _LOOK_SECONDS)
         self.repeat("hand over", partial(self._hand_over, lease), _HAND_OVER_SECONDS)
 
     def has_outdated_runs(self) -> bool:
@@ -116,13 +124,17 @@ class Scheduler:
         with self._rescheduling, suppress(JobLookupError):
             for name, job in self._jobs.items():
                 seconds = found.get(job.stream, Alertness.ASLEEP).interval(job)
-                if seconds != (before := self._intervals.get(name, job.seconds)):
-                    self._intervals[name] = seconds
-                    # This keeps the next run, which `reschedule_job` would put off.
-                    trigger = IntervalTrigger(seconds=seconds, timezone=UTC)
-                    self._scheduler.modify_job(name, trigger=trigger)
-                    if seconds < before:
-                        self.hasten(name)
+                if self._set_interval(name, job.seconds, seconds):
+                    self.hasten(name)
+            self._set_interval(_LOOK, _LOOK_SECONDS, _LOOK_SECONDS if found else _IDLE_LOOK_SECONDS)
+
+    def _set_interval(self, name: str, at_first: float, seconds: float) -> bool:
+        """Returns whether it is shorter than before."""
+        if seconds != (before := self._intervals.get(name, at_first)):
+            self._intervals[name] = seconds
+            # This keeps the next run, which `reschedule_job` would put off.
+            self._scheduler.modify_job(name, trigger=IntervalTrigger(seconds=seconds, timezone=UTC))
+        return seconds < before
 
     def _hand_over(self, lease: Lease) -> None:
         """Let another replica try a job that hangs here. Once is enough: it may hang there too."""

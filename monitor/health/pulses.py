@@ -64,7 +64,9 @@ class Health:
 
     def reports(self) -> tuple[LoopReport, ...]:
         late_after = self.patience.total_seconds() / 2
-        every = (pulse.report(late_after) for pulse in self._pulses.values())
+        pulses = self._pulses.values()
+        told = (p for p in pulses if p.kind is not LoopKind.JOB or not p.is_well(late_after))
+        every = (pulse.report(late_after) for pulse in told)
         return tuple(loop for loop in every if loop.kind is not LoopKind.JOB or not loop.works)
 
     def problems(self) -> dict[str, str]:

@@ -4,8 +4,8 @@ import math
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -65,16 +65,23 @@ class Lease:
 
     def renew(self) -> None:
         """Extend the lease if it is ours, or take it if it is free."""
-        with self._turn:
-            if time.monotonic() < self._resting_until:
+        Lease.renew_together([self])
+
+    @staticmethod
+    def renew_together(wanted: Iterable["Lease"]) -> None:
+        """Renew leases of one database in one transaction."""
+        with ExitStack() as turns:
+            # Replicas lock the rows in one order, or they could wait for each other.
+            ordered = sorted(wanted, key=lambda lease: lease.name)
+            for lease in ordered:
+                turns.enter_context(lease._turn)
+            started = time.monotonic()
+            if not (due := [lease for lease in ordered if started >= lease._resting_until]):
                 return
-            started, epoch = time.monotonic(), self._epoch
-            with self._database.write() as tx:
-                if epoch is None or not leases.extend(tx, self.name, epoch, self.length):
-                    epoch = leases.acquire(tx, self.name, self._me, self.length, self._is_gone)
-            if epoch != self._epoch:
-                log.info("lease taken" if epoch else "lease lost", lease=self.name, epoch=epoch)
-            self._epoch, self._good_until = epoch, started + self.length.total_seconds()
+            with due[0]._database.write() as tx:
+                epochs = [lease._extend_or_take(tx) for lease in due]
+            for lease, epoch in zip(due, epochs, strict=True):
+                lease._hold(epoch, started)
 
     def release(self, rest: float = math.inf) -> None:
         """Let another have it at once, and do not try for it again for `rest` seconds."""
@@ -88,6 +95,16 @@ class Lease:
     def step_aside(self) -> None:
         """Let another have it, if there is one that wants it."""
         self.release(rest=self.length.total_seconds() / 2)
+
+    def _extend_or_take(self, tx: Transaction) -> int | None:
+        if self._epoch is not None and leases.extend(tx, self.name, self._epoch, self.length):
+            return self._epoch
+        return leases.acquire(tx, self.name, self._me, self.length, self._is_gone)
+
+    def _hold(self, epoch: int | None, since: float) -> None:
+        if epoch != self._epoch:
+            log.info("lease taken" if epoch else "lease lost", lease=self.name, epoch=epoch)
+        self._epoch, self._good_until = epoch, since + self.length.total_seconds()
 
     def _is_gone(self, holder: Holder) -> bool:
         """A dead process on this host need not be waited for. A wrong guess is fenced anyway."""

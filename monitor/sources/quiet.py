@@ -4,6 +4,8 @@ import time
 
 QUIET_AFTER_S = 10.0
 QUIET_POLL_S = 1.0
+DORMANT_AFTER_S = 30.0
+DORMANT_POLL_S = 2.0
 
 
 class Quiet:
@@ -19,4 +21,6 @@ class Quiet:
 
     def stretch(self, seconds: float) -> float:
         """How long to wait, where an active source would wait `seconds`."""
+        if time.monotonic() - self._active_at > DORMANT_AFTER_S:
+            return max(seconds, DORMANT_POLL_S)
         return max(seconds, QUIET_POLL_S) if self.has_begun else seconds

@@ -4,9 +4,13 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+import sqlalchemy as sa
+
 from monitor.domain.errors import Fenced
 from monitor.store.database import Query, Transaction, database_time, insert
 from monitor.store.schema.tables import leases
+
+_EXTEND = leases.update().filter_by(name=sa.bindparam("lease"), epoch=sa.bindparam("held"))
 
 
 class Holder(NamedTuple):
@@ -33,8 +37,8 @@ def acquire(
 
 def extend(tx: Transaction, name: str, epoch: int, length: timedelta) -> bool:
     """Let the lease expire `length` from now. False if another process has taken it."""
-    mine = leases.update().where(leases.c.name == name, leases.c.epoch == epoch)
-    return tx.execute(mine.values(expires=database_time(tx) + length)).rowcount == 1
+    values = {"lease": name, "held": epoch, "expires": database_time(tx) + length}
+    return tx.execute(_EXTEND, values).rowcount == 1
 
 
 def fence(tx: Transaction, name: str, epoch: int) -> None:

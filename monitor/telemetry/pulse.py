@@ -77,10 +77,12 @@ class Pulse:
             self._due = min(self._due, (time.monotonic(), time.time()))
         self.beat()
 
+    def is_well(self, late_after: float) -> bool:
+        return not (self.problem or self._is_silent(late_after))
+
     def report(self, late_after: float) -> LoopReport:
         error, failing_since = self._failure or (None, None)
-        # A long wait shows before its limit, but does not count as lasting until after it.
-        is_silent = self.silence + self._allowance > late_after
+        is_silent = self._is_silent(late_after)
         return LoopReport(
             self.name,
             self.kind,
@@ -93,6 +95,10 @@ class Pulse:
             partitions=self.partitions,
             behind_since=self.behind_since,
         )
+
+    def _is_silent(self, late_after: float) -> bool:
+        """A long wait shows before its limit, but does not count as lasting until after it."""
+        return self.silence + self._allowance > late_after
 
 
 def beat() -> None:

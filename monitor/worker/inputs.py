@@ -25,7 +25,7 @@ from monitor.worker.windowing import WindowFiller
 
 POLL_SECONDS = 0.25
 SAVE_SECONDS = 0.5  # the most work that a crash makes us repeat, besides the record in hand
-_IDLE_SECONDS = 5  # between looks at the stream's state while no record comes
+_IDLE_SECONDS = (5, 30)  # between looks at the stream's state while no record comes; it grows
 _BACKLOG_CHECKS = timedelta(seconds=10)
 
 log = structlog.get_logger()
@@ -51,6 +51,7 @@ class Worker:
         self._owned: OwnedPartitions | None = None
         self._filler: WindowFiller | None = None
         self._adopted_at = self._saved_at = 0.0
+        self._busy_at = time.monotonic()
         self._is_saved = True
         self._backlog = BacklogTrend()
 
@@ -89,9 +90,11 @@ class Worker:
         fetched = owned.poll(POLL_SECONDS, filler.stream.settings.window.policy)
         self._pulse.partitions = tuple(sorted(owned.claimed))
         is_idle = fetched is not None and not fetched.records and not until_idle
+        if not is_idle:
+            self._busy_at = time.monotonic()
         if self._is_saved:
             self._saved_at = time.monotonic()  # the wait for records was no work
-            if not is_idle or time.monotonic() - self._adopted_at > _IDLE_SECONDS:
+            if not is_idle or self._is_look_due():
                 self._adopt()
         if fetched is not None:
             owned.note_lag_before_scoring(fetched, self._clock())
@@ -115,6 +118,11 @@ class Worker:
             self._save(owned)
         self._report(fetched, filler.stream)
         return fetched.drained
+
+    def _is_look_due(self) -> bool:
+        shortest, longest = _IDLE_SECONDS
+        pause = min(max(self._adopted_at - self._busy_at, shortest), longest)
+        return time.monotonic() - self._adopted_at > pause
 
     def _save(self, owned: OwnedPartitions) -> None:
         owned.save(self._clock())

@@ -69,6 +69,16 @@ def test_an_expired_lease_passes_on_and_its_holder_learns_of_it(database):
     assert (frozen.leadership(), successor.leadership().epoch) == (None, 2)
 
 
+def test_leases_that_are_renewed_together_each_have_their_own_fate(database):
+    lease(database, "a")
+    names = ("controller", "free", "given up")
+    wanted = [Lease(database, name, LONG, Holder("b", 1, 0.0)) for name in names]
+    wanted[2].release()
+    for _ in range(2):
+        Lease.renew_together(wanted)
+        assert [(held := each.leadership()) and held.epoch for each in wanted] == [None, 1, None]
+
+
 def test_only_a_dead_process_on_this_host_is_replaced_at_once(database):
     me = this_process()
     lease(database, me._replace(started=me.started - 100))

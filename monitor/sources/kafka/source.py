@@ -207,7 +207,7 @@ class _Member:
 
     def _check(self) -> bool:
         """Ask where the partitions end. A poll alone cannot tell a dead broker from a quiet one."""
-        pause = CHECK_EVERY_S * (4 if self._quiet.has_begun else 1)
+        pause = CHECK_EVERY_S * (8 if self._quiet.has_begun else 1)
         if time.monotonic() < self._checked_at + pause and not self._sought:
             return False
         if self._is_outdated():
