@@ -92,6 +92,7 @@ class Daemon:
         scheduler.keep_renewed(replica.lease)
         scheduler.repeat("release memory", release_free_memory, _TRIM_SECONDS)
         readers = replica.readers()
+        self._pulse.beat()  # starting the server and taking the leases was progress
         self._heartbeat.send()
         seconds = replica.lease.length.total_seconds() / RENEWALS_PER_LEASE
         scheduler.repeat(_HEARTBEAT, self._heartbeat.send, seconds)

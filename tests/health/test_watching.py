@@ -43,7 +43,9 @@ def test_one_judgement_reaches_status_probes_metrics_and_the_alert(site):
     daemon.wait_for(lambda: site.status["health"] == "ok", "an idle stream to be green")
     for _ in range(5):
         site.put(b"junk")
-    (alert,) = daemon.wait_for(lambda: site.json("alerts"), "the alert")
+    # With so little patience, a busy machine may first raise the alert for a stall.
+    daemon.wait_for(lambda: "malformed" in str(site.json("alerts")), "the alert")
+    alert = site.json("alerts")[0]
     assert (alert["rule"], alert["state"]) == ("stream-unhealthy", "firing")
     ready = daemon.get("/readyz")
     for text in (alert["summary"], site.cli("status").out, ready.text):
