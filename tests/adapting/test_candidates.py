@@ -12,6 +12,7 @@ from monitor.domain.errors import BadRecord, UsageError
 from monitor.domain.records import Batch
 from monitor.scoring.adapting.imitation import imitate
 from tests.adapting.rig import calibrated_day, chosen, fresh, labelled, scorers_of, window
+from tests.support import blobs
 
 
 def with_group_norm():
@@ -64,6 +65,14 @@ def test_some_labels_heal_a_shift_that_cannot_be_imitated():
     assert verdict.attempt.method == "labels"
     assert "128 held-out labels" in str(verdict)
     assert gain > 0.2
+
+
+def test_a_table_is_healed_by_statistics_and_its_reference_is_passed_over(tmp_path):
+    scorers = blobs.scorers_of(tmp_path, day={"weights": blobs.weights()})
+    inputs, test = (blobs.draw(256, "night", seed=seed) for seed in (1, 2))
+    verdict, gain = chosen(scorers, [Batch(inputs.inputs)], test, lambda: [blobs.draw(256, seed=3)])
+    assert verdict.attempt.method == "statistics"
+    assert gain > 0.15
 
 
 def test_a_label_outside_the_classes_is_refused():

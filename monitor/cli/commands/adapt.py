@@ -30,6 +30,7 @@ def adapt(
 ) -> None:
     """Write a copy of a model that is adapted to these inputs, if that is shown to help."""
     from monitor.cli.workbench import workbench
+    from monitor.config.stream.swap import AdaptSettings
     from monitor.offline.sampling import spread_sample
     from monitor.scoring.adapting import derive
 
@@ -45,7 +46,7 @@ def adapt(
         batches = spread_sample(bench.stream.read_reference(files, parent), swap.max_samples)
         paths = scorers.zoo.entries[name].reference
         reference = partial(bench.stream.read_reference, paths, parent) if paths else None
-        usual = swap.adapt.budget if swap.adapt else derive.USUAL_BUDGET
+        usual = swap.adapt.budget if swap.adapt else AdaptSettings.model_fields["budget"].default
         budget = timedelta(seconds=seconds) if seconds else usual
         reason, made = derive.adapt(
             scorers, name, batches, reference, budget, swap.min_accuracy_gain

@@ -15,7 +15,7 @@ def movable_layers(backend: OnnxBackend) -> tuple[dict[str, Norm | Folded], Tens
     graph = backend.topology
     initializers = {tensor.name: tensor for tensor in graph.file.model.graph.initializer}
     layers: dict[str, Norm | Folded] = {}
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for tap in backend.taps:
         calls = sum(each.layer.name == tap.layer.name for each in backend.taps)
         for layer in _readings(graph, tap):

@@ -27,8 +27,6 @@ from monitor.telemetry.pulse import beat
 
 log = structlog.get_logger()
 
-USUAL_BUDGET = timedelta(minutes=5)
-
 _READING_SHARE = 0.25  # of the time left, for the reference
 _CLOSING_PASSES = 3  # the time set aside to centre the chosen model and to calibrate it
 
@@ -76,7 +74,7 @@ def choose(
     scorer = scorers.get(parent)
     known_good = cache(partial(_read, reference, clock))
     try:
-        draft, judged = scorers.zoo.draft(parent, clock.pulse), usable(inputs.judged)
+        judged, draft = usable(inputs.judged), scorers.zoo.draft(parent, clock.pulse)
         baseline = scorer.baseline(inputs.segment)
         if baseline is None and len(known_good()) >= FEWEST_SAMPLES:
             baseline = calibrate(scorer, known_good())

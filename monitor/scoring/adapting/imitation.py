@@ -152,7 +152,7 @@ def _texture(x: Pixels) -> Floats:
     for plane in (grey, grey.swapaxes(1, 2)):
         slope = plane[:, 1:] - plane[:, :-1]
         columns += [size(slope), size(slope[:, 1:] - slope[:, :-1]), size(slope[:, 7::8])]
-        columns += [size(np.square(10 * slope)) / 2]
+        columns += [size(np.square(10 * slope)) / np.float32(2)]
         columns += [size(plane[:, lag:] - plane[:, :-lag]) for lag in (3, plane.shape[1] // 3)]
     height, width = grey.shape[1] // 4, grey.shape[2] // 4
     relative = (grey - level) / (grey.std(axis=(1, 2), keepdims=True) + 1e-3)

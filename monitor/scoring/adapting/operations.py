@@ -66,7 +66,8 @@ def _haze(x: Pixels, amount: float, rng: Generator) -> Pixels:
     places = (np.linspace(0, 3, size)[:, None] - np.arange(4) for size in x.shape[2:])
     rows, columns = (np.maximum(1 - np.abs(each), 0).astype(np.float32) for each in places)
     patches = rng.random((len(x), 1, 4, 4), np.float32) - 0.5
-    return x + amount * (rows @ patches @ columns.T)
+    hazy: Pixels = x + amount * (rows @ patches @ columns.T)
+    return hazy
 
 
 def _flicker(x: Pixels, amount: float, rng: Generator) -> Pixels:

@@ -38,8 +38,8 @@ def usable(batches: Sequence[Batch]) -> list[Batch]:
     if len(kept) < max(len(rows) / 2, FEWEST_SAMPLES):
         fault = "blank" if blank.sum() > frozen.sum() else "frozen on the same few samples"
         raise NotAdapted(f"the inputs are {fault}, which no model could serve")
-    if fault := _only_noise([x for row in kept if (x := images[row]) is not None]):
-        raise NotAdapted(f"the inputs are {fault} but for noise, which no model could serve")
+    if noisy := _only_noise([x for row in kept if (x := images[row]) is not None]):
+        raise NotAdapted(f"the inputs are {noisy} but for noise, which no model could serve")
     return take(batches, kept)
 
 
