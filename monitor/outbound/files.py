@@ -29,7 +29,7 @@ def get_files(location: str, folder: Path) -> Path:
         store, path = url_to_fs(location)
         for each in {path, *_family(store, path)}:
             store.get_file(each, str(folder / posixpath.basename(each)))
-        return folder / posixpath.basename(path)
+        return Path(folder, posixpath.basename(path))
 
 
 def remove_files(location: str, *, with_folder: bool) -> None:

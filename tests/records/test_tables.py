@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from monitor.domain.errors import Cause
+from tests.records.clients import raw_request
 from tests.support.records import as_json, damaged, decode, fault, outcome, parquet, rejection
-from tests.support.requests import raw_request
 
 FEATURES = ["amount", {"name": "größe", "mean": 1, "std": 2, "fill": 5}]
 EXPECTED = [[1234.5, 1], [-0.25, 2]]

@@ -52,7 +52,7 @@ class WatchedProgram:
         replaced: dict[fx.Node, Values] = {}
         for node in self._graph.nodes:
             for tap in self._taps.get(node, ()):
-                x: Tensor = replaced.get(node, {}).get(tap.value, values[tap.value])
+                x = (replaced[node] if tap.value in replaced.get(node, ()) else values)[tap.value]
                 if (replacement := (yield tap.layer, x)) is not None:
                     for reader in tap.readers:
                         replaced.setdefault(reader, {})[tap.value] = replacement
