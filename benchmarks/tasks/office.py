@@ -15,7 +15,7 @@ from benchmarks.tasks.task import Role, Shift, Task
 
 SIDE = 112
 DOMAINS = ("amazon", "Caltech", "webcam", "dslr")
-SOURCES: dict[Role, tuple[str, ...]] = {"choose": ("Caltech",), "report": ("amazon", "webcam")}
+SOURCES: dict[Role, tuple[str, ...]] = {"choose": (), "report": ("amazon", "Caltech")}
 _STEPS, _BATCH = 40, 32
 
 

@@ -1,4 +1,4 @@
-"""How large a reference should be. Both rules are rules of thumb."""
+"""How a baseline could be better. The sizes of reference are rules of thumb."""
 
 import math
 
@@ -28,3 +28,14 @@ def advise(
                 f"Calibrate on at least {needed:,} samples."
             )
     return advice
+
+
+def what_calibrating_adds(labelled: bool) -> str:
+    """For a classifier's baseline from the last release."""
+    gains = "a class_mix_change free of sampling noise, and a p_value that also tests the outputs"
+    if labelled:
+        gains += (
+            ". The accuracy estimate would be rehearsed for this model, and selection would use the"
+            " records' labels and be wary of models that know few classes"
+        )
+    return f"The baseline is from an earlier release. Calibrating again would add {gains}."

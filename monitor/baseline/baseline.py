@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import safetensors.numpy
 
-from monitor.baseline.advice import advise
+from monitor.baseline.advice import advise, what_calibrating_adds
 from monitor.baseline.labelled import Skill
 from monitor.baseline.mixture import MixFit, MixSolver, Mixture
 from monitor.baseline.precision import single
@@ -19,6 +19,7 @@ from monitor.baseline.serialising import flatten, rebuild
 from monitor.baseline.shift.features import PooledFeatures, SampleFeatures
 from monitor.baseline.shift.means import Finding, ShiftTest, combine
 from monitor.baseline.shift.profile import Profiler
+from monitor.baseline.shift.responses import ResponseTests, responses
 from monitor.baseline.shift.signals import SignalTest
 from monitor.baseline.tabular import Spread
 from monitor.domain.errors import MonitorError
@@ -65,6 +66,7 @@ class Baseline:
     skill: Skill | None
     tabular: Spread | None
     class_amounts: Spread | None = None  # of a detector or a segmenter
+    response_tests: ResponseTests | None = None  # of a classifier
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save(dict(flatten(self, _FORMAT)))
@@ -84,8 +86,23 @@ class Baseline:
         return self.skill is not None
 
     @property
+    def outdated(self) -> bool:
+        """Whether the last release learned it. Selection then decides as that release did."""
+        return self.mix_fit.luck is None
+
+    @property
     def mix(self) -> Floats | None:
         return self.mixture.mix if len(self.mixture.mix) > 1 else None
+
+    @property
+    def evenness(self) -> float:
+        """How much of the mix's unevenness is luck: the James-Stein weight of equal shares.
+
+        It is 1 for a reference with fewer samples than classes, unless some class recurs often.
+        """
+        mix = self.mixture.mix
+        luck = (1 - mix @ mix) / (self.samples - 1)
+        return float(luck / max(np.square(mix - mix.mean()).sum(), luck, 1e-12))
 
     @property
     def accuracy(self) -> float | None:
@@ -113,6 +130,9 @@ class Baseline:
         """Anchor every layer, and add the per-sample values that `assess` does best with."""
         with np.errstate(all="ignore"):
             values = self.sample_values(*self._watched(measurement))
+            # Responses are in the units that the model measures in, which anchoring changes.
+            if measurement.layout.anchored == self.mixture.reference.layout.anchored:
+                values |= self.response_values(responses(measurement))
         return self.anchor(measurement).with_values(values)
 
     def sample_values(self, count: Floats, mean: Floats, var: Floats) -> dict[str, Floats]:
@@ -121,6 +141,11 @@ class Baseline:
             # Rounded as the reference was, or a channel that never varies would seem to move.
             profiles = self.profiler.of(self.sample_features.of(*map(single, (count, mean, var))))
             return {key: test.residuals(profiles) for key, test in self._keyed_tests.items()}
+
+    def response_values(self, rows: Floats) -> dict[str, Floats]:
+        """What the test of responses reads, from all their columns or those of the outputs."""
+        residuals = self.response_tests.residuals(rows) if self.response_tests else {}
+        return {self._key(name): values for name, values in residuals.items()}
 
     def anchor(self, measured: _Measured) -> _Measured:
         """Standardise, by the reference, the layers that have no running statistics."""
@@ -183,8 +208,11 @@ class Baseline:
         return self.tabular.shift(total.mean)
 
     def advice(self, window_samples: int, false_alarm_probability: float | None) -> list[str]:
-        """Say where the reference is too small, and how large it should be."""
-        return advise(self.samples, self.frames, window_samples, false_alarm_probability)
+        """Say where the reference is too small, and what calibrating again would add."""
+        advice = advise(self.samples, self.frames, window_samples, false_alarm_probability)
+        if self.outdated and self.mix is not None:
+            advice.append(what_calibrating_adds(self.labelled))
+        return advice
 
     def _mix_target(self, moments: Moments) -> Floats:
         return self.mix_fit.target(self.pooled_features.of(*self._watched(moments)))
@@ -202,11 +230,16 @@ class Baseline:
 
     def _finding(self, tally: Tally) -> Finding:
         keyed, totals = self._keyed_tests, tally.totals
-        if all(key in totals and totals[key].count == tally.samples for key in keyed):
+        whole = {key for key, total in totals.items() if total.count == tally.samples}
+        if whole.issuperset(keyed):
             means = [(test, totals[key].mean) for key, test in keyed.items()]
         else:
             pooled = self.pooled_features.of(*self._watched(tally.moments))
             means = [(test, test.residuals(pooled)) for test in self.pooled_tests.values()]
+        for name, test in self.response_tests.by_name.items() if self.response_tests else ():
+            if self._key(name) in whole:
+                means.append((test, totals[self._key(name)].mean))
+                break
         finding = combine([test.judge(mean, tally.samples) for test, mean in means])
         # A scene that fills several windows repeats its p-value, which is then no new evidence.
         repeats = min(1 + (self.frames - 1) / tally.samples, _MOST_REPEATS)
@@ -249,9 +282,15 @@ class Baseline:
 
     @cached_property
     def _keyed_tests(self) -> dict[str, ShiftTest]:
-        """By per-sample value. Another baseline has other names, so its tallies are not misread."""
-        digest = hashlib.sha256(self.sample_features.centre.tobytes()).hexdigest()[:8]
-        return {f"_{name}_{digest}": test for name, test in self.profile_tests.items()}
+        return {self._key(name): test for name, test in self.profile_tests.items()}
+
+    def _key(self, test: str) -> str:
+        """Its per-sample value. Another baseline has other names, so no tally is misread."""
+        return f"_{test}_{self._digest}"
+
+    @cached_property
+    def _digest(self) -> str:
+        return hashlib.sha256(self.sample_features.centre.tobytes()).hexdigest()[:8]
 
 
 def _share_change(seen: Floats, usual: Floats) -> float | None:

@@ -10,6 +10,7 @@ from monitor.baseline.shift.features import PooledFeatures, SampleFeatures
 from monitor.baseline.shift.means import ShiftTest, View
 from monitor.baseline.shift.null import Resampler
 from monitor.baseline.shift.profile import Profiler
+from monitor.baseline.shift.responses import ResponseTests
 from monitor.baseline.shift.scenes import find_scenes
 from monitor.baseline.shift.signals import SignalTest
 from monitor.baseline.tabular import Spread
@@ -128,6 +129,9 @@ def _baseline(sums: _Sums, metric: Metric) -> Baseline:
         skill=sums.labels.finish(),
         tabular=sums.tabular,
         class_amounts=sums.class_amounts,
+        response_tests=ResponseTests.fit(rows.responses, resampler)
+        if rows.responses.size
+        else None,
     )
 
 

@@ -8,7 +8,7 @@ TYPICAL_WINDOW = 512
 """The window size for which a skewed mix is weighed against sampling noise."""
 
 _SKEW = 0.2
-_FEW_SAMPLES = 30
+FEW_SAMPLES = 30
 _MOST_GROWTH = 10  # of the share that such classes have together
 
 
@@ -28,7 +28,7 @@ def skewed_mixes(sizes: Integers, count: int, rng: np.random.Generator) -> Float
     themselves. That is the same Dirichlet if all sizes are equal. If not, as when an ImageNet model
     labels a camera's frames, it keeps one stray sample from standing for a whole window.
     """
-    few = sizes < _FEW_SAMPLES
+    few = sizes < FEW_SAMPLES
     weights = concentration(sizes / sizes.sum()) * sizes / sizes.sum()
     mixes = rng.dirichlet(weights, count)
     if few.any():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.baseline.rehearsal.fit import Rehearsal
 from monitor.domain.moments import Floats, Integers
 
 _MOST_VALUES = 2**21
@@ -21,6 +22,15 @@ class Skill:
     temperature: float
     class_offsets: Floats
     confidence: float  # the mean calibrated probability of the model's own prediction
+    # As many predictions exceed it as are right. It ignores the offsets, which presume one mix.
+    threshold: float | None = None
+    rehearsal: Rehearsal | None = None
+
+    def confident(self, log_probs: Floats) -> Floats:
+        """Each class's predictions over the threshold (Garg et al., arXiv 2201.04234)."""
+        own = _own_probability(log_probs, self.temperature)
+        is_over = own >= (self.threshold or 0.0)
+        return np.bincount(log_probs.argmax(axis=1), is_over, log_probs.shape[1]).astype(np.float64)
 
 
 class LabelSums:
@@ -50,14 +60,19 @@ class LabelSums:
         for _ in range(2):
             temperature = _temperature(log_probs, labels, offsets)
             offsets = _offsets(log_probs / temperature, labels)
-        probs = np.exp(_normalised(log_probs / temperature + offsets))
-        confidence = float(probs[np.arange(len(probs)), log_probs.argmax(axis=1)].mean())
+        own = _own_probability(log_probs, temperature, offsets)
         accuracy = float(self._right.sum() / self._seen.sum())
         by_class = np.where(self._seen > 0, self._right / np.maximum(self._seen, 1), accuracy)
-        return Skill(accuracy, by_class, temperature, offsets, confidence)
+        threshold = float(np.quantile(_own_probability(log_probs, temperature), 1 - accuracy))
+        return Skill(accuracy, by_class, temperature, offsets, float(own.mean()), threshold)
 
     def _thin(self) -> None:
         self._kept = sorted(self._kept, key=lambda kept: kept[0])[: self._most]
+
+
+def _own_probability(log_probs: Floats, temperature: float, offsets: Floats | float = 0) -> Floats:
+    calibrated = _normalised(log_probs / temperature + offsets)
+    return np.exp(calibrated[np.arange(len(log_probs)), log_probs.argmax(axis=1)])
 
 
 def _temperature(log_probs: Floats, labels: Integers, offsets: Floats) -> float:

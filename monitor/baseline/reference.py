@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.baseline.shift.responses import responses
 from monitor.domain.moments import Floats, Integers, Layout, Measurement
 from monitor.domain.signals import Subject, signals_of
 
@@ -43,6 +44,7 @@ class Rows:
     mean: Floats
     var: Floats
     signals: Floats  # a column for each of SIGNALS, NaN where absent
+    responses: Floats
 
     @classmethod
     def join(cls, parts: Iterable["Rows"]) -> "Rows":
@@ -76,6 +78,7 @@ class Reservoir:
             measurement.mean[:, self.channels].astype(np.float32),
             measurement.var[:, self.channels].astype(np.float32),
             np.stack(signals, axis=1),
+            responses(measurement),
         ).every(self._stride)
         self._seen += len(measurement)
         self._kept += len(part)

@@ -209,6 +209,9 @@ SIGNALS: Mapping[Signal, SignalSpec] = {
 CLASS_AMOUNTS = "_class_amounts"
 """The per-sample value that holds how much of each class a detector or a segmenter found."""
 
+POOLED_SAMPLES = "pooled_samples"
+"""Stands beside an estimate that pools several windows: how many samples it read."""
+
 LABELLED_SAMPLES = "labelled_samples"
 """Stands beside the signals that come from labels: how many there were."""
 

@@ -10,6 +10,7 @@ from monitor.runtime.reread import MAX_BYTES
 from monitor.scoring.comparing.estimation import estimate_signals
 from monitor.scoring.groups import measured
 from monitor.scoring.scorer import Scorer
+from monitor.selection.few_labels import combined_signals
 
 
 def score_sequence(
@@ -26,7 +27,8 @@ def score_sequence(
     def assess(tally: Tally) -> tuple[int, Scores]:
         scores = scorer.assess(tally, segment)
         if Signal.ESTIMATED_ACCURACY in scores.signals:
-            scores = replace(scores, signals={**scores.signals, **estimate_signals(scorer, held)})
+            signals = {**scores.signals, **estimate_signals(scorer, held)}
+            scores = replace(scores, signals=signals | combined_signals(signals, tally.samples))
         return tally.samples, scores
 
     for inputs, tally in _tallies(scorer, batches, window, segment):

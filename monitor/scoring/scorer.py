@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.baseline.baseline import TABULAR, Baseline
+from monitor.baseline.shift.responses import of_outputs
 from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.moments import Floats, Measurement, Tally, Total, totals_of
 from monitor.domain.records import NO_SEGMENT, Batch, Probed
@@ -135,6 +136,8 @@ class Scorer:
         log_probs, values = (None, {}) if scores is None else self.model.read_scores(scores)
         if baseline:
             values = {**values, **sample_values(probed, moments.layout, baseline)}
+            if log_probs is not None:
+                values |= baseline.response_values(of_outputs(log_probs))
             moments = baseline.anchor(moments)
         tally = Tally(probed.tally.samples, moments, totals_of(values))
         return Adopted(self._anchored(tally), log_probs)

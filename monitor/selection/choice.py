@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from monitor.domain.decisions import Candidate, Decision, Outcome
@@ -13,8 +13,14 @@ Strategy = Literal["guarded", "lowest_drift"]
 KNOWN_GOOD_P_VALUE = 0.05
 """Inputs with a `p_value` above this look like the active model's reference."""
 
-SURE_HARM, LIKELY_HARM = 0.9, 0.75
-"""A model is harmed if its interval, or else its estimate, is under this share of the usual."""
+SURE_HARM, COLLAPSE = 0.9, 0.5
+"""A model is harmed if its interval, or else its estimate, is under this share of the usual.
+
+The interval of a model that has collapsed onto one class always spans a window of that class.
+"""
+
+WINDOWS_TO_REPAY = 3
+"""A narrow model must gain, in this many windows, what it loses in the one that ends its stay."""
 
 USEFUL_SHARE = 0.2
 """A model is of no use until it is this far along from guessing to its validation accuracy."""
@@ -37,13 +43,15 @@ class AccuracyEvidence:
     usual: float | None  # the active model's accuracy on known-good data of this class mix
     gains: Mapping[str, Gain]  # of other models over the active one
     chance: float = 0.0  # the accuracy of guessing
+    # What each model would lose once the active one's usual classes return, for not knowing some.
+    exposures: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def harmed(self) -> bool:
         if self.usual is None:
             return False
         value, _, high = self.active
-        return high < SURE_HARM * self.usual or value < LIKELY_HARM * self.usual
+        return high < SURE_HARM * self.usual or value < COLLAPSE * self.usual
 
 
 def by_drift(active: str, candidates: Iterable[Candidate], policy: SelectionPolicy) -> Decision:
@@ -90,7 +98,7 @@ def by_accuracy(
     """Guarded selection: the highest estimated accuracy wins, if its gain is large and sure."""
     accuracy = evidence.active.value
     estimates = {active: accuracy} | {
-        name: accuracy + gain.value for name, gain in evidence.gains.items()
+        name: min(max(accuracy + gain.value, 0), 1) for name, gain in evidence.gains.items()
     }
     ranked = _lowest_drift_first(
         replace(each, estimated_accuracy=estimates.get(each.name)) for each in candidates
@@ -119,7 +127,10 @@ def by_accuracy(
             f"{active} has fallen from {evidence.usual:.0%} to an estimated {accuracy:.0%} "
             f"accuracy and needs retraining: {finding}",
         )
-    return decide(Outcome.STAY, f"{active} is an estimated {accuracy:.0%} accurate; {finding}")
+    span = f"{evidence.active.low:.0%} to {evidence.active.high:.0%}"
+    return decide(
+        Outcome.STAY, f"{active} is an estimated {accuracy:.0%} accurate ({span}); {finding}"
+    )
 
 
 def _lowest_drift_first(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
@@ -145,6 +156,9 @@ def _doubt(
     claim = f"the best candidate, {rival.name}, would gain {_points(gain.value)}"
     if gain.value < policy.min_accuracy_gain:
         return f"{claim}, and a swap needs {_points(policy.min_accuracy_gain)}"
+    exposure = evidence.exposures.get(rival.name, 0.0)
+    if gain.value * WINDOWS_TO_REPAY < exposure:
+        return f"{claim}, but lose {_points(exposure)} when the classes that it lacks return"
     if gain.value <= gain.error:
         return f"{claim}, give or take {_points(gain.error)}"
     # A severe shift can make every input look like one class, and a model that has collapsed onto

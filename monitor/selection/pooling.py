@@ -1,4 +1,4 @@
-"""What models would do on a stream's whole traffic, from what they do on each part of it.
+"""Pooling the parts of a stream's traffic, and the windows of an episode.
 
 Healthy and shifted segments are scored apart, since the moments of their mixture fit no model.
 """
@@ -6,12 +6,30 @@ Healthy and shifted segments are scored apart, since the moments of their mixtur
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
 from monitor.domain.decisions import Candidate
+from monitor.domain.signals import Signal
+from monitor.domain.windows import Window
 from monitor.selection.accuracy import Estimate, Gain
-from monitor.selection.choice import AccuracyEvidence
+from monitor.selection.choice import KNOWN_GOOD_P_VALUE, AccuracyEvidence
+
+_SAME_SHIFT = 1.5  # the factor within which the drift of one episode's windows lies
+
+
+def episode(newest_first: Sequence[Window]) -> list[Window]:
+    """The unbroken run of windows that are as clean as the newest, or shifted about as far."""
+
+    def continues(window: Window) -> bool:
+        newest = newest_first[0]
+        if window.origin != newest.origin or _is_clean(window) != _is_clean(newest):
+            return False
+        ours, theirs = window.scores.drift or 0.0, newest.scores.drift or 0.0
+        return _is_clean(newest) or max(ours, theirs) <= _SAME_SHIFT * min(ours, theirs)
+
+    return list(takewhile(continues, newest_first))
 
 
 def pool_candidate(parts: Sequence[Candidate], shares: Sequence[float]) -> Candidate:
@@ -33,7 +51,15 @@ def pool_evidence(parts: Sequence[AccuracyEvidence], shares: Sequence[float]) ->
         active=Estimate(*np.dot(shares, [part.active for part in parts]).tolist()),
         usual=_mean([part.usual for part in parts], shares),
         gains={name: _gain([part.gains[name] for part in parts], shares) for name in everywhere},
+        exposures={
+            name: float(np.dot(shares, [part.exposures.get(name, 0.0) for part in parts]))
+            for name in everywhere
+        },
     )
+
+
+def _is_clean(window: Window) -> bool:
+    return (window.scores.value(Signal.P_VALUE) or 0.0) > KNOWN_GOOD_P_VALUE
 
 
 def _gain(parts: Sequence[Gain], shares: Sequence[float]) -> Gain:

@@ -90,6 +90,14 @@ def newest(tx: Transaction, stream: str, limit: int) -> list[Window]:
     return _fetch(tx, query.order_by(windows.c.time.desc(), windows.c.id.desc()).limit(limit))
 
 
+def leading_up_to(tx: Transaction, last: Window, limit: int) -> list[Window]:
+    """This window and the earlier ones of its segment, newest first."""
+    c = windows.c
+    query = _of(last.stream).filter_by(segment=last.segment)
+    query = query.where(sa.tuple_(c.time, c.id) <= (last.time, last.id))
+    return _fetch(tx, query.order_by(c.time.desc(), c.id.desc()).limit(limit))
+
+
 def following(
     tx: Transaction, stream: str, generation: int, after_id: int, limit: int
 ) -> list[Window]:

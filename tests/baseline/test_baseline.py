@@ -167,5 +167,6 @@ def test_a_baseline_stored_in_the_first_format_still_works(rng):
     world = World(classes=3, width=3)
     stored = Baseline.from_bytes(Path(__file__).with_name("baseline-1.safetensors").read_bytes())
     assert (stored.samples, stored.labelled) == (1000, True)
+    assert "Calibrating again would add" in stored.advice(32, None)[0]
     assert assess(stored, world.window(rng, 128))["p_value"] > 0.05
     assert assess(stored, world.window(rng, 128, shift=1.5))["p_value"] < 1e-6

@@ -1,9 +1,14 @@
 """The promised rates of false alarms and of detection."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 
 from monitor.alerts.sequential import DEFAULT_MIN_EFFECT, Budget, accumulate, threshold
+from monitor.baseline.shift.responses import of_outputs
+from monitor.domain.moments import totals_of
 from tests.baseline.worlds import World, assess, calibrate
 
 WORLD = World()
@@ -122,6 +127,15 @@ def test_a_shift_in_a_tenth_of_the_samples_is_caught_whatever_its_direction(base
     shift = np.zeros((256, 1))
     shift[:13], shift[13:26] = 3, -3
     assert assess(baseline, WORLD.window(rng, 256, shift))["p_value"] < 1e-3
+
+
+def test_outputs_that_single_out_no_class_are_caught_though_moments_are_as_usual(baseline, rng):
+    window = WORLD.window(rng, 128)
+    unsure = replace(window, log_probs=log_softmax(0.4 * window.log_probs, axis=1))
+    assert assess(replace(baseline, response_tests=None), unsure)["p_value"] > 0.05
+    assert alarms(baseline, [unsure] * 3, threshold(MONTHLY, windows_per_second=1))
+    probed = totals_of(baseline.response_values(of_outputs(unsure.log_probs)))
+    assert baseline.assess(replace(unsure.tally(), totals=probed))["p_value"] < 1e-4
 
 
 def test_one_wild_frame_raises_no_alarm(baseline, rng):

@@ -68,3 +68,32 @@ def test_estimates_are_made_only_as_often_as_asked(site):
     site.run()
     known = [window["estimated_accuracy"] is not None for window in site.json("history")]
     assert known == [False, False, True]
+
+
+def test_a_few_delayed_labels_narrow_the_estimate(site):
+    site.configure(labels={}, window={"samples": 256}, rules=[])
+    site.calibrate(day="clean")
+    batch = images("night", 256)
+    site.put(batch.inputs[:32], name="a")
+    site.put(batch.inputs[32:], name="b")
+    site.run()
+    (site.folder / "labels.json").write_text(label_lines({"a": batch[:32]}))
+    site.cli("label", site.folder / "labels.json")
+    site.run()
+    (window,) = site.json("history")
+    (truth,) = site.json("score", batch.save(site.folder / "whole.npz"))
+    low, high = window["combined_accuracy_low"], window["combined_accuracy_high"]
+    assert low < truth["accuracy"] < high
+    assert high - low < window["estimated_accuracy_high"] - window["estimated_accuracy_low"]
+    assert "combined_accuracy" not in truth
+
+
+def test_an_estimate_can_pool_the_windows_of_an_episode(site):
+    site.configure(window={"samples": 32}, rules=[])
+    site.configure(estimate={"pool_episode": True, "every": "0s", "max_samples": 96})
+    site.calibrate(day="clean")
+    for seed, shift in enumerate(["clean"] * 2 + ["night"] * 4):
+        site.put(images(shift, 32, seed).inputs)
+    site.run()
+    pooled = [window.get("pooled_samples") for window in site.json("history")]
+    assert pooled == [None, 64, None, 64, 96, 96]

@@ -9,7 +9,7 @@ from monitor.domain.errors import UsageError
 from monitor.domain.records import Batch
 from monitor.domain.signals import Metric
 from monitor.offline.fine_tuning import order_for_fine_tuning
-from monitor.scoring.comparing.ranking import rank
+from monitor.scoring.comparing import ranking
 from monitor.selection.choice import SelectionPolicy
 from tests.support import blobs
 from tests.support.blobs import calibrate, draw, scorers_of, weights
@@ -17,6 +17,12 @@ from tests.support.blobs import calibrate, draw, scorers_of, weights
 GUARDED, BY_DRIFT = SelectionPolicy(), SelectionPolicy(strategy="lowest_drift")
 NIGHT = draw(256, "night")
 SKEWED = [0.85, 0.15, 0, 0]
+
+
+def rank(scorers, active, batches, policy, **options):
+    """Without the labels, which would give the answer away."""
+    unlabelled = [replace(batch, labels=None) for batch in batches]
+    return ranking.rank(scorers, active, unlabelled, policy, **options)
 
 
 def zoo(folder, **more):
@@ -174,6 +180,32 @@ def test_a_specialist_in_some_classes_does_not_vouch_for_itself(tmp_path):
     for each in decision.candidates:
         truth = blobs.accuracy(scorers, each.name, window)
         assert each.estimated_accuracy == pytest.approx(truth, abs=0.06)
+
+
+def outdate(scorers):
+    """Make its baselines those of the last release."""
+    for key, baseline in scorers.baselines.items():
+        scorers.baselines[key] = replace(baseline, mix_fit=replace(baseline.mix_fit, luck=None))
+
+
+def test_a_few_labels_stop_a_swap_that_the_inputs_alone_call_for(tmp_path):
+    scorers = calibrated(tmp_path)
+    days = scorers.get("day").model.measure([NIGHT[:48]]).log_probs.argmax(axis=1)
+    batches = [replace(NIGHT[:48], labels=days), replace(NIGHT[48:], labels=None)]
+    assert ranking.rank(scorers, "day", batches, GUARDED).outcome is Outcome.STAY
+    outdate(scorers)
+    assert ranking.rank(scorers, "day", batches, GUARDED).choice == "night"
+
+
+def test_a_model_of_a_few_classes_must_gain_enough_to_repay_its_stay(tmp_path):
+    half = (0.5, 0.5, 0, 0)
+    scorers = scorers_of(tmp_path, day={"weights": weights()}, half={"weights": weights(mix=half)})
+    calibrate(scorers, "day", draw(600, seed=7))
+    calibrate(scorers, "half", draw(600, mix=half, seed=7))
+    policy = replace(GUARDED, min_accuracy_gain=0.0)
+    decision = ranking.rank(scorers, "day", [draw(512, mix=half)], policy)
+    assert decision.outcome is Outcome.STAY
+    assert "when the classes that it lacks return" in decision.reason
 
 
 def test_a_thousand_classes(tmp_path):

@@ -106,3 +106,5 @@ def test_retraining_is_needed_only_when_the_active_model_is_surely_harmed():
     assert "fallen from 85% to an estimated 50%" in harmed.reason
     assert decide_by_accuracy(no_help, active=0.75).outcome is Outcome.STAY
     assert decide_by_accuracy(no_help, active=0.5, usual=None).outcome is Outcome.STAY
+    unsure = AccuracyEvidence(Estimate(0.5, 0.2, 0.8), 0.85, {})
+    assert by_accuracy("day", [Candidate("day", drift=0.1)], unsure, POLICY).outcome is Outcome.STAY

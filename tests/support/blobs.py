@@ -1,5 +1,6 @@
 """A zoo of real, tiny classifiers of Gaussian blobs, for tests of selection."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,12 +9,12 @@ import torch
 import yaml
 from torch import nn
 
-from monitor.baseline.calibration import Calibration
 from monitor.config.manifest import load_manifest
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.records import NO_SEGMENT, Batch
 from monitor.domain.signals import Metric
 from monitor.models.zoo import Zoo
+from monitor.scoring import calibration
 from monitor.scoring.scorer import Scorers
 
 FEATURES, CLASSES = 12, 4
@@ -79,10 +80,8 @@ def scorers_of(folder, metric=Metric.WASSERSTEIN, **models):
 
 
 def calibrate(scorers, name, reference, labelled=True, segment=NO_SEGMENT):
-    calibration = Calibration(scorers.metric)
-    measurement = scorers.get(name).model.measure([reference])
-    calibration.add(measurement, reference.labels if labelled else None)
-    scorers.baselines[name, segment] = calibration.finish()
+    reference = reference if labelled else replace(reference, labels=None)
+    scorers.baselines[name, segment] = calibration.calibrate(scorers.get(name), [reference])
 
 
 def accuracy(scorers, name, batch):

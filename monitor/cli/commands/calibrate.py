@@ -1,7 +1,7 @@
 """`calibrate`: learn a baseline from known-good data."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -17,6 +17,7 @@ from monitor.domain.errors import BadRecord, UsageError
 from monitor.domain.records import Subfolders
 
 if TYPE_CHECKING:
+    from monitor.baseline.rehearsal.windows import RehearsalWindows
     from monitor.cli.workbench import Workbench
     from monitor.domain.records import Batch
     from monitor.runtime.stream import Stream
@@ -108,9 +109,16 @@ def _learn(
     from monitor.controller.upkeep.calibration import advise, store_baseline
     from monitor.runtime.clock import utc_now
 
-    with progress_bar(f"Calibrating {scorer.model.name}", None) as advance:
-        counted = _counted(batches, advance)
-        baseline = store_baseline(bench.database, bench.stream, scorer, counted, utc_now(), segment)
+    def rehearsed(windows: "RehearsalWindows") -> "Iterator[list[Batch]]":
+        with progress_bar(f"Rehearsing shifts on {scorer.model.name}", len(windows)) as advance:
+            for window in windows:
+                yield window
+                advance(1)
+
+    with closing(_counted(batches, f"Calibrating {scorer.model.name}")) as counted:
+        baseline = store_baseline(
+            bench.database, bench.stream, scorer, counted, utc_now(), segment, rehearsed
+        )
     return {
         "stream": bench.stream.name,
         "model": scorer.model.name,
@@ -125,10 +133,11 @@ def _learn(
     }
 
 
-def _counted(batches: "Iterable[Batch]", advance: Callable[[int], None]) -> "Iterator[Batch]":
-    for batch in batches:
-        yield batch
-        advance(len(batch))
+def _counted(batches: "Iterable[Batch]", what: str) -> "Generator[Batch, None, None]":
+    with progress_bar(what, None) as advance:
+        for batch in batches:
+            yield batch
+            advance(len(batch))
 
 
 def _from_source(

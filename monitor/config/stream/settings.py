@@ -54,6 +54,7 @@ class EstimateSettings(Settings):
     enabled: bool = True
     every: Duration | None = None  # None is each window if a rule watches it, else each minute
     max_samples: Annotated[int, Field(ge=1, le=65_536)] = 256
+    pool_episode: bool = False
 
 
 class StreamSettings(Settings):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from monitor.controller.alerting.evaluator import amend
-from monitor.domain.signals import Signal
+from monitor.domain.signals import POOLED_SAMPLES, Signal
 from monitor.domain.swaps import StreamState
 from monitor.domain.windows import Window
 from monitor.runtime.clock import Clock
@@ -13,7 +13,9 @@ from monitor.runtime.lease import Leadership
 from monitor.runtime.reread import reread
 from monitor.runtime.stream import Stream
 from monitor.scoring.comparing.estimation import estimate_signals
+from monitor.selection.pooling import episode
 from monitor.store import streams, windows
+from monitor.store.database import Database
 
 _REACH = 100
 _UNWATCHED = timedelta(minutes=1)
@@ -44,8 +46,7 @@ class Estimates:
         window = self._choose(stream, state, due, sampled=bool(every))
         signals = {}
         if window:
-            found_inputs = reread(stream, [window], settings.max_samples)
-            signals = estimate_signals(stream.active_scorer(state), found_inputs.batches)
+            signals = _estimate(leadership.database, stream, state, window)
             self._made_at = self._clock()
             self._turns.append(window.segment)
         with leadership.write() as tx:
@@ -68,3 +69,18 @@ class Estimates:
             return next(iter(eligible), None)
         turn = {segment: number for number, segment in enumerate(self._turns)}
         return min(reversed(eligible), key=lambda w: turn.get(w.segment, -1), default=None)
+
+
+def _estimate(
+    database: Database, stream: Stream, state: StreamState, window: Window
+) -> dict[str, float]:
+    settings, pooled = stream.settings.estimate, [window]
+    if settings.pool_episode:
+        with database.read() as tx:
+            earlier = windows.leading_up_to(tx, window, settings.max_samples // window.samples + 1)
+        pooled = episode(earlier) or pooled
+    inputs = reread(stream, pooled, settings.max_samples)
+    signals = estimate_signals(stream.active_scorer(state), inputs.batches)
+    if signals and inputs.samples > window.samples:
+        signals[POOLED_SAMPLES] = inputs.samples
+    return signals

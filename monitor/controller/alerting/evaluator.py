@@ -12,13 +12,14 @@ from monitor.controller.alerting.alerts import Alerting
 from monitor.domain.alerts import Builtin
 from monitor.domain.errors import ModelError
 from monitor.domain.records import NO_SEGMENT
-from monitor.domain.signals import Scores, Signal
+from monitor.domain.signals import POOLED_SAMPLES, Scores, Signal
 from monitor.domain.swaps import StreamState
 from monitor.domain.windows import Carry, Window
 from monitor.health.facts import missing_baseline
 from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
 from monitor.scoring.scorer import plain_scores
+from monitor.selection.few_labels import combined_signals
 from monitor.store import alerts, intake, streams, windows
 from monitor.store.charts import rollups
 from monitor.store.database import Transaction
@@ -64,6 +65,7 @@ def amend(
     estimate, truth = signals.get(Signal.ESTIMATED_ACCURACY), signals.get(Signal.ACCURACY)
     if estimate is not None and truth is not None:
         signals["estimate_error"] = estimate - truth
+    signals |= combined_signals(signals, signals.get(POOLED_SAMPLES) or window.samples)
     scores = replace(window.scores, signals=signals)
     windows.set_signals(tx, window.id, scores.signals)
     new = {n: v for n, v in signals.items() if v is not None and known.get(n) is None}

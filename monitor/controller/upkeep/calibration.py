@@ -12,7 +12,7 @@ from monitor.domain.errors import UsageError
 from monitor.domain.records import NO_SEGMENT, Batch
 from monitor.drift.quality import chance_warnings
 from monitor.runtime.stream import Stream
-from monitor.scoring.calibration import calibrate
+from monitor.scoring.calibration import ShowProgress, calibrate
 from monitor.scoring.scorer import Scorer
 from monitor.scoring.stored_baselines import StoredBaselines
 from monitor.store import alerts, streams
@@ -28,8 +28,9 @@ def store_baseline(
     batches: Iterable[Batch],
     now: datetime,
     segment: str = NO_SEGMENT,
+    shown: ShowProgress = iter,
 ) -> Baseline:
-    baseline, model = calibrate(scorer, batches), scorer.model
+    baseline, model = calibrate(scorer, batches, shown), scorer.model
     StoredBaselines(database, stream.name).save(
         model.name, scorer.fingerprint, segment, baseline, now
     )

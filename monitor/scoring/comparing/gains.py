@@ -3,14 +3,20 @@
 import math
 from collections.abc import Sequence
 
+from monitor.baseline.baseline import Baseline
 from monitor.domain.errors import ModelError
+from monitor.domain.moments import Integers
+from monitor.scoring.comparing.estimation import SelfJudged
 from monitor.scoring.comparing.judges import Judge, soft_labels, usual_accuracy
 from monitor.scoring.comparing.model_pass import Inputs, ModelPass, failure
 from monitor.scoring.scorer import Scorer, Scorers
+from monitor.selection.accuracy import UNLABELLED, Estimate
 from monitor.selection.choice import AccuracyEvidence
+from monitor.selection.few_labels import Labelled, combine
 
 JUDGES = 4
 _ACCURACY_PER_DEVIATION = 2
+_DATA_TO_COME = 100_000  # samples: a decision is about more than the inputs that were read
 
 
 def weigh(
@@ -22,14 +28,39 @@ def weigh(
         return None
     own = next((judge.baseline for judge in judges if judge.model.name == active.name), None)
     usual = usual_accuracy(own, labels.mix) or active.candidate.accuracy
+    estimate = labels.accuracy(active.predictions, usual)
+    if own and own.skill and own.skill.rehearsal and active.confident is not None:
+        rehearsed = SelfJudged(own.skill, labels, active.predictions, active.confident).estimate
+        # Several judges know more than the rehearsal did, but cannot establish harm against it.
+        if len(judges) > 1 and rehearsed.value <= estimate.high:
+            estimate = estimate._replace(high=max(estimate.high, rehearsed.high))
+        else:
+            estimate = rehearsed
+    truth, exposures = None, {}
+    if not (lender := judges[0].lender).outdated:
+        truth = inputs.labels
+        estimate = _with_labels(estimate, active.predictions, truth)
+        exposures = {rival.name: _exposure(rival, active, own or lender) for rival in rivals}
     gains = {
-        rival.name: labels.gain(rival.predictions, over=active.predictions)
+        rival.name: labels.gain(rival.predictions, active.predictions, truth)
         for rival in rivals
         if rival.predictions is not None
     }
-    return AccuracyEvidence(
-        labels.accuracy(active.predictions, usual), usual, gains, 1 / len(labels.mix)
-    )
+    return AccuracyEvidence(estimate, usual, gains, 1 / len(labels.mix), exposures)
+
+
+def _with_labels(estimate: Estimate, predictions: Integers, truth: Integers) -> Estimate:
+    if not (labelled := int((truth != UNLABELLED).sum())):
+        return estimate
+    return combine(estimate, Labelled(int((predictions == truth).sum()), labelled), _DATA_TO_COME)
+
+
+def _exposure(rival: ModelPass, active: ModelPass, usual: Baseline) -> float:
+    """The accuracy that the active model has, on its usual data, from classes the rival lacks."""
+    if not rival.known_classes or usual.class_accuracy is None:
+        return 0.0
+    lacking = sorted(active.known_classes - rival.known_classes)
+    return (1 - rival.evenness) * float(usual.class_accuracy[lacking] @ usual.mixture.mix[lacking])
 
 
 def _choose_judges(

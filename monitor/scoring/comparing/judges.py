@@ -57,9 +57,10 @@ class Judge:
     @cached_property
     def prior(self) -> Floats:
         """The class mix that its probabilities presume."""
-        mix = self.baseline.mix if self.baseline else self.lender.mix
-        assert mix is not None
-        return (1 - _UNSEEN_CLASSES) * mix + _UNSEEN_CLASSES / len(mix)
+        baseline = self.baseline or self.lender
+        mix = baseline.mixture.mix
+        even = max(0.0 if baseline.outdated else baseline.evenness, _UNSEEN_CLASSES)
+        return (1 - even) * mix + even / len(mix)
 
     def opinion(self, batches: Sequence[Batch], mix: Floats, layers: float = 1.0) -> Floats:
         """Its probabilities with the first share of its layers realigned for this class mix."""

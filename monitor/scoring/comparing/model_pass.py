@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 import structlog
@@ -12,10 +13,11 @@ from monitor.baseline.baseline import Baseline
 from monitor.baseline.familiarity import Familiarity, familiarity
 from monitor.domain.decisions import Candidate
 from monitor.domain.errors import BadRecord, Cause, ModelError
-from monitor.domain.moments import Integers, Tally
+from monitor.domain.moments import Floats, Integers, Tally
 from monitor.domain.records import NO_SEGMENT, Batch, is_text
 from monitor.domain.signals import Signal
 from monitor.scoring.scorer import Scorer, Scorers
+from monitor.selection.accuracy import UNLABELLED
 from monitor.selection.eligibility import Profile
 
 log = structlog.get_logger()
@@ -63,6 +65,22 @@ class Inputs:
             start += len(batch)
         return [batch for batch in sample if len(batch)]
 
+    @cached_property
+    def labels(self) -> Integers:
+        """Of the judged rows, `UNLABELLED` where a record has none."""
+        return np.concatenate(
+            [np.full(len(b), UNLABELLED) if b.labels is None else b.labels for b in self.judged]
+        )
+
+
+class Seen(NamedTuple):
+    """What a plain pass shows. All but the tally need every sample to be classified."""
+
+    tally: Tally
+    predictions: Integers | None = None
+    classes: int | None = None
+    confident: Floats | None = None  # by class, the share over a labelled baseline's threshold
+
 
 @dataclass(frozen=True, eq=False)
 class ModelPass:
@@ -72,6 +90,8 @@ class ModelPass:
     predictions: Integers | None = None  # of the judged rows; None unless it is a classifier
     labelled: bool = False  # whether its baseline is
     known_classes: frozenset[int] = frozenset()  # those in a labelled reference
+    confident: Floats | None = None
+    evenness: float = 1.0  # its baseline's: near 1, a class may be missing from it by chance
 
     @property
     def name(self) -> str:
@@ -87,11 +107,12 @@ def run_model(scorers: Scorers, name: str, inputs: Inputs) -> ModelPass:
     try:
         scorer = scorers.candidate(name)
         candidate = replace(candidate, version=scorer.model.version)
-        tally, predictions, width = measure(scorer, inputs)
+        baseline = scorer.baseline(inputs.segment)
+        tally, predictions, width, confident = measure(scorer, inputs, baseline)
     except (ModelError, BadRecord) as error:
         return ModelPass(replace(candidate, excluded=failure(name, error)), profile)
 
-    scores, baseline = scorer.assess(tally, inputs.segment), scorer.baseline(inputs.segment)
+    scores = scorer.assess(tally, inputs.segment)
     accuracy = baseline.accuracy if baseline and entry.accuracy is None else entry.accuracy
     return ModelPass(
         replace(
@@ -113,6 +134,8 @@ def run_model(scorers: Scorers, name: str, inputs: Inputs) -> ModelPass:
         None if predictions is None else predictions[inputs.judged_rows],
         labelled=baseline is not None and baseline.labelled,
         known_classes=_known_classes(baseline),
+        confident=confident,
+        evenness=baseline.evenness if baseline else 1.0,
     )
 
 
@@ -123,21 +146,26 @@ def run_model_on_each(scorers: Scorers, name: str, parts: Sequence[Inputs]) -> l
     return [first, *(run_model(scorers, name, part) if loads else first for part in parts[1:])]
 
 
-def measure(scorer: Scorer, inputs: Inputs) -> tuple[Tally, Integers | None, int | None]:
-    """The tally and, if the model classifies every sample, its predictions and class count."""
+def measure(scorer: Scorer, inputs: Inputs, baseline: Baseline | None) -> Seen:
     tallies: list[Tally] = []
-    predictions, widths = [], set()
+    predictions, widths, confident = [], set(), []
     for measurement in scorer.measure(inputs.batches):
-        tallies = [reduce(operator.add, tallies, scorer.tally(measurement, inputs.segment))]
+        tally = baseline.prepare(measurement).tally() if baseline else scorer.tally(measurement)
+        tallies = [reduce(operator.add, tallies, tally)]
         log_probs = measurement.log_probs
-        usable = log_probs is not None and np.isfinite(log_probs.max(axis=1)).all()
-        widths.add(log_probs.shape[1] if log_probs is not None and usable else None)
-        if log_probs is not None:
-            predictions.append(log_probs.argmax(axis=1))
+        if log_probs is None or not np.isfinite(log_probs.max(axis=1)).all():
+            widths.add(0)
+            continue
+        widths.add(log_probs.shape[1])
+        predictions.append(log_probs.argmax(axis=1))
+        if baseline and baseline.skill:
+            confident.append(baseline.skill.confident(log_probs))
     if not tallies:
         raise BadRecord(Cause.EMPTY, "there are no samples")
-    width = widths.pop() if len(widths) == 1 else None
-    return tallies[0], np.concatenate(predictions) if width else None, width
+    if len(widths) > 1 or not (width := widths.pop()):
+        return Seen(tallies[0])
+    shares = np.sum(confident, axis=0) / len(inputs) if confident else None
+    return Seen(tallies[0], np.concatenate(predictions), width, shares)
 
 
 def failure(name: str, error: ModelError | BadRecord) -> str:

@@ -1,0 +1,1 @@
+"""Shifts that calibration plays on a labelled reference, to learn how a model fails."""
