@@ -9,6 +9,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 from typer.testing import CliRunner
 
+from monitor.baseline.shift.responses import of_outputs
 from monitor.cli.app import app
 from monitor.domain.errors import ModelError, UsageError
 from monitor.probe import GraphProbe, attach
@@ -167,10 +168,12 @@ def test_predictions_can_stay_on_the_server_and_a_session_takes_no_hooks(tmp_pat
         attach(session, tmp_path)
 
 
-def test_its_windows_are_judged_and_labelled_as_their_inputs_would_be(site):
+def test_its_windows_are_judged_and_labelled_as_their_inputs_would_be(site, monkeypatch):
     site.configure(labels={}, swap={"mode": "off"})
     exports.as_exported(site, day="folded")
     exports.calibrate(site, day="clean")
+    # Of a classifier's responses a probe sends only the outputs, so the daemon is held to those.
+    monkeypatch.setattr("monitor.baseline.baseline.responses", lambda m: of_outputs(m.log_probs))
     session, batch = instrumented(site.manifest.with_name("day.onnx")), images("fog")
     with GraphProbe(site.spool) as probe, probe.segment("dock"), probe.ids("upload"):
         for part in np.split(normalised("fog", WINDOW), 4):

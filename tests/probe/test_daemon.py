@@ -7,6 +7,7 @@ import pytest
 import safetensors.numpy
 import torch
 
+from monitor.baseline.shift.responses import of_outputs
 from monitor.config.manifest import load_manifest
 from monitor.models.factories import build
 from monitor.models.weights import load_weights
@@ -80,6 +81,8 @@ def assert_judged_alike(probed, scored):
 
 def test_a_probed_window_is_judged_as_its_inputs_are_however_it_is_cut(site, monkeypatch):
     site.calibrate(day="clean")
+    # Of a classifier's responses a probe sends only the outputs, so the daemon is held to those.
+    monkeypatch.setattr("monitor.baseline.baseline.responses", lambda m: of_outputs(m.log_probs))
     assert_judged_alike(*both_ways(site, "clean"))
     assert_judged_alike(*both_ways(site, "night"))
     monkeypatch.setattr(delivery, "RECORD_BYTES", 40_000)
