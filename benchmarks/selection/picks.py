@@ -1,4 +1,4 @@
-"""How good single picks and accuracy estimates are, on shifts that no constant was tuned on.
+"""How good single picks are, on shifts that no constant was tuned on.
 
 python -m benchmarks.selection.picks IMAGE_FOLDER
 """
@@ -20,10 +20,8 @@ from benchmarks.common.corruptions import KINDS, STRENGTHS, corrupt
 from benchmarks.selection import report, rig
 from monitor.domain.moments import Measurement
 from monitor.domain.records import Batch
-from monitor.scoring.comparing.estimation import estimate_accuracy
 from monitor.scoring.comparing.ranking import rank
 from monitor.scoring.scorer import Scorer, Scorers
-from monitor.selection.accuracy import Estimate
 from monitor.selection.choice import SelectionPolicy, by_drift
 
 TUNING_KINDS = ("noise", "blur", "contrast", "tint", "pixelate", "occlusion")
@@ -40,7 +38,6 @@ class Pick:
     active: str
     truth: dict[str, float]  # each model's accuracy on the window
     choices: dict[str, list[str]]  # by rule, the models that it picks with equal chance
-    estimate: Estimate  # of the active model, by itself
 
     def lost(self, rule: str) -> float:
         return max(self.truth.values()) - fmean(self.truth[name] for name in self.choices[rule])
@@ -49,14 +46,6 @@ class Pick:
         limit = self.truth[self.active] - HARM
         return fmean(self.truth[name] < limit for name in self.choices[rule])
 
-    @property
-    def error(self) -> float:
-        return self.estimate.value - self.truth[self.active]
-
-    @property
-    def covered(self) -> bool:
-        return self.estimate.low <= self.truth[self.active] <= self.estimate.high
-
 
 @dataclass(frozen=True)
 class WatchedScorers(Scorers):
@@ -64,8 +53,8 @@ class WatchedScorers(Scorers):
 
     predictions: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def get(self, name: str) -> Scorer:
-        scorer = super().get(name)
+    def candidate(self, name: str) -> Scorer:
+        scorer = super().candidate(name)
         measure = scorer.measure
 
         def watch(batches: Sequence[Batch]) -> Iterator[Measurement]:
@@ -102,8 +91,7 @@ def make_picks(data: images.Splits, kinds: Sequence[str], count: int) -> Iterato
             "Guarded": [decision.choice],
         }
         truth = {name: fmean(p == window.labels) for name, p in scorers.predictions.items()}
-        estimate = estimate_accuracy(scorers.get(active), batches)
-        yield Pick(mix, kind, active, truth, choices, estimate)
+        yield Pick(mix, kind, active, truth, choices)
 
 
 def print_tables(picks: Sequence[Pick]) -> None:
@@ -118,27 +106,13 @@ def print_tables(picks: Sequence[Pick]) -> None:
         ["Rule", *MIXES],
         [[rule, *(outcome(some, rule) for some in columns.values())] for rule in picks[0].choices],
     )
-    measures = {
-        "Mean error, points": lambda pick: abs(pick.error),
-        "Bias, points": lambda pick: pick.error,
-        "Mean half-width of the interval, points": lambda p: (p.estimate.high - p.estimate.low) / 2,
-        "Intervals that hold the truth, %": lambda pick: pick.covered,
-    }
     report.print_table(
-        ["Accuracy estimate", *MIXES],
-        [
-            [name, *(f"{100 * fmean(map(measure, some)):.1f}" for some in columns.values())]
-            for name, measure in measures.items()
-        ],
-    )
-    report.print_table(
-        ["Shift", "Specialist", *report.RULES, "Estimate's error"],
+        ["Shift", "Specialist", *report.RULES],
         [
             [
                 kind,
                 "yes" if kind in zoo.SPECIALISTS else "no",
                 *(f"{100 * fmean(pick.lost(rule) for pick in some):.1f}" for rule in report.RULES),
-                f"{100 * fmean(abs(pick.error) for pick in some):.1f}",
             ]
             for kind in dict.fromkeys(pick.kind for pick in picks)
             if (some := [pick for pick in picks if pick.kind == kind])
@@ -147,20 +121,14 @@ def print_tables(picks: Sequence[Pick]) -> None:
 
 
 def plot(picks: Sequence[Pick]) -> Figure:
-    figure = Figure((10, 3.8), layout="constrained")
-    losses, estimates = figure.subplots(1, 2, width_ratios=[3, 2])
+    figure = Figure((6, 3.8), layout="constrained")
+    losses = figure.subplots()
     for rule in report.RULES:
         lost = [100 * pick.lost(rule) for pick in picks]
         losses.ecdf(lost, complementary=True, label=rule, color=report.COLOURS[rule])
     losses.set(xlabel="Points lost against the best model", ylabel="Share of picks that lose more")
     losses.set(yscale="log", ylim=(1 / len(picks), 1))
     losses.legend(frameon=False)
-    for mix, colour in zip(MIXES, ("#0072b2", "#d55e00"), strict=True):
-        points = [(p.truth[p.active], p.estimate.value) for p in picks if p.mix == mix]
-        estimates.scatter(*(100 * np.transpose(points)), s=6, alpha=0.6, color=colour, label=mix)
-    estimates.axline((0, 0), slope=1, color="black", linewidth=0.8)
-    estimates.set(xlabel="True accuracy, %", ylabel="Estimated accuracy, %")
-    estimates.legend(frameon=False)
     return figure
 
 
