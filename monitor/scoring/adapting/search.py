@@ -85,7 +85,7 @@ class _Search:
         self.refusal = self._too_little
         # An imitation that is unlike the inputs, and harms nothing, knows nothing of them.
         if lesson.looks_alike or lesson.gain().is_clear:
-            self._passed = self._judged_with(lesson)
+            self._passed = self._judged_with(lesson) or self._vouched_for(lesson)
 
     def try_labels(self) -> None:
         episode, rows = self._episode, self._episode.labelled_rows
@@ -149,6 +149,22 @@ class _Search:
             labels = vote(mix, opinion, episode.calibrated(rival.log_probs))
         passed = [each for each in passed if each.gain >= self._min_gain]
         return sorted(passed, key=lambda each: -gain(each.attempt, labels))
+
+    def _vouched_for(self, lesson: Lesson) -> list[JudgedAttempt]:
+        """With more classes than inputs, the parent's bias cannot be removed from a vote.
+
+        Its mistakes then cancel most of a real gain. So a labelled reference measures the gain,
+        and new statistics, which know only the inputs, must side with the imitation.
+        """
+        episode, measured = self._episode, lesson.gain()
+        if len(episode.prior) <= len(episode) or not (self._statistics and lesson.labelled):
+            return []
+        opinion = episode.calibrated(self._statistics.usual.log_probs)
+        sides = lead(opinion, lesson.attempt.predictions, episode.predictions)
+        if not (measured.is_clear and measured.value >= self._min_gain and sides.is_clear):
+            return []
+        evidence = f"measured on {len(lesson.truth)} held-out reference images, shifted alike"
+        return [JudgedAttempt(lesson.attempt, measured.value, evidence)]
 
     def _truth(self) -> Floats:
         episode = self._episode
