@@ -77,7 +77,7 @@ def choose(
         judged, draft = usable(inputs.judged), scorers.zoo.draft(parent, clock.pulse)
         baseline = scorer.baseline(inputs.segment)
         if baseline is None and len(known_good()) >= FEWEST_SAMPLES:
-            baseline = calibrate(scorer, known_good())
+            baseline = calibrate(scorer, known_good(), lambda _: ())  # with no time to rehearse
         started, tallies, outputs = time.monotonic(), [], []
         for measurement in scorer.measure(judged):
             clock.pulse()

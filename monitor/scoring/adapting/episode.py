@@ -92,7 +92,7 @@ class Episode:
         """Probabilities that presume the usual mix."""
         if (baseline := self.baseline) is None:
             return probabilities(log_probs)
-        offsets = (1 - evenness(baseline)) * baseline.class_offsets
+        offsets = (1 - baseline.evenness) * baseline.class_offsets
         return probabilities(log_probs / baseline.temperature + offsets)
 
     def expected(self, mix: Floats | None = None, depth: float = 1.0) -> Moments:
@@ -126,13 +126,6 @@ class Episode:
         return Attempt(method, text, {**one, **other, **both}, log_probs)
 
 
-def evenness(baseline: Baseline) -> float:
-    """How much of its mix's unevenness is luck: the James-Stein weight of equal shares."""
-    mix = baseline.mixture.mix
-    luck = (1 - mix @ mix) / (baseline.samples - 1)
-    return float(luck / max(np.square(mix - mix.mean()).sum(), luck, 1e-12))
-
-
 def usual_mix(baseline: Baseline) -> Floats:
-    mix, even = baseline.mixture.mix, max(evenness(baseline), _UNSEEN_CLASSES)
+    mix, even = baseline.mixture.mix, max(baseline.evenness, _UNSEEN_CLASSES)
     return (1 - even) * mix + even / len(mix)
