@@ -13,7 +13,7 @@ from monitor.scoring.adapting.search import FEWEST_LABELS
 
 _FALSE_ALARMS = 1e-3
 _NORMAL_999 = 3.09
-_FIRST_LAYER_DRIFT = 0.05  # a change of class mix moves the first layer less than this
+_FIRST_LAYER_DRIFT = 0.05  # a change of class mix seldom moves the first layer so far
 
 
 def has_shifted(episode: Episode, tally: Tally) -> bool:
@@ -23,8 +23,19 @@ def has_shifted(episode: Episode, tally: Tally) -> bool:
         moved = p_value is not None and p_value < _FALSE_ALARMS
     else:
         first = next(iter(score(tally.moments, Metric.WASSERSTEIN).layers.values()))
-        moved = first is not None and first > _FIRST_LAYER_DRIFT
+        moved = first is not None and first > _FIRST_LAYER_DRIFT and not _follows_a_new_mix(episode)
     return moved or _labels_show_harm(episode)
+
+
+def _follows_a_new_mix(episode: Episode) -> bool:
+    """Whether labels show a skewed mix, which the parent's predictions have kept up with."""
+    if len(rows := episode.labelled_rows) < FEWEST_LABELS:
+        return False
+    true, predicted = (
+        np.bincount(each[rows], minlength=len(episode.prior)) / len(rows)
+        for each in (episode.labels, episode.predictions)
+    )
+    return is_skewed(true, episode.prior, len(rows)) and not is_skewed(predicted, true, len(rows))
 
 
 def _labels_show_harm(episode: Episode) -> bool:
