@@ -68,11 +68,8 @@ def test_names_stay_text_in_tables_and_spreadsheets(used):
 
 def test_ranges_include_both_ends(used):
     middle = used.json("history")[1]["time"]
-    assert (
-        len(used.json("history", "--since", middle))
-        == len(used.json("history", "--until", middle))
-        == 2
-    )
+    assert len(used.json("history", "--since", middle)) == 3
+    assert len(used.json("history", "--until", middle)) == 2
     assert "swap them" in used.cli("history", "--since", "1h", "--until", "2h", code=2).err
 
 

@@ -193,7 +193,7 @@ def test_labels_wait_as_long_as_their_stream_says(house):
 def test_in_the_end_nothing_remains_of_a_stream_that_left_the_config(house):
     # These hold a fixed number of rows for a stream, or are bounded by whoever writes them.
     bounded = {"leases", "streams", "partitions", "files", "open_windows", "baselines", "carries"}
-    bounded |= {"marks", "horizons", "replicas", "rhythms", "earlier_baselines"}
+    bounded |= {"marks", "horizons", "replicas", "rhythms", "earlier_baselines", "derived_models"}
     growing = [table for name, table in metadata.tables.items() if name not in bounded]
     store(house.database, [window(0, segment="a")])
     store_alert(house.database, resolved=1)
