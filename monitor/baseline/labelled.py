@@ -72,7 +72,7 @@ class LabelSums:
 
 def _own_probability(log_probs: Floats, temperature: float, offsets: Floats | float = 0) -> Floats:
     calibrated = _normalised(log_probs / temperature + offsets)
-    return np.exp(calibrated[np.arange(len(log_probs)), log_probs.argmax(axis=1)])
+    return np.asarray(np.exp(calibrated[np.arange(len(log_probs)), log_probs.argmax(axis=1)]))
 
 
 def _temperature(log_probs: Floats, labels: Integers, offsets: Floats) -> float:
