@@ -194,6 +194,7 @@ def test_in_the_end_nothing_remains_of_a_stream_that_left_the_config(house):
     # These hold a fixed number of rows for a stream, or are bounded by whoever writes them.
     bounded = {"leases", "streams", "partitions", "files", "open_windows", "baselines", "carries"}
     bounded |= {"marks", "horizons", "replicas", "rhythms", "earlier_baselines", "derived_models"}
+    bounded |= {"sources"}  # a row each time that an operator changes the source
     growing = [table for name, table in metadata.tables.items() if name not in bounded]
     store(house.database, [window(0, segment="a")])
     store_alert(house.database, resolved=1)
@@ -214,7 +215,7 @@ def test_in_the_end_nothing_remains_of_a_stream_that_left_the_config(house):
 
 
 def _filler(column, now):
-    fillers = {"Time": now, "Text": "text", "JSON": {}, "Array": np.zeros(1), "Boolean": True}
+    fillers = {"Time": now, "Text": "a", "JSON": {}, "Array": np.zeros(1), "Boolean": True}
     return fillers.get(type(column.type).__name__, 1)
 
 
