@@ -86,8 +86,10 @@ class Zoo:
         self.entries = {name: ModelEntry(factory="nets:build") for name in MODELS}
         self.zoo = self
 
-    def get(self, name):
+    def candidate(self, name):
         return SimpleNamespace(model=self.load_in_time(name), fingerprint="")
+
+    get = candidate
 
     def derived(self, name):
         return None
