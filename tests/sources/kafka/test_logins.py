@@ -105,6 +105,7 @@ def use_every_client(kafka, source, sasl):
 
 def test_every_client_shares_one_token_and_logs_no_secret(kafka, source, issuer, caplog):
     caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "kafka")  # a daemon that ran in this process has silenced it
     use_every_client(kafka, source, issuer.sasl)
 
     (request,) = issuer.requests
