@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := apprise,huggingface,onnx,kerberos,parquet,plots,postgres,timm
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: setup demo test lint format pin chaos soak blindness
+.PHONY: setup demo test test-all lint format pin chaos soak blindness
 
 setup: .venv/.dev
 
@@ -11,6 +11,9 @@ demo: .venv/.base
 	$(BIN)/drift-monitor demo
 
 test: .venv/.dev
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
+
+test-all: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev

@@ -115,6 +115,7 @@ def test_slow_queries_take_few_connections_and_leave_the_probes_alone(database):
         assert {answer.result().status_code for answer in answers} == {200}
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(database, tmp_path):
     store(database, [window(second * 600, segment=f"s{second % 3}") for second in range(30)])
     store_alert(database)

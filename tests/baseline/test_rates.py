@@ -11,6 +11,8 @@ from monitor.baseline.shift.responses import of_outputs
 from monitor.domain.moments import totals_of
 from tests.baseline.worlds import World, assess, calibrate
 
+pytestmark = pytest.mark.slow
+
 WORLD = World()
 MONTHLY = Budget.parse("1/30d")
 

@@ -85,6 +85,7 @@ def desk(database_url):
     database.close()
 
 
+@pytest.mark.slow
 def test_a_thousand_alerts_fire_in_one_message_and_resolve_in_one(desk):
     desk.score(0.5, *MANY)
     desk.score(0.0, *MANY)

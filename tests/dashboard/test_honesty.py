@@ -132,6 +132,7 @@ def test_a_lifted_silence_is_listed_as_such(page, visit, database):
         ({"state": "pending", "phase": "applying"}, ACTIONS[:4]),
     ],
 )
+@pytest.mark.slow
 def test_only_actions_that_apply_are_usable(page, visit, database, swap, barred):
     arrived = {"from_model": "night/v2", "to_model": "day", "activated_at": history.START}
     history.store_swap(database, **{"phase": "done"} | arrived | swap)

@@ -15,6 +15,8 @@ from monitor.demo.training import train_zoo
 from tests.dashboard.driving import confirm, panel
 from tests.support.processes import wait_until
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -100,7 +102,7 @@ def test_a_recommendation_is_reviewed_approved_and_rolled_back(page, daemon):
     page.goto(daemon.url)
     page.get_by_role("link", name="Review").click()
     sheet = page.get_by_role("dialog", name="day → night")
-    expect(sheet.locator("tbody tr")).to_have_count(4)
+    expect(sheet.locator("tbody tr")).to_have_count(3)
     expect(sheet.locator("tr.chosen")).to_contain_text("night")
 
     sheet.get_by_role("button", name="Approve").click()

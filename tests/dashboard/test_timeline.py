@@ -2,10 +2,13 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.driving import banner, panel
 from tests.support import history
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_latest_figures_are_of_one_named_segment(page, visit, database):

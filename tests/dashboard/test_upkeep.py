@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from playwright.sync_api import expect
 
 from monitor.domain.alerts import Builtin
@@ -11,6 +12,8 @@ from monitor.store import alerts, baselines, segments, streams
 from tests.dashboard.driving import act, button, confirm, forgive, panel
 from tests.dashboard.staging import report
 from tests.support import history
+
+pytestmark = pytest.mark.slow
 
 ODD = "<b>gate</b> & 'é'"
 

@@ -1,11 +1,14 @@
 """States that are quicker to store than to live through, behind the real API and a path prefix."""
 
+import pytest
 from playwright.sync_api import expect
 
 from monitor.store import streams, swaps
 from tests.dashboard.driving import act, forgive, panel
 from tests.support import history
 from tests.support.processes import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_empty_stream_says_what_to_do_and_then_fills(page, visit, database):

@@ -29,6 +29,7 @@ def read_until(terminal, pattern):
     return text
 
 
+@pytest.mark.slow
 def test_on_a_terminal_it_tells_the_story_and_serves_until_interrupted(tmp_path):
     terminal, device = pty.openpty()
     demo = psutil.Popen(

@@ -45,6 +45,7 @@ def file(request, tmp_path_factory):
         {"drift": {"first_layers": 2}, "compute": {"outputs": False}},
     ],
 )
+@pytest.mark.slow
 def test_a_graph_with_batch_norm_measures_as_eager(file, options):
     model = load(file, **options)
     for inputs in (X, X[:1]):

@@ -28,6 +28,7 @@ def test_every_signal_is_that_of_the_eager_model(site):
 
 
 @pytest.mark.parametrize(("day", "night"), [(None, "folded"), ("folded", "program")])
+@pytest.mark.slow
 def test_a_shift_alarms_and_swaps_between_kinds_and_the_follower_serves_it(site, day, night):
     site.configure(rules=[BUDGET], swap={"mode": "auto", "publish": PUBLISH})
     as_exported(site, day=day, night=night)

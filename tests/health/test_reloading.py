@@ -4,7 +4,11 @@ import json
 import os
 import signal
 
+import pytest
+
 from tests.support.site import RULE, Site
+
+pytestmark = pytest.mark.slow
 
 
 def thresholds(daemon):

@@ -1,7 +1,11 @@
 """The short form of `make chaos`."""
 
+import pytest
+
 from benchmarks.chaos import full_disk, schedule
 from benchmarks.chaos.run import run
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_kind_of_fault_breaks_no_promise(tmp_path, kafka, postgres):

@@ -68,6 +68,7 @@ def hang_while_adapting():
     adapting, deriver.adapt = deriver.adapt, adapt
 
 
+@pytest.mark.slow
 def test_a_served_model_is_healed_though_the_controller_dies_midway(tmp_path, kafka, postgres_url):
     topic, shared = kafka.create_topic(partitions=1), {"database": postgres_url, "lease": "2s"}
     publish = {"type": "file", "path": str(tmp_path / "active.json")}
@@ -130,6 +131,7 @@ def slow_saves():
 
 
 @pytest.mark.parametrize("kind", ["directory", "kafka"])
+@pytest.mark.slow
 def test_sigkills_change_no_window(tmp_path, request, kind):
     calm, harried = (Site(tmp_path / name, swap={"mode": "off"}) for name in ("calm", "harried"))
     if kind == "kafka":

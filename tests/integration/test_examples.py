@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import safetensors.torch
 import torch
 from PIL import Image
@@ -50,6 +51,7 @@ def test_the_readme_takes_a_checkpoint_to_its_first_score(tmp_path):
     assert dark > 5 * clean
 
 
+@pytest.mark.slow
 def test_the_tutorial_takes_a_pretrained_model_to_an_alert(tmp_path):
     save_photos(tmp_path / "good", images("clean", 200).inputs)
     save_photos(tmp_path / "today", images("noise", 64).inputs)

@@ -295,6 +295,7 @@ def test_bad_records_cost_only_themselves(kafka, topic, worker):
     assert reader.records[-1].time <= datetime.now(UTC)
 
 
+@pytest.mark.slow
 def test_send_names_the_brokers_size_limit(kafka):
     topic = kafka.create_topic(config={"max.message.bytes": "1000"})
     with closing(open_sender(settings_of(kafka, topic), DEFAULTS)) as sender:

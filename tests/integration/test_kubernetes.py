@@ -15,6 +15,8 @@ from tests.support.kubernetes import cluster as start_cluster
 from tests.support.outgoing import activation, target
 from tests.support.processes import wait_until
 
+pytestmark = pytest.mark.slow
+
 MANIFESTS = Path(__file__).parents[2] / "deploy/kubernetes"
 SERVICES = "/apis/serving.kserve.io/v1beta1/namespaces/serving/inferenceservices"
 DEPLOYMENTS = "/apis/apps/v1/namespaces/serving/deployments"

@@ -6,6 +6,8 @@ from tests.support.outgoing import activation, target
 from tests.support.processes import free_port
 from tests.support.tools import serving, tool
 
+pytestmark = pytest.mark.slow
+
 MODEL = "dock camera & é"
 
 

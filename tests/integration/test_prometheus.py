@@ -82,6 +82,7 @@ def test_the_rules_pass_their_tests_and_each_has_one():
     assert seen_firing == {rule["alert"] for rule in ALERTS}
 
 
+@pytest.mark.slow
 def test_alertmanager_shows_an_alert_fire_and_resolve_by_both_routes(stack):
     stack.site.feed("clean", 1)
     stack.daemon.wait_for(lambda: stack.query("drift_monitor_drift"), "a scrape", interval=0.5)

@@ -4,11 +4,14 @@ import json
 import random
 from contextlib import closing
 
+import pytest
 import yaml
 from kafka import KafkaProducer
 from transformers import AutoTokenizer
 
 from tests.support.site import Site
+
+pytestmark = pytest.mark.slow
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ENTRY = {

@@ -11,6 +11,8 @@ from tests.support.outgoing import activation, target
 from tests.support.processes import wait_until
 from tests.support.triton import Triton
 
+pytestmark = pytest.mark.slow
+
 DAY, NIGHT = activation("day", 3), activation("night", 2)  # versions 1 and 2
 
 # Each version multiplies by its number. A file beside it holds up its load, or fails it.

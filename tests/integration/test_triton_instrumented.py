@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import pytest
 import tritonclient.grpc
 import tritonclient.http
 from tritonclient.grpc import service_pb2
@@ -14,6 +15,8 @@ from tests.exported import exports
 from tests.support.site import WINDOW, images
 from tests.support.swapping import follow_advice, shift
 from tests.support.triton import Triton
+
+pytestmark = pytest.mark.slow
 
 # This build of Triton has only the Python backend, so the model starts ONNX Runtime itself.
 MODEL = f"""

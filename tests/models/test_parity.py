@@ -47,6 +47,7 @@ def jpegs(*sizes):
 
 @pytest.mark.parametrize("rank_ratio", [1.0, 0.5, 0.01])
 @pytest.mark.parametrize("case", SMALL)
+@pytest.mark.slow
 def test_small_networks(case, rank_ratio):
     factory, args, shape = SMALL[case]
     model = load(factory, {"rank_ratio": rank_ratio}, args=args)
@@ -67,6 +68,7 @@ def test_flat_frames_keep_their_precision(mean, value):
 
 
 @pytest.mark.parametrize("value", [-2.1, 0.3, 2.4])
+@pytest.mark.slow
 def test_blank_frames_in_a_pretrained_network(value):
     assert_parity(pretrained("resnet18.a1_in1k"), np.full((2, 3, 224, 224), value, np.float32))
 
@@ -80,6 +82,7 @@ def test_blank_frames_in_a_pretrained_network(value):
         ("resnet50.a1_in1k", 2, 128, 0.25),
     ],
 )
+@pytest.mark.slow
 def test_pretrained_resnets(name, samples, side, rank_ratio):
     pixels = np.stack([picture(side, side, seed) for seed in range(samples)])
     inputs = ((pixels / 255 - 0.45) / 0.225).astype(np.float32)

@@ -130,6 +130,7 @@ LIMITS = {
 
 
 @pytest.mark.parametrize(("make", "limit", "settings", "cause"), LIMITS.values(), ids=LIMITS)
+@pytest.mark.slow
 def test_a_limit_is_where_the_manual_says(make, limit, settings, cause):
     assert len(decode(make(limit), **settings))
     past = make(limit + 1)

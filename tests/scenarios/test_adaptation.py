@@ -51,7 +51,7 @@ def files(site):
     return sorted(path.stem for path in (site.folder / "adapted").glob("*"))
 
 
-@pytest.mark.parametrize("mode", ["auto", "recommend"])
+@pytest.mark.parametrize("mode", [pytest.param("auto", marks=pytest.mark.slow), "recommend"])
 def test_one_model_is_healed_and_goes_home_and_is_healed_by_the_same_model_again(site, mode):
     site.configure(swap={**SWAP, "mode": mode})
     site.calibrate(day="clean")
@@ -120,6 +120,7 @@ def test_an_output_that_cannot_be_written_fails_the_swap_before_servers_hear(sit
     assert "cannot write" in site.json("swaps")[0]["steps"][-1]["text"]
 
 
+@pytest.mark.slow
 def test_derived_models_are_bounded_and_the_last_two_stay(site):
     site.configure(swap={**SWAP, "adapt": {"output": "adapted", "max_models": 3}})
     served = []

@@ -174,6 +174,7 @@ def test_a_database_outage_loses_nothing(tmp_path, postgres, postgres_url):
         ("after-apply-day", "day"),
     ],
 )
+@pytest.mark.slow
 def test_a_sigkill_while_applying_or_reverting_ends_in_agreement(site, point, ending):
     program = [sys.executable, "-S", "target.py"]
     commands = {
@@ -195,6 +196,7 @@ def test_a_sigkill_while_applying_or_reverting_ends_in_agreement(site, point, en
     assert site.decisions() == [("day", "night", "active" if ending == "night" else "failed")]
 
 
+@pytest.mark.slow
 def test_a_sigkill_in_each_waiting_phase_is_resumed(site):
     site.configure(labels={}, swap={"mode": "auto", "shadow_windows": 1, "approval": True})
     nudges = {

@@ -84,6 +84,7 @@ def states(site):
     return [(alert["segment"], alert["state"]) for alert in site.json("alerts")]
 
 
+@pytest.mark.slow
 def test_the_daemon_judges_silence_by_arrival_and_not_by_the_records_times(site):
     site.configure(rules=[{"name": "quiet", "signal": "no_data", "above": "1s"}])
     daemon, sample, sent = site.start(), images(count=1).inputs, iter(range(10_000))

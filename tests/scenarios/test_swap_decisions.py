@@ -10,7 +10,7 @@ from tests.support.site import RULE, images
 from tests.support.swapping import TO_DAY, TO_NIGHT, firing, follow_advice, messages, shift
 
 
-@pytest.fixture(params=["auto", "recommend"])
+@pytest.fixture(params=[pytest.param("auto", marks=pytest.mark.slow), "recommend"])
 def swap(request, site):
     site.configure(swap={"mode": request.param, "cooldown": "0s"})
     return site.stream["swap"]

@@ -26,7 +26,7 @@ def build(classes):
 """
 
 
-@pytest.fixture(params=["auto", "recommend"])
+@pytest.fixture(params=[pytest.param("auto", marks=pytest.mark.slow), "recommend"])
 def swap(request, site):
     site.configure(swap={"mode": request.param, "cooldown": "0s", "publish": PUBLISH})
     return site.stream["swap"]

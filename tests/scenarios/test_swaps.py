@@ -178,6 +178,7 @@ def test_the_stream_returns_home_though_no_rule_fires(site):
     assert site.json("swaps")[1]["trigger"] == "home"
 
 
+@pytest.mark.slow
 def test_a_borderline_stream_does_not_flap(site):
     def dusk(brightness):
         return (images().inputs * brightness).astype(np.uint8)

@@ -71,6 +71,7 @@ def test_a_rule_on_a_share_needs_a_feature_that_has_one(site):
     assert "fill" in site.cli("check", code=2).err
 
 
+@pytest.mark.slow
 def test_a_record_of_too_much_work_is_rejected_and_the_stream_goes_on(site, monkeypatch):
     monkeypatch.setattr(windowing, "MAX_PASSES", 1)
     site.put(npz(inputs=np.zeros((2_000_000, 1, 1, 1), np.uint8), compressed=True))

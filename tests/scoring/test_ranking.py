@@ -14,6 +14,8 @@ from monitor.selection.choice import SelectionPolicy
 from tests.support import blobs
 from tests.support.blobs import calibrate, draw, scorers_of, weights
 
+pytestmark = pytest.mark.slow
+
 GUARDED, BY_DRIFT = SelectionPolicy(), SelectionPolicy(strategy="lowest_drift")
 NIGHT = draw(256, "night")
 SKEWED = [0.85, 0.15, 0, 0]

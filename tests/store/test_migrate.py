@@ -17,6 +17,7 @@ def test_the_migrations_build_the_schema_that_the_code_uses(database_url):
         assert compare_metadata(context, metadata) == []
 
 
+@pytest.mark.slow
 def test_replicas_that_start_together_take_turns(tmp_path, database_url):
     with Site(tmp_path, {"database": database_url}) as site:
         site.feed("clean", 1)

@@ -47,6 +47,7 @@ def recreate(kafka, topic):
     kafka.create_topic(topic)
 
 
+@pytest.mark.slow
 def test_inputs_and_labels_start_afresh_in_a_changed_or_recreated_topic(kafka, site):
     def run(topic, labels, **keys):
         source, labels = keys_of(kafka, topic) | keys, keys_of(kafka, labels) | keys
