@@ -7,6 +7,7 @@ import enum
 import inspect
 import tempfile
 import typing
+from collections import ChainMap
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
@@ -47,7 +48,8 @@ def _python():
         thing = getattr(import_module(package), name)
         yield from _callable(f"python {package}.{name}", thing)
         if inspect.isclass(thing):
-            for member, value in vars(thing).items():
+            ours = (each for each in thing.__mro__ if each.__module__.startswith("monitor."))
+            for member, value in ChainMap(*map(vars, ours)).items():
                 if not member.startswith("_"):
                     yield from _callable(f"python {package}.{name}.{member}", value)
 
