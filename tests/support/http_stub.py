@@ -45,7 +45,10 @@ class HttpStub:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        body = self.rfile.read(length)
+        if len(body) < length:
+            return  # the client was killed in mid-request, and no real server would act on it
         request = Request(self.command, self.path, self.headers, body)
         self.server.stub.requests.append(request)
         answer = self.server.stub.answer(request)
