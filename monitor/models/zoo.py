@@ -77,9 +77,8 @@ class Zoo:
 
     def write(self, name: str, path: Path) -> list[Path]:
         """Write a derived model's whole checkpoint. No files, if its parent has changed since."""
-        if (changes := self._changes(name)) and (model := self.derived(name)):
-            return self.write_derived(model.parent, changes, path)
-        return []
+        recipe = self._recipe(name)
+        return self.write_derived(*recipe, path) if recipe else []
 
     def write_derived(self, parent: str, changes: bytes, path: Path) -> list[Path]:
         """Write the whole checkpoint, and return its files. Raises `ModelError`."""
@@ -127,18 +126,19 @@ class Zoo:
 
     def _build(self, name: str) -> LoadedModel:
         """A derived model is made afresh from its parent, unless that has other weights by now."""
+        if recipe := self._recipe(name):
+            return self.derive(name, *recipe)
         if (entry := self.entries.get(name)) is None:
             raise ModelError(f"the zoo no longer has the model {name}")
-        if (changes := self._changes(name)) and (model := self.derived(name)):
-            return self.derive(name, model.parent, changes)
         return self._open(name, entry)
 
-    def _changes(self, name: str) -> bytes | None:
-        """None unless the model is derived, and its parent has the weights that it had then."""
+    def _recipe(self, name: str) -> tuple[str, bytes] | None:
+        """A derived model's parent and changes, while that parent has the weights it had then."""
         if self._entries is None or (model := self._entries.derived(name)) is None:
             return None
         is_same = self.load(model.parent).version == model.parent_version
-        return self._entries.changes(name) if is_same else None
+        changes = self._entries.changes(name) if is_same else None
+        return None if changes is None else (model.parent, changes)
 
     def _open(self, name: str, entry: ModelEntry) -> LoadedModel:
         folder = self._manifest.folder

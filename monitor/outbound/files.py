@@ -1,19 +1,18 @@
 """Files in a folder or under a URL that fsspec knows, such as s3://."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 
-from monitor.domain.errors import Unavailable
+from monitor.outbound.stores import as_outage
 
 
 def put_files(files: Sequence[Path], location: str) -> None:
     """Copy the first file to `location` and the others beside it. Each appears whole, it last."""
-    with _explained(f"cannot write {location}"):
+    with as_outage(f"cannot write {location}"):
         store, path = url_to_fs(location)
         folder = posixpath.dirname(path)
         store.makedirs(folder, exist_ok=True)
@@ -25,7 +24,7 @@ def put_files(files: Sequence[Path], location: str) -> None:
 
 def get_files(location: str, folder: Path) -> Path:
     """Copy a file, with its external data, and return the copy."""
-    with _explained(f"cannot read {location}"):
+    with as_outage(f"cannot read {location}"):
         store, path = url_to_fs(location)
         for each in {path, *_family(store, path)}:
             store.get_file(each, str(folder / posixpath.basename(each)))
@@ -33,7 +32,7 @@ def get_files(location: str, folder: Path) -> Path:
 
 
 def remove_files(location: str, *, with_folder: bool) -> None:
-    with _explained(f"cannot remove {location}"):
+    with as_outage(f"cannot remove {location}"):
         store, path = url_to_fs(location)
         for each in _family(store, path):
             store.rm_file(each)
@@ -44,14 +43,3 @@ def remove_files(location: str, *, with_folder: bool) -> None:
 def _family(store: AbstractFileSystem, path: str) -> list[str]:
     """The file, and an ONNX file's external data."""
     return [each for each in (path, f"{path}.data") if store.exists(each)]
-
-
-@contextmanager
-def _explained(problem: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise Unavailable(f"{problem}: {error}") from None
-    except Exception as error:  # each store has errors of its own, which may quote secrets
-        reason = getattr(error, "strerror", None) or type(error).__name__
-        raise Unavailable(f"{problem}: {reason}") from None

@@ -10,8 +10,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from monitor.config.stream.records import ObjectSettings
-from monitor.domain.errors import BadRecord, Cause, MonitorError, Unavailable
+from monitor.domain.errors import BadRecord, Cause, Unavailable
 from monitor.outbound.deadline import DeadlineCaller
+from monitor.outbound.stores import as_outage, s3_error
 from monitor.records.formats.content import brief, check_size
 
 MAX_URI_LENGTH = 2048
@@ -67,7 +68,7 @@ class Objects:
             raise
 
     def _fetch(self, uri: str, prefix: str) -> bytes:
-        try:
+        with as_outage(f"cannot read {_shown(prefix)}"):
             if uri.startswith(("http://", "https://")):
                 return self._download(uri)
             from fsspec.core import url_to_fs
@@ -76,13 +77,6 @@ class Objects:
             store, root = url_to_fs(prefix, **options)
             read = self._get_from_s3 if uri.startswith(("s3://", "s3a://")) else self._open
             return read(uri, store, root, f"{root.rstrip('/')}/{uri.removeprefix(prefix)}")
-        except MonitorError:
-            raise
-        except ImportError as error:
-            raise Unavailable(f"cannot read {_shown(prefix)}: {error}") from None
-        except Exception as error:  # each store has errors of its own, which may quote secrets
-            reason = _s3_error(error)[0] or type(error).__name__
-            raise Unavailable(f"cannot read {_shown(prefix)}: {reason}") from None
 
     def _open(self, uri: str, store: Any, root: str, path: str) -> bytes:
         is_local = uri.startswith("file://")
@@ -112,7 +106,7 @@ class Objects:
             # fsspec cancels the request at this timeout, so that the next one can start.
             data = store.cat_file(path, start=0, end=self._max_size + 1, timeout=seconds)
         except OSError as error:
-            code, message = _s3_error(error)
+            code, message = s3_error(error)
             if code == "InvalidRange":  # an empty object has no first byte
                 return b""
             if code not in _OBJECT_FAULTS:
@@ -148,14 +142,6 @@ class Objects:
             data += block
             check_size("the object", len(data), self._max_size)
         return bytes(data)
-
-
-def _s3_error(error: Exception) -> tuple[str, str]:
-    """The code and the message of the botocore error that s3fs raised this one from, if any."""
-    match getattr(error.__cause__, "response", None):
-        case {"Error": {"Code": str(code)} as details}:
-            return brief(code)[1:-1], str(details.get("Message"))
-    return "", ""
 
 
 def _resolve_within(uri: str, path: Path, root: Path) -> str:
