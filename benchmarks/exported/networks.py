@@ -30,7 +30,7 @@ class Network:
         path = self.cache / f"{self.name}-{form}-{side}.{'pt2' if form == 'program' else 'onnx'}"
         if not path.exists():
             self.cache.mkdir(parents=True, exist_ok=True)
-            self._export(form, side, unfinished := path.with_stem("unfinished"))
+            export(self._module, form, side, unfinished := path.with_stem("unfinished"))
             unfinished.replace(path)
         return path
 
@@ -49,12 +49,13 @@ class Network:
     def _module(self) -> torch.nn.Module:
         return timm.create_model(**self._args).eval()
 
-    def _export(self, form: str, side: int, path: Path) -> None:
-        example, shapes = (torch.zeros(2, 3, side, side),), [{0: torch.export.Dim("batch")}]
-        program = torch.export.export(self._module, example, dynamic_shapes=shapes)
-        if form == "program":
-            torch.export.save(program, path)
-            return
-        with warnings.catch_warnings(action="ignore"):
-            exported = torch.onnx.export(program, optimize=form == "folded", verbose=False)
-        exported.save(path, external_data=False)
+
+def export(module: torch.nn.Module, form: str, side: int, path: Path) -> None:
+    example, shapes = (torch.zeros(2, 3, side, side),), [{0: torch.export.Dim("batch")}]
+    program = torch.export.export(module, example, dynamic_shapes=shapes)
+    if form == "program":
+        torch.export.save(program, path)
+        return
+    with warnings.catch_warnings(action="ignore"):
+        exported = torch.onnx.export(program, optimize=form == "folded", verbose=False)
+    exported.save(path, external_data=False)

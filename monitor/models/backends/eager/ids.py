@@ -7,6 +7,7 @@ in the process.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -24,11 +25,14 @@ class CheckedIds(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         if func is functional.embedding or func is functional.embedding_bag:
-            ids, table = args[:2]
-            if len(stray := ids[(ids < 0) | (ids >= len(table))]):
-                raise BadRecord(
-                    Cause.WRONG_SHAPE,
-                    f"id {stray[0].item()} is out of range: the model's embedding has ids 0 to "
-                    f"{len(table) - 1}; send ids from its own tokenizer, and no more than it takes",
-                )
+            check_ids(*args[:2])
         return func(*args, **kwargs or {})
+
+
+def check_ids(ids: Tensor, table: Tensor) -> None:
+    if len(stray := ids[(ids < 0) | (ids >= len(table))]):
+        raise BadRecord(
+            Cause.WRONG_SHAPE,
+            f"id {stray[0].item()} is out of range: the model's embedding has ids 0 to "
+            f"{len(table) - 1}; send ids from its own tokenizer, and no more than it takes",
+        )

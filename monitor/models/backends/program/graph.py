@@ -13,6 +13,7 @@ from torch.export import ExportedProgram
 from torch.export.passes import move_to_device_pass
 
 from monitor.domain.errors import ModelError
+from monitor.models.backends.eager.ids import check_ids
 from monitor.models.backends.eager.runner import keep_float32_exact
 from monitor.models.backends.exported.graph import IN_TRAINING_MODE, Inputs, Port
 from monitor.models.factories import explained
@@ -21,6 +22,11 @@ from monitor.models.weights import check_finite
 Values = dict[fx.Node, Any]
 
 _UNBOUNDED = 1 << 30
+_LOOKUPS = {
+    getattr(operator, overload)
+    for operator in (torch.ops.aten.embedding, torch.ops.aten.embedding_bag)
+    for overload in operator.overloads()
+}
 
 
 class ProgramGraph:
@@ -71,6 +77,8 @@ class ProgramGraph:
             values[node] = self.attribute(str(node.target))
         elif node.op != "placeholder":
             call = node.target if callable(node.target) else self.attribute(node.target)
+            if node.target in _LOOKUPS:
+                check_ids(args[1], args[0])
             with torch.no_grad():
                 values[node] = call(*args, **kwargs)
         for each in node.all_input_nodes:
