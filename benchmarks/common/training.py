@@ -1,5 +1,6 @@
 """Seeded training and plain evaluation of the small networks."""
 
+import os
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,7 @@ from benchmarks.common.images import Images
 
 PREPROCESS = {"mean": [0.5, 0.5, 0.5], "std": [0.25, 0.25, 0.25]}
 BATCH = 64
+DEVICE = os.environ.get("BENCHMARK_DEVICE", "cpu")
 FAST_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()  # elsewhere it is emulated, and slower
 
 Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
@@ -34,7 +36,7 @@ def train(
     """Train in place with flips and one learning-rate cycle; return it in eval mode."""
     rng = np.random.default_rng(seed)
     steps = len(images) // BATCH
-    network.to(memory_format=torch.channels_last)
+    network.to(DEVICE, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, epochs * steps)
     for epoch in range(1, epochs + 1):
@@ -44,8 +46,9 @@ def train(
             batch.inputs[::2] = batch.inputs[::2, ..., ::-1]
             inputs = augment(batch.inputs, rng) if augment else batch.inputs
             with torch.autocast("cpu", torch.bfloat16, enabled=FAST_BFLOAT16):
-                logits = network(to_tensor(inputs))
-                loss = nn.functional.cross_entropy(logits, torch.from_numpy(batch.labels))
+                logits = network(to_tensor(inputs).to(DEVICE))
+                labels = torch.from_numpy(batch.labels).to(DEVICE)
+                loss = nn.functional.cross_entropy(logits, labels)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
@@ -53,7 +56,7 @@ def train(
         network.eval()
         if after_epoch:
             after_epoch(epoch)
-    return network
+    return network.cpu()
 
 
 @torch.inference_mode()

@@ -11,7 +11,7 @@ from benchmarks.common.images import Images
 from benchmarks.tasks import photos
 from benchmarks.tasks.task import IMAGE_KINDS, Role, Shift, Task, corruptions
 
-WINDOW = 128
+SIDE = 224
 VIT = {
     "factory": "transformers:AutoModelForImageClassification.from_pretrained",
     "args": {"pretrained_model_name_or_path": "google/vit-base-patch16-224"},
@@ -34,22 +34,14 @@ def resnet(name: str) -> dict[str, object]:
 
 
 def tasks(data: Path, role: Role) -> Iterator[Task]:
-    small, kinds = load(data, 160), IMAGE_KINDS[role]
-    pool = small[500:]
-
-    def task(name: str, entry: dict[str, object], shifts: dict[str, Shift]) -> Task:
-        return Task("imagenet", name, entry, small[:500], shifts, WINDOW, both_mixes=False)
-
+    every = load(data, SIDE)
+    reference, pool = every[:500], every[500:]
+    shifts = corruptions(pool, IMAGE_KINDS[role], (2, 4))
     if role == "choose":
-        yield task("resnet18-choose", resnet("resnet18"), corruptions(pool, kinds, (3,)))
+        yield Task("imagenet", "resnet18-choose", resnet("resnet18"), reference, shifts)
         return
-    shifts = corruptions(pool, kinds, (4,)) | {
-        "dark-blur": Shift(pool, lambda x, rng: corrupt(corrupt(x, "dark", 3), "blur", 2)),
-        "upside-down": Shift(pool, lambda x, rng: upside_down(x)),
-    }
-    yield task("resnet18", resnet("resnet18"), shifts)
-    shifts = corruptions(pool, ("impulse", "fog", "rotation", "motion", "jpeg"), (4,))
-    yield task("resnet50", resnet("resnet50"), shifts)
-    large = load(data, 224)
-    shifts = corruptions(large[500:], ("impulse", "motion"), (5,))
-    yield Task("imagenet", "vit", VIT, large[:200], shifts, WINDOW // 2, both_mixes=False)
+    shifts["dark-blur"] = Shift(pool, lambda x, rng: corrupt(corrupt(x, "dark", 3), "blur", 2))
+    shifts["upside-down"] = Shift(pool, lambda x, rng: upside_down(x))
+    entries = {"resnet18": resnet("resnet18"), "resnet50": resnet("resnet50"), "vit": VIT}
+    for name, entry in entries.items():
+        yield Task("imagenet", name, entry, reference, shifts)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common.images import CACHE
+from benchmarks.common.training import DEVICE
 from monitor.baseline.baseline import Baseline
 from monitor.config.manifest import load_manifest
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
@@ -63,6 +64,6 @@ class CachedZoo(Zoo):
 
 def scorers_for(manifest: Path, cached: bool = True) -> Scorers:
     """No model is calibrated yet."""
-    settings = DriftSettings(), ComputeSettings(max_loaded_models=32)
+    settings = DriftSettings(), ComputeSettings(device=DEVICE, max_loaded_models=32)
     zoo = (CachedZoo if cached else Zoo)(load_manifest(manifest), *settings)
     return Scorers(zoo, baselines=Baselines())

@@ -38,10 +38,17 @@ class Shift(NamedTuple):
             drawn = pool[np.resize(rng.permutation(len(pool)), size)]
         elif pool.classes < _MANY_CLASSES:
             drawn = pool.draw(size, rng, _SKEW)
-        else:  # with one photo a class, a run of neighbouring classes stands for a skewed mix
-            start = rng.integers(max(len(pool) - size, 0) + 1)
-            drawn = pool[rng.permutation(np.argsort(pool.labels)[start : start + size])]
+        else:
+            drawn = _neighbours(pool, size, rng)
         return Images(self.change(drawn.inputs, rng), drawn.labels)
+
+
+def _neighbours(pool: Images, size: int, rng: Generator) -> Images:
+    """With one photo a class, a skewed mix is a run of classes: each photo and its mirror image."""
+    start = rng.integers(len(pool) - size // 2 + 1)
+    run = pool[np.argsort(pool.labels)[start : start + size // 2]]
+    both = Images(np.concatenate([run.inputs, run.inputs[..., ::-1]]), np.tile(run.labels, 2))
+    return both[rng.permutation(len(both))]
 
 
 class Case(NamedTuple):
@@ -59,7 +66,7 @@ class Task:
     shifts: Mapping[str, Shift]  # "clean" is among them
     window: int = 256
     repeats: int = 1  # windows of each shift and mix
-    both_mixes: bool = True  # or else the mixes take turns, which halves the cost
+    seed: str = ""  # of the windows, in place of the name
 
     def manifest(self) -> Path:
         """A zoo of this model alone, under the task's name."""
@@ -70,9 +77,11 @@ class Task:
 
     def cases(self) -> Iterator[Case]:
         """The same windows every time."""
-        for turn, (name, shift) in enumerate(self.shifts.items()):
-            for mix in MIXES if self.both_mixes else [MIXES[turn % 2]]:
-                rng = np.random.default_rng(crc32(f"{self.name} {name} {mix}".encode()))
+        for name, shift in self.shifts.items():
+            for mix in MIXES:
+                rng = np.random.default_rng(
+                    crc32(f"{self.seed or self.name} {name} {mix}".encode())
+                )
                 for _ in range(self.repeats):
                     yield Case(name, mix, shift.draw(self.window, mix, rng))
 
