@@ -16,6 +16,7 @@ def upgrade() -> None:
     _sources()
     _derived_models()
     _rejected_rows()
+    _galleries()
 
 
 def _silences_and_groups() -> None:
@@ -44,6 +45,17 @@ def _stopped_segments() -> None:
         sa.Column("arrived_at", sa.DateTime(timezone=True), nullable=False),
         *(sa.Column(name, sa.Double(), nullable=False) for name in ("first", "last", "pause")),
         sa.PrimaryKeyConstraint("stream", "segment", name=op.f("pk_rhythms")),
+    )
+
+
+def _galleries() -> None:
+    op.create_table(
+        "galleries",
+        sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("alert_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("time", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("gallery", sa.JSON()),
+        sa.PrimaryKeyConstraint("stream", "alert_id", name=op.f("pk_galleries")),
     )
 
 

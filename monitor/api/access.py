@@ -57,6 +57,22 @@ def identify(http: HttpSettings, headers: Headers) -> Caller | None:
     return None
 
 
+def why_inputs_are_hidden(http: HttpSettings, caller: Caller) -> str | None:
+    """Inputs may be sensitive, so by default only an admin sees them, or this machine's user."""
+    if http.show_inputs == "nobody":
+        return "Inputs are not shown, since `http.show_inputs` is `nobody`"
+    if http.show_inputs == "readers":
+        return None
+    if http.tokens:
+        advice = "or set `http.show_inputs: readers`"
+        return None if caller.may_act else f"Inputs need an admin token; use one, {advice}"
+    if http.is_loopback and not (http.allowed_hosts or http.allow_anonymous):
+        return None
+    return (
+        "Others can reach this daemon, so inputs need `http.tokens` or `http.show_inputs: readers`"
+    )
+
+
 def _is_public(path: str) -> bool:
     """The dashboard's files and the API's description hold no data."""
     return path == OPENAPI or not path.startswith(("/api", "/metrics"))

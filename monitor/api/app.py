@@ -12,10 +12,11 @@ from fastapi.staticfiles import StaticFiles
 
 from monitor.api.access import OPENAPI
 from monitor.api.context import ApiContext
+from monitor.api.desk import Desk
 from monitor.api.errors import documented, handle_errors
 from monitor.api.guard import Guard
 from monitor.api.responses.base import with_public_names
-from monitor.api.routes import actions, charts, events, operations, streams, windows
+from monitor.api.routes import actions, charts, events, examples, operations, streams, windows
 
 MAX_QUERIES = 4
 """Requests that use the database at once. The workers need the rest of its connections."""
@@ -41,11 +42,13 @@ def create_app(context: ApiContext) -> FastAPI:
     # Read once: a reload does not move the socket, so it must not lift that socket's guard.
     app.state.http = context.config().http
     app.state.context = context
+    app.state.desk = Desk()
     app.add_middleware(GZipMiddleware, compresslevel=1)
     app.add_middleware(Guard, http=app.state.http)
     handle_errors(app)
     app.include_router(operations.router)
     app.include_router(_api())
+    app.include_router(_versioned(examples.router))
     # Unlike a mount at /, a fallback leaves a wrong method on a route its 405.
     app.router.default = StaticFiles(directory=_STATIC, html=True)
     return app
@@ -58,14 +61,20 @@ def _api() -> APIRouter:
         async with slots:
             yield
 
+    api = APIRouter(dependencies=[Depends(take_turns)])
+    for module in (streams, windows, charts, events, actions):
+        api.include_router(module.router)
+    api.include_router(operations.versioned)
+    return _versioned(api)
+
+
+def _versioned(routes: APIRouter) -> APIRouter:
     # `Guard` checks the token. This only tells OpenAPI about it.
     bearer = HTTPBearer(auto_error=False, description="Needed when `http.tokens` is set.")
     api = APIRouter(
         prefix="/api/v1",
-        dependencies=[Depends(bearer), Depends(take_turns)],
+        dependencies=[Depends(bearer)],
         responses=documented(401, 403, 404, 422, 503),
     )
-    for module in (streams, windows, charts, events, actions):
-        api.include_router(module.router)
-    api.include_router(operations.versioned)
+    api.include_router(routes)
     return api

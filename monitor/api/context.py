@@ -16,18 +16,20 @@ from monitor.config.root import Config
 from monitor.config.stream.settings import StreamSettings
 from monitor.domain.errors import NotFound, UsageError
 from monitor.health.pulses import Health
+from monitor.runtime.stream import Stream
 from monitor.store.database import Database
 
 
 @dataclass(frozen=True)
 class ApiContext:
-    """`config` and `entries` are asked on every request, so that a reload shows at once."""
+    """The functions are asked on every request, so that a reload shows at once."""
 
     database: Database
     config: Callable[[], Config]
     entries: Callable[[str], Mapping[str, ModelEntry]]  # a stream's zoo
     health: Health
     registry: CollectorRegistry
+    opened: Callable[[str], Stream]  # a stream with its source and its models
 
     def stream(self, name: str | None) -> tuple[str, StreamSettings]:
         """The named stream, or the only one."""

@@ -110,6 +110,14 @@ class WindowsQuery(Paged, Filtered):
     pass
 
 
+class PeakQuery(InRange):
+    segment: Name | None = Field(None, description="Empty for the records that name none.")
+
+
+class LabellingQuery(Fields):
+    limit: int = Field(48, ge=1, le=100)
+
+
 class AlertsQuery(Paged):
     state: list[AlertState] = Field([], max_length=8, description="May be repeated.")
     rule: Name | None = None
@@ -196,5 +204,6 @@ ClassIndex = Annotated[StrictInt, Field(ge=0, lt=2**31)]
 class Labels(Fields):
     labels: dict[RecordId, Annotated[list[ClassIndex], Field(min_length=1)]] = Field(
         max_length=MAX_LABELLED_RECORDS,
-        description="For each record's `id`, a class index for each of its samples.",
+        description="For each record's `id`, a class index for each of its samples. For an "
+        "example's `id`, one.",
     )

@@ -17,6 +17,7 @@ from monitor.cli.commands import (
     check,
     evaluate,
     instrument,
+    labels,
     queries,
     run,
     score,
@@ -44,7 +45,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         instrument.instrument,
         start.demo,
     ],
-    "Run": [run.run, run.reload, send.send, send.label, send.notify_test, run.backup],
+    "Run": [run.run, run.reload, send.send, send.notify_test, run.backup],
     "Work on files": [score.score, score.rank, adapt.adapt, evaluate.evaluate],
     "Look": [
         queries.status,
@@ -55,6 +56,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         queries.rejections,
         queries.replay,
     ],
+    "Label": [labels.export, labels.label],
     "Step in": [
         actions.select,
         actions.approve,

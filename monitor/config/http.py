@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
 
@@ -78,6 +78,7 @@ class HttpSettings(Settings):
     tokens: Tokens | None = None
     allow_anonymous: bool = False
     allowed_hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
+    show_inputs: Literal["admin", "readers", "nobody"] = "admin"
 
     @property
     def address(self) -> tuple[str, int]:

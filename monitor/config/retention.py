@@ -22,6 +22,7 @@ class RetentionSettings(Settings):
     hourly: Age = timedelta(days=90)
     daily: Age = timedelta(days=730)
     events: Age = timedelta(days=365)  # resolved alerts, finished swaps and the audit log
+    examples: Age = timedelta(days=30)  # of streams with `keep_examples`
     traffic: Age = timedelta(days=7)
     rejections: Age = timedelta(days=30)
     max_rejections: Annotated[int, Field(ge=1, le=10_000_000)] = 10_000  # of each stream

@@ -25,6 +25,7 @@ from monitor.controller.swapping.swapper import Swapper
 from monitor.controller.upkeep.calibration import calibrate_from_reference
 from monitor.controller.upkeep.retention import apply_retention
 from monitor.domain.messages import notifier_destination, publish_destination
+from monitor.examples.kept import keep_examples
 from monitor.runtime.clock import Clock, utc_now
 from monitor.runtime.lease import Leadership
 from monitor.runtime.ports import Publisher, Receiver
@@ -91,6 +92,8 @@ class StreamController:
         if self._stream.settings.swap.publish or self._stream.target:
             yield Job(f"servers {name}", _SERVERS_SECONDS, self.servers.run, stream=name)
         yield job(f"estimate {name}", 1, self.estimate)
+        if self._stream.settings.keep_examples:
+            yield job(f"examples {name}", 2, self.keep_examples)
         # Rules on the stream as a whole count their readings, so those keep their pace.
         counted = any(rule.watches_health for rule in self._stream.settings.built_rules)
         # Workers get time to read first, or a restart would look like a stream without data.
@@ -106,6 +109,9 @@ class StreamController:
     def estimate(self, leadership: Leadership, *, until_idle: bool = False) -> bool:
         run = partial(self._estimates.run, leadership, self._stream, until_idle=until_idle)
         return self._timed("estimate", run)
+
+    def keep_examples(self, leadership: Leadership) -> bool:
+        return keep_examples(leadership, self._stream, self._clock())
 
     def watch_health(self, leadership: Leadership) -> None:
         evaluate_health(leadership, self._stream, self._clock())
@@ -137,7 +143,13 @@ class StreamController:
     def last_steps(self) -> list[Step]:
         """Repeated in turn, these make every decision that the stored windows lead to."""
         estimate = partial(self.estimate, until_idle=True)
-        return [self.evaluate, estimate, self._apply_or_decide, self.watch_health]
+        return [
+            self.evaluate,
+            estimate,
+            self._apply_or_decide,
+            self.keep_examples,
+            self.watch_health,
+        ]
 
     def _apply_or_decide(self, leadership: Leadership) -> bool:
         return self.apply(leadership) or self.decide(leadership) or self.apply(leadership)

@@ -84,6 +84,7 @@ class Daemon:
             lambda stream: replica.setup.streams[stream].scorers.zoo.entries,
             replica.health,
             replica.metrics.registry,
+            lambda stream: replica.setup.streams[stream],
         )
         return Server(create_app(context), config().http)
 

@@ -1,5 +1,6 @@
 """Windows: samples that are scored together."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -88,3 +89,35 @@ class Prediction:
     start: int
     window_key: str
     log_probs: NDArray[np.float32]
+
+
+FAIR, PICKED = "sample", "picked"
+"""How a sample's id begins: whether it was drawn fairly, or chosen for being hard."""
+
+_SAMPLE_ID = re.compile(rf"({FAIR}|{PICKED}):([0-9]{{1,18}}):([0-9]{{1,18}}):([0-9]{{1,9}})")
+
+
+class SampleAddress(NamedTuple):
+    """One sample of a stored window. Its id takes a label, whether or not its record has an id."""
+
+    window: int
+    offset: int  # of its record
+    row: int  # as a `Span` counts
+
+    def id(self, fair: bool = True) -> str:
+        return f"{FAIR if fair else PICKED}:{self.window}:{self.offset}:{self.row}"
+
+    @classmethod
+    def of(cls, id: str) -> "SampleAddress | None":
+        """None for the id of a record.
+
+        >>> SampleAddress.of("sample:12:340:5"), SampleAddress.of("frame-17")
+        (SampleAddress(window=12, offset=340, row=5), None)
+        """
+        match = _SAMPLE_ID.fullmatch(id)
+        return cls(int(match[2]), int(match[3]), int(match[4])) if match else None
+
+
+class SampleLabel(NamedTuple):
+    label: int
+    is_fair: bool  # only the labels of a fair sample say how accurate a model is

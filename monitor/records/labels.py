@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from monitor.domain.errors import BadRecord, Cause
+from monitor.domain.windows import SampleAddress
 from monitor.records.formats.recognition import unread_kind
 from monitor.records.label_values import class_index
 from monitor.records.naming import as_name
@@ -35,6 +36,8 @@ def read_labels(data: bytes, classes: tuple[str, ...] = ()) -> dict[str, list[in
         raise BadRecord(Cause.MALFORMED, f"the labels cannot be read ({error}); {_FORM}") from None
     labels: dict[str, list[int]] = {}
     for place, record_id, given in entries:
+        if given is None and SampleAddress.of(str(record_id)):
+            continue  # a row of an exported sheet that nobody filled in
         if not isinstance(record_id, str | int) or record_id == "" or given is None:
             raise BadRecord(Cause.MALFORMED, f"{place} lacks an id or a label; {_FORM}")
         values = given if isinstance(given, list) else [given]

@@ -7,11 +7,15 @@ import numpy as np
 import sqlalchemy as sa
 
 from monitor.domain.moments import Integers, Total
-from monitor.domain.windows import Prediction
+from monitor.domain.windows import FAIR, PICKED, Prediction, SampleAddress, SampleLabel
 from monitor.store.database import Transaction, upsert
 from monitor.store.schema.tables import label_totals, labels, predictions, windows
 
 Totals = Mapping[str, Total]
+
+MAX_SAMPLE_LABELS = 20_000
+OF_SAMPLE = sa.or_(*(labels.c.record_id.like(f"{kind}:%:%:%") for kind in (FAIR, PICKED)))
+"""Holds for the label of a single sample, which no prediction waits for."""
 
 
 def add(tx: Transaction, stream: str, given: Mapping[str, Sequence[int]], now: datetime) -> None:
@@ -20,6 +24,17 @@ def add(tx: Transaction, stream: str, given: Mapping[str, Sequence[int]], now: d
         for name, values in sorted(given.items())
     ]
     upsert(tx, labels, *rows)
+
+
+def of_samples(tx: Transaction, stream: str) -> dict[SampleAddress, SampleLabel]:
+    """The newest labels of single samples, oldest first."""
+    query = labels.select().filter_by(stream=stream).where(OF_SAMPLE)
+    query = query.order_by(labels.c.time.desc(), labels.c.record_id).limit(MAX_SAMPLE_LABELS)
+    return {
+        address: SampleLabel(int(row.labels[0]), row.record_id.startswith(FAIR))
+        for row in reversed(tx.execute(query).all())
+        if (address := SampleAddress.of(row.record_id))
+    }
 
 
 def matched_ids(tx: Transaction, stream: str, limit: int) -> Sequence[str]:

@@ -7,6 +7,7 @@ from monitor.config.stream.settings import StreamSettings
 from monitor.domain.errors import BadRecord, Conflict
 from monitor.domain.progress import Progress
 from monitor.domain.records import Record, labels_of
+from monitor.domain.windows import SampleAddress
 from monitor.runtime.clock import utc_now
 from monitor.runtime.ports import Source
 from monitor.store import labels as waiting
@@ -83,8 +84,8 @@ def submit(
     labels: Mapping[str, Sequence[int]],
     now: datetime,
 ) -> None:
-    """Store labels by record id. They may come before the record is scored."""
-    if settings.labels is None:
+    """Store labels by the id of a record, which may be scored later, or of a single sample."""
+    if settings.labels is None and not all(map(SampleAddress.of, labels)):
         raise Conflict(f"{stream} keeps no predictions to label; give it `labels: {{}}`")
     with database.write() as tx:
         waiting.add(tx, stream, labels, now)

@@ -34,8 +34,33 @@ def test_every_route_but_the_probes_needs_its_token(sqlite):
             if path in ("/healthz", "/readyz"):
                 assert refusals == [None] * 4
             else:
-                assert refusals == [401, 401, 403 if method == "post" else None, None], path
+                needs_admin = method == "post" or path.endswith(("examples", "unlabelled"))
+                assert refusals == [401, 401, 403 if needs_admin else None, None], path
             assert not any(ADMIN in answer.text or READ in answer.text for answer in answers)
+
+
+@pytest.mark.parametrize(
+    ("http", "token", "is_shown"),
+    [
+        ({}, None, True),
+        ({"show_inputs": "nobody"}, None, False),
+        ({"allowed_hosts": ["drift.example.com"]}, None, False),
+        ({"listen": "0.0.0.0:8650", "allow_anonymous": True}, None, False),
+        ({"listen": "0.0.0.0:8650", "allow_anonymous": True, "show_inputs": "readers"}, None, True),
+        (GUARDED, READ, False),
+        (GUARDED, ADMIN, True),
+        (GUARDED | {"show_inputs": "readers"}, READ, True),
+        (GUARDED | {"show_inputs": "nobody"}, ADMIN, False),
+    ],
+)
+def test_nobody_but_an_admin_gains_the_inputs_unasked(sqlite, http, token, is_shown):
+    client, headers = client_with(sqlite, **http), bearer(token) if token else {}
+    hidden = client.get("/api/v1/about", headers=headers).json()["inputs_hidden"]
+    assert (hidden is None) is is_shown
+    for path in ("alerts/1/examples", "alerts/1/unlabelled", "windows/1/examples"):
+        answer = client.get(f"/api/v1/{path}", headers=headers)
+        assert answer.status_code == (404 if is_shown else 403)
+        assert is_shown or "show_inputs" in answer.json()["detail"]
 
 
 def test_a_token_counts_only_as_a_bearer_header(sqlite):

@@ -190,6 +190,24 @@ def test_labels_wait_as_long_as_their_stream_says(house):
     assert house.column("labels", "record_id") == []
 
 
+def test_a_persons_label_of_a_sample_stays_as_long_as_windows_do(house):
+    house.insert(tables.labels, record_id="sample:1:2:3", time=house.today, labels=np.zeros(1))
+    house.clean(29)
+    assert house.column("labels", "record_id") == ["sample:1:2:3"]
+    house.clean(31)
+    assert house.column("labels", "record_id") == []
+
+
+def test_kept_examples_go_as_soon_as_the_stream_stops_asking_for_them(house):
+    house.config = config_of(stream={"keep_examples": True})
+    house.insert(tables.galleries, alert_id=1, time=house.today, gallery={"shifted": []})
+    house.clean(29)
+    assert house.column("galleries", "gallery") == [{"shifted": []}]
+    house.config = config_of()
+    house.clean(0)
+    assert house.column("galleries", "gallery") == [None]
+
+
 def test_in_the_end_nothing_remains_of_a_stream_that_left_the_config(house):
     # These hold a fixed number of rows for a stream, or are bounded by whoever writes them.
     bounded = {"leases", "streams", "partitions", "files", "open_windows", "baselines", "carries"}

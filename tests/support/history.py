@@ -11,6 +11,7 @@ from monitor.config.manifest import ModelEntry
 from monitor.config.root import Config
 from monitor.domain.alerts import Alert, AlertState
 from monitor.domain.decisions import Candidate
+from monitor.domain.errors import Unavailable
 from monitor.domain.records import Position, Span
 from monitor.domain.signals import Metric, Scores
 from monitor.domain.swaps import Evidence, Phase, StreamState, Swap, SwapState, Trigger
@@ -42,7 +43,12 @@ def config_of(*names, stream=None, **keys):
 def context_of(database, config=None):
     config = config or config_of()
     health = Health(timedelta(minutes=5))
-    return ApiContext(database, lambda: config, lambda _: ZOO, health, CollectorRegistry())
+    registry = CollectorRegistry()
+    return ApiContext(database, lambda: config, lambda _: ZOO, health, registry, _without_source)
+
+
+def _without_source(stream):
+    raise Unavailable("this history was not read from a source")
 
 
 def client_of(context):

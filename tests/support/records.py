@@ -1,5 +1,6 @@
 """Records in each format, made as their usual producers make them."""
 
+import base64
 import io
 import json
 import tracemalloc
@@ -9,6 +10,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from PIL import Image
 
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord
@@ -45,6 +47,10 @@ def encoded(image, kind="PNG", **options):
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)
     return buffer.getvalue()
+
+
+def pixels_of(data_url):
+    return np.array(Image.open(io.BytesIO(base64.b64decode(data_url.partition(",")[2]))))
 
 
 def decode(value, *, headers=None, key=None, path=None, settled=True, **settings):

@@ -15,6 +15,7 @@ class AboutAnswer(Answer):
     time: Time
     tokens: bool = Field(description="Whether requests need a token.")
     may_act: bool = Field(description="Whether this caller may take actions.")
+    inputs_hidden: str | None = Field(description="Why this caller may not see inputs, if so.")
     caller: str | None = Field(description="The name of this caller's token, if it has one.")
     streams: list[str]
     problems: dict[str, str] = Field(description="What keeps this replica from being ready.")

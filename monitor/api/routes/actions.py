@@ -14,6 +14,8 @@ from monitor.controller.swapping.actions import Actions
 from monitor.controller.upkeep import baselines
 from monitor.domain.alerts import EVERY_SEGMENT
 from monitor.domain.swaps import Swap
+from monitor.domain.windows import SampleAddress
+from monitor.examples import labelling
 from monitor.runtime.clock import utc_now
 from monitor.worker import labels
 
@@ -97,8 +99,10 @@ def restore_baseline(actions: TheActions, body: requests.Restoration) -> Outcome
 def add_labels(
     context: TheContext, asked: Annotated[requests.InStream, Query()], body: requests.Labels
 ) -> ReceivedAnswer:
-    """Give the true classes of records, before or after they are scored."""
+    """Give the true classes of records, before or after they are scored, or of single samples."""
     stream, settings = context.stream(asked.stream)
+    if any(map(SampleAddress.of, body.labels)):
+        labelling.check(context.database, context.opened(stream), body.labels)
     labels.submit(context.database, stream, settings, body.labels, utc_now())
     return ReceivedAnswer(records=len(body.labels))
 

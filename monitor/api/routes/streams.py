@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from monitor.alerts.sequential import NEUTRAL_P
+from monitor.api.access import why_inputs_are_hidden
 from monitor.api.context import TheCaller, TheContext
 from monitor.api.requests import InStream
 from monitor.api.responses.base import Items
@@ -47,6 +48,7 @@ def about(context: TheContext, caller: TheCaller, request: Request) -> AboutAnsw
         time=utc_now(),
         tokens=request.app.state.http.tokens is not None,
         may_act=caller.may_act,
+        inputs_hidden=why_inputs_are_hidden(request.app.state.http, caller),
         caller=caller.name,
         streams=list(context.config().streams),
         problems=context.health.problems(),

@@ -6,11 +6,13 @@ from fastapi import APIRouter, Query
 
 from monitor.api.context import TheContext
 from monitor.api.pages import matching, page_of, row_of
-from monitor.api.requests import PathId, WindowsQuery
+from monitor.api.requests import PathId, PeakQuery, WindowsQuery
 from monitor.api.responses.base import Page
 from monitor.api.responses.windows import WindowAnswer, WindowDetailAnswer
 from monitor.config.stream.settings import StreamSettings
+from monitor.domain.errors import NotFound
 from monitor.domain.records import Position
+from monitor.store.charts import stretches
 from monitor.store.database import Row
 from monitor.store.schema import tables
 from monitor.store.windows import from_row
@@ -33,6 +35,18 @@ def windows(context: TheContext, asked: Annotated[WindowsQuery, Query()]) -> Pag
         asked,
         lambda row: WindowAnswer(**_fields(row, settings)),
     )
+
+
+@router.get("/windows/peak")
+def peak_window(context: TheContext, asked: Annotated[PeakQuery, Query()]) -> WindowAnswer:
+    """The window of the highest drift in the range, which is what a chart's point stands for."""
+    stream, settings = context.stream(asked.stream)
+    stretch = stretches.Stretch(stream, asked.segment, asked.since, asked.until)
+    with context.database.read() as tx:
+        row = stretches.peak(tx, stretch, settings.window.policy.min_samples)
+    if row is None:
+        raise NotFound("since: no window of that time is stored; only its roll-up may be left")
+    return WindowAnswer(**_fields(row, settings))
 
 
 @router.get("/windows/{id}")

@@ -1,14 +1,13 @@
-"""Commands that send something: records, labels, or a test message."""
+"""Commands that send something: records, or a test message."""
 
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from monitor.cli.options import CONFIG, ConfigFile, Files, StreamName
 from monitor.cli.output import progress_bar
-from monitor.domain.errors import BadRecord, MonitorError, NotFound, Unavailable, UsageError
+from monitor.domain.errors import MonitorError, NotFound, Unavailable, UsageError
 
 
 def send(
@@ -51,36 +50,6 @@ def send(
             advance(1)
         sender.flush()
     print(f"Sent {sent:,} record{'s' * (sent != 1)} to {name}.")
-
-
-def label(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="CSV or JSON: id and label.")],
-    stream: StreamName = None,
-    config: ConfigFile = CONFIG,
-) -> None:
-    """Give the true labels of records, by id, for the daemon to join to its predictions."""
-    from monitor.cli.opening import opened
-    from monitor.config.manifest import load_manifest
-    from monitor.records.labels import MAX_BYTES, read_labels
-    from monitor.runtime.clock import utc_now
-    from monitor.sources.files import expand
-    from monitor.worker.labels import submit
-
-    labels: dict[str, list[int]] = {}
-    paths = expand(files)
-    with opened(config, create=True) as (settings, database):
-        name = settings.one_stream(stream)
-        own = settings.streams[name]
-        entry = load_manifest(own.zoo).models.get(own.model)
-        classes = own.records.with_classes(entry.classes if entry else None).class_names
-        for path in paths:
-            with path.open("rb") as file:
-                try:
-                    labels |= read_labels(file.read(MAX_BYTES + 1), classes)
-                except BadRecord as error:
-                    raise UsageError(f"{path}: {error}") from None
-        submit(database, name, own, labels, utc_now())
-    print(f"Stored {sum(map(len, labels.values())):,} labels of {len(labels):,} records.")
 
 
 def notify_test(

@@ -70,6 +70,7 @@ class StreamSettings(Settings):
     uncertainty: UncertaintySettings | None = None
     estimate: EstimateSettings = EstimateSettings()
     labels: LabelSettings | None = None
+    keep_examples: bool = False  # whether the database holds thumbnails of alerts
     rules: tuple[RuleSettings, ...] = ()
     swap: SwapSettings = SwapSettings()
 

@@ -14,9 +14,11 @@ from monitor.config.stream.labels import LabelSettings
 from monitor.domain.messages import publish_destination
 from monitor.domain.records import labels_of
 from monitor.runtime.lease import Leadership
+from monitor.store.charts import galleries
 from monitor.store.charts.resolution import Condition
 from monitor.store.charts.rollups import STEPS
 from monitor.store.database import Transaction
+from monitor.store.labels import OF_SAMPLE
 from monitor.store.schema import tables
 from monitor.store.schema.rollup_tables import DAY, HOUR, layer_rollups, signal_rollups
 from monitor.store.upkeep import retention
@@ -89,15 +91,23 @@ def _of_stream(tx: Transaction, config: Config, stream: str, now: datetime) -> I
         (tables.gaps.c.time, keep.windows),
         (tables.traffic.c.minute, keep.traffic),
         (tables.actions.c.time, keep.events),
+        (tables.galleries.c.time, max(keep.events, keep.examples)),
         (tables.requests.c.time, REQUESTS_KEPT),
         (tables.predictions.c.time, wait),
-        (tables.labels.c.time, wait),
         (tables.label_totals.c.time, wait),
         (tables.retirements.c.time, keep.segments),
         (tables.silences.c.until, timedelta(0)),
         (tables.quarantines.c.until, timedelta(0)),
     ):
         yield _Chore(time.table, (time.table.c.stream == stream) & (time < now - age))
+
+    own, time = tables.labels.c.stream == stream, tables.labels.c.time
+    yield _Chore(tables.labels, own & ~OF_SAMPLE & (time < now - wait))
+    yield _Chore(tables.labels, own & (time < now - max(keep.windows, wait)))
+    kept = tables.galleries.c
+    age = keep.examples if settings and settings.keep_examples else timedelta(0)
+    expired = (kept.stream == stream) & kept.gallery.is_not(None) & (kept.time <= now - age)
+    yield _Chore(tables.galleries, expired, galleries.blank)
 
     surplus = retention.beyond_newest(tx, tables.rejections, stream, keep.max_rejections)
     yield _Chore(tables.rejections, surplus)

@@ -133,6 +133,16 @@ def is_total(cell: str) -> bool:
     return cell.strip(" :").lower() in _TOTALS
 
 
+def inert(cell: str) -> str:
+    """Text that a spreadsheet will not run as a formula.
+
+    >>> inert("=1+1"), inert("-1.5")
+    ("'=1+1", '-1.5')
+    """
+    is_formula = re.match(r"\s*[=+\-@]|[\t\r]", cell) and not re.fullmatch(r"-[0-9.]+", cell)
+    return f"'{cell}" if is_formula else cell
+
+
 def folded(name: str) -> str:
     """A name without the differences that people do not mean.
 

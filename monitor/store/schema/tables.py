@@ -310,6 +310,13 @@ swaps = log_table(
     sa.Index(None, "stream", "phase"),
 )
 
+galleries = state_table(
+    "galleries",
+    key("alert_id", sa.BigInteger),
+    column("time", Time),
+    optional("gallery", sa.JSON(none_as_null=True)),  # null once it has expired
+)
+
 quarantines = state_table("quarantines", key("model"), column("until", Time))
 
 outbox = log_table(
