@@ -53,7 +53,7 @@ def show(
     max_text, max_fields = (None, None) if whole else (MAX_TEXT, MAX_FIELDS)
     shown = []
     for sample, picture in zip(_singles(batches), pictures(batches, entry), strict=True):
-        texts, fields = [], {}
+        texts, fields = [], dict[str, str]()
         for name, value in _inputs(sample).items():
             if isinstance(value, str):
                 texts.append(_shortened(value, max_text))

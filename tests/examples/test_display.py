@@ -1,6 +1,5 @@
 """What a person sees of a sample is what was sent."""
 
-
 import numpy as np
 import pytest
 

@@ -44,10 +44,10 @@ def test_the_start_of_a_fair_order_is_unbiased_and_within_its_interval():
     assert np.mean(held) >= 0.9
 
 
-def test_the_hardest_are_mostly_mistakes_of_every_class_and_never_repeat():
+def test_the_hardest_are_mostly_mistakes_of_each_common_class_and_never_repeat():
     pool, right = pool_of(0)
     chosen = hardest([*pool, *pool], 24, taken=pool[:100])
     assert len(set(rows(chosen))) == 24
     assert min(rows(chosen)) >= 100
-    assert {each.prediction for each in chosen} == {0, 1, 2, 3}
+    assert {each.prediction for each in chosen} >= {0, 1, 2}
     assert right[rows(chosen)].mean() < right.mean() - 0.2

@@ -10,7 +10,6 @@ from monitor.api.requests import PathId, PeakQuery, WindowsQuery
 from monitor.api.responses.base import Page
 from monitor.api.responses.windows import WindowAnswer, WindowDetailAnswer
 from monitor.config.stream.settings import StreamSettings
-from monitor.domain.errors import NotFound
 from monitor.domain.records import Position
 from monitor.store.charts import stretches
 from monitor.store.database import Row
@@ -38,15 +37,13 @@ def windows(context: TheContext, asked: Annotated[WindowsQuery, Query()]) -> Pag
 
 
 @router.get("/windows/peak")
-def peak_window(context: TheContext, asked: Annotated[PeakQuery, Query()]) -> WindowAnswer:
-    """The window of the highest drift in the range, which is what a chart's point stands for."""
+def peak_window(context: TheContext, asked: Annotated[PeakQuery, Query()]) -> WindowAnswer | None:
+    """The window of the highest drift in the range, if retention has left any."""
     stream, settings = context.stream(asked.stream)
     stretch = stretches.Stretch(stream, asked.segment, asked.since, asked.until)
     with context.database.read() as tx:
         row = stretches.peak(tx, stretch, settings.window.policy.min_samples)
-    if row is None:
-        raise NotFound("since: no window of that time is stored; only its roll-up may be left")
-    return WindowAnswer(**_fields(row, settings))
+    return WindowAnswer(**_fields(row, settings)) if row else None
 
 
 @router.get("/windows/{id}")
