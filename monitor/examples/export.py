@@ -16,7 +16,8 @@ from monitor.examples.labelling import unlabelled_pool
 from monitor.examples.picking import fair_order, hardest
 from monitor.examples.reading import fetch, in_chunks
 from monitor.examples.survey import Surveyed, class_names
-from monitor.records.tables.delimited import folded, inert
+from monitor.records.keys import folded
+from monitor.records.tables.delimited import inert
 from monitor.runtime.stream import Stream
 from monitor.store.charts.stretches import Stretch
 from monitor.store.database import Database

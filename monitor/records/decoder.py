@@ -12,12 +12,15 @@ from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import TEXT_PAIR, BadRows, Batch, Placement, Record, is_text
 from monitor.records import naming
+from monitor.records.absences import Absences
 from monitor.records.formats import cloudevents, images, strings
 from monitor.records.formats.content import Content, check_sample_count, check_size
 from monitor.records.formats.depth import BitDepth
 from monitor.records.formats.joining import concatenated, kind_of
 from monitor.records.objects import Objects
 from monitor.records.unwrapping import Entry, Log, Unwrapper
+
+_TELLING_SAMPLES = 32  # of a stream: fewer may all lack a value by chance
 
 
 class Decoder:
@@ -26,16 +29,22 @@ class Decoder:
     def __init__(self, decoding: DecodeSettings) -> None:
         self._settings = decoding
         self._objects = Objects(decoding.objects, decoding.max_size)
-        self.depth = BitDepth(decoding.bit_depth)
+        self._depth = BitDepth(decoding.bit_depth)
+        self._absences = Absences(decoding)
 
     def decode(self, record: Record) -> Batch | None:
         """Return None for a record that is not an input. Raises `BadRecord` or `Unavailable`."""
         batch = self.decode_quietly(record)
-        self.depth.warn()
+        self.warn(_TELLING_SAMPLES)
         return batch
 
+    def warn(self, least_samples: int = 1) -> None:
+        """Say, once each, which settings the records so far call into doubt."""
+        self._depth.warn()
+        self._absences.warn(least_samples)
+
     def decode_quietly(self, record: Record) -> Batch | None:
-        """For a caller that has `depth` warn once it has seen all the frames."""
+        """For a caller that calls `warn` once it has seen all the records."""
         if not cloudevents.is_input(record.headers, self._settings):
             return None
         if record.fault:
@@ -56,9 +65,10 @@ class Decoder:
         settings = self._settings
         batch = _as_pair(content.batch, settings.input_names)
         if not batch.probed:
-            batch = self.depth.narrowed(batch, are_images=batch.layout is not None)
+            batch = self._depth.narrowed(batch, are_images=batch.layout is not None)
         id = naming.id_of(record, content.fields, batch.id, settings)
         segments = self._segments(content, record)
+        self._absences.note(len(batch), content.filled, any(segments) or bool(batch.probed))
         batch = replace(batch, layout=batch.layout or settings.layout, segment=segments[0], id=id)
         if content.places is None or (len(set(segments)) == 1 and not batch.bad_rows):
             return batch

@@ -7,8 +7,8 @@ from typing import Any
 
 from monitor.domain.errors import BadRecord, Cause
 from monitor.records.formats.content import brief, listing
-from monitor.records.tables.delimited import folded
-from monitor.records.tables.numbers import plain
+from monitor.records.keys import folded
+from monitor.records.tables.numbers import is_missing, plain, spreadsheet_error
 
 # Data frames write whole numbers as 3.0, and some spreadsheets as 3,0.
 _INDEX = re.compile(r"\+?([0-9]{1,9})(?:[.,]0{1,2}|\.0{4,})?")
@@ -33,11 +33,12 @@ def class_index(label: Any, classes: tuple[str, ...], *, booleans: bool = False)
         return index
     if booleans and folded(text) in _BOOLEANS:
         return _BOOLEANS[folded(text)]
+    if is_missing(text):
+        raise BadRecord(Cause.BAD_LABELS, f"the label is missing: {brief(label)}")
     names = f"nor one of the model's classes: {listing(classes)}"
     advice = names if classes else "and the manifest names no `classes`"
-    raise BadRecord(
-        Cause.BAD_LABELS, f"{brief(label)} is not a class index, like 0 or 17, {advice}"
-    )
+    problem = f"is not a class index, like 0 or 17, {advice}"
+    raise BadRecord(Cause.BAD_LABELS, f"{brief(label)} {spreadsheet_error(text) or problem}")
 
 
 def named_class(name: str, classes: Sequence[str]) -> int | None:

@@ -8,13 +8,16 @@ from typing import Any
 
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.windows import SampleAddress
-from monitor.records.formats.recognition import unread_kind
+from monitor.records.formats.recognition import Format, recognise, unread_kind
+from monitor.records.keys import folded
 from monitor.records.label_values import class_index
 from monitor.records.naming import as_name
-from monitor.records.tables.delimited import CsvFile, CsvRow, folded, is_total
+from monitor.records.tables.delimited import CsvFile, CsvRow
+from monitor.records.tables.totals import is_total
 
 MAX_BYTES = 16 << 20
 _FORM = 'write {"id": "a1", "labels": [3, 0]}, or CSV with the columns id and label'
+_BINARY = (Format.NPY, Format.SAFETENSORS, Format.PARQUET)
 
 Entry = tuple[str, Any, Any]  # where it stands, the id and the label or labels
 
@@ -25,6 +28,8 @@ def read_labels(data: bytes, classes: tuple[str, ...] = ()) -> dict[str, list[in
         raise BadRecord(Cause.OVERSIZED, "labels come at most 16 MiB at a time; split them")
     if data.startswith(b"PK\3\4"):
         raise BadRecord(Cause.MALFORMED, "this is a spreadsheet or an archive; save it as CSV")
+    if data and recognise(data) in _BINARY:
+        raise BadRecord(Cause.MALFORMED, f"labels are not read from arrays or Parquet; {_FORM}")
     if kind := unread_kind(data):
         raise BadRecord(Cause.MALFORMED, f"this is {kind}")
     try:
@@ -38,8 +43,10 @@ def read_labels(data: bytes, classes: tuple[str, ...] = ()) -> dict[str, list[in
     for place, record_id, given in entries:
         if given is None and SampleAddress.of(str(record_id)):
             continue  # a row of an exported sheet that nobody filled in
-        if not isinstance(record_id, str | int) or record_id == "" or given is None:
-            raise BadRecord(Cause.MALFORMED, f"{place} lacks an id or a label; {_FORM}")
+        if not isinstance(record_id, str | int) or record_id == "":
+            raise BadRecord(Cause.MALFORMED, f"{place} has no id; {_FORM}")
+        if given is None:
+            raise BadRecord(Cause.MALFORMED, f"{place} has no label; give it one, or remove it")
         values = given if isinstance(given, list) else [given]
         try:
             indexes = [class_index(value, classes) for value in values]

@@ -11,6 +11,7 @@ from monitor.config.stream.records import DecodeSettings, FieldOrigin
 from monitor.domain.errors import BadRecord, Cause, UsageError
 from monitor.domain.records import NO_SEGMENT, Record
 from monitor.records.formats.content import brief
+from monitor.records.keys import field_value
 
 MAX_LENGTH = 200
 ID_MARK = "~id="
@@ -58,16 +59,6 @@ def id_of(
 
 def field_name(origin: FieldOrigin | str) -> str | None:
     return origin.field if isinstance(origin, FieldOrigin) else None
-
-
-def field_value(fields: Mapping[str, Any], name: str) -> Any:
-    """`a.b` is the key of that name, or else `b` within `a`."""
-    if fields.get(name) is not None:
-        return fields[name]
-    value: Any = fields
-    for step in name.split("."):
-        value = value.get(step) if isinstance(value, Mapping) else None
-    return value
 
 
 def check_sendable(segment: str | None, id: str | None, settings: DecodeSettings) -> None:

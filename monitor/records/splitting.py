@@ -38,7 +38,7 @@ def split(file: IO[bytes], limit: int, settings: DecodeSettings) -> Iterator[byt
         yield from _split_rows("", text_lines(file), limit, reading.most_rows(settings))
     elif kind is Format.TEXT:
         table = rows.open_csv(file, settings)
-        texts = (row.text for row in table.rows())
+        texts = (row.text for row in table.rows(with_empty=True))
         yield from _split_rows(table.header.text, texts, limit, reading.most_rows(settings))
     elif kind is Format.JSON and is_log(head):
         for line in iter(lambda: file.readline(limit + 1), b""):
@@ -85,7 +85,7 @@ def _split_samples(stored: StoredSamples, limit: int, settings: DecodeSettings) 
     for inputs, labels in stored.chunks(count):
         buffer = io.BytesIO()
         arrays: dict[str, Any] = inputs | ({} if labels is None else {str(settings.labels): labels})
-        if len(arrays) > 1:
+        if len(arrays) > 1 or stored.columns:
             np.savez(buffer, **arrays)
         else:
             np.save(buffer, *arrays.values())

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import IO, Any, ClassVar, NamedTuple
@@ -13,13 +14,13 @@ from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import Record
 from monitor.records import probe_record
-from monitor.records.formats import arrays, cloudevents, images, requests
+from monitor.records.formats import arrays, cloudevents, images, requests, responses
 from monitor.records.formats.content import Content, check_size, listing
-from monitor.records.formats.documents import check_parsed_size, parse_documents
+from monitor.records.formats.documents import check_parsed_size, parse_documents, parse_json
 from monitor.records.formats.protobuf import read_protobuf
 from monitor.records.formats.recognition import Format, recognise, unread_kind
 from monitor.records.objects import Objects
-from monitor.records.tables import reading, rows
+from monitor.records.tables import frames, reading, rows
 from monitor.records.tables.delimited import MAX_LINE
 from monitor.records.tables.parquet import ParquetTable
 
@@ -31,7 +32,7 @@ ARRAY_FORMATS = {
 
 _KNOWN = ".npy, .npz, safetensors, an image, JSON, CSV, Parquet or an inference request"
 _LINE = re.compile(rb"[^\r\n]+")
-_REQUEST_KEYS = ("inputs", "instances")
+_MAX_WRAPPERS = 3  # the keys that may lead from a log's entry to its request
 
 
 class Entry(NamedTuple):
@@ -111,6 +112,8 @@ class Unwrapper:
                 if len(stored) > (most := stored.most_samples):
                     problem = f"{len(stored):,} samples; a record may hold {most:,} of their kind"
                     raise BadRecord(Cause.OVERSIZED, f"{problem}, so split it")
+                if stored.columns:
+                    return reading.read_whole(stored.table(settings), settings)
                 return Content(next(stored.batches(len(stored), settings)))
             case Format.IMAGE:
                 if not images.is_finished(data):
@@ -178,14 +181,16 @@ class Unwrapper:
             return self._read_list(document if isinstance(document, list) else [document])
         if cloudevents.is_envelope(document):
             return self._read_event(document)
-        for key in _REQUEST_KEYS:
+        for key in responses.REQUEST_KEYS:
             if rows.are_rows(listed := document.get(key), settings) and not _are_tensors(listed):
                 return requests.read_rows(document, document[key], settings)
         if requests.is_request(document):
             return requests.read_json_request(document, binary or memoryview(b""), settings)
         if "instances" in document:
             return requests.read_instances(document, document["instances"], settings)
-        if _holds_columns(document, settings):
+        if (frame := frames.frame_rows(document, settings)) is not None:
+            return requests.read_rows(document, frame, settings)
+        if _holds_columns(rows.with_nested(document, settings), settings):
             return requests.read_columnar(document, document, settings)
         if rows.is_row(document, settings):  # perhaps the first of many lines
             return self._read_table(rows.from_objects([document], settings))
@@ -199,15 +204,14 @@ class Unwrapper:
 
     def _read_logged(self, document: dict[str, Any]) -> Content | Log | None:
         """A log's entry may hold a request under a key of its own, or be only the response."""
-        values = requests.besides_answers(document)
-        inner = [value for value in values if _is_request(value, self._settings)]
+        inner = _requests_in(document, self._settings)
         if len(inner) == 1 and "entry" not in self._opened:
             self._open("entry")
             found = self._read_document(inner[0])
             if isinstance(found, Content):
                 return replace(found, fields={**document, **found.fields})
             return found
-        if requests.is_response(document):
+        if responses.is_response(document, rows.other_columns(self._settings)):
             return None
         raise BadRecord(
             Cause.MALFORMED,
@@ -261,8 +265,28 @@ def _holds_columns(document: dict[str, Any], settings: DecodeSettings) -> bool:
     return are_lists and wanted != ["inputs"]
 
 
+def _requests_in(entry: dict[str, Any], settings: DecodeSettings) -> list[Any]:
+    """The least nested requests under an entry's keys."""
+    values = [_parsed_if_json(v, settings) for v in responses.besides_answers(entry).values()]
+    for _ in range(_MAX_WRAPPERS):
+        if found := [value for value in values if _is_request(value, settings)]:
+            return found
+        objects = (value for value in values if isinstance(value, dict))
+        values = [v for o in objects for k, v in o.items() if not responses.is_about_answers(k)]
+    return []
+
+
+def _parsed_if_json(value: Any, settings: DecodeSettings) -> Any:
+    """A logger may keep a request's body as a string."""
+    if isinstance(value, str) and value.startswith("{"):
+        with suppress(BadRecord):
+            parsed = parse_json(value.encode(), settings.max_decoded_size)
+            return parsed if _is_request(parsed, settings) else value
+    return value
+
+
 def _is_request(value: Any, settings: DecodeSettings) -> bool:
     if not isinstance(value, dict):
         return bool(settings.features) and rows.are_rows(value, settings)
     is_row = bool(settings.features or settings.input) and rows.is_row(value, settings)
-    return is_row or not value.keys().isdisjoint(_REQUEST_KEYS)
+    return is_row or responses.holds_request(value)

@@ -48,7 +48,7 @@ def read_files(
             if len(recent) > REMEMBERED_REQUESTS:
                 del recent[next(iter(recent))]
             yield from ((path, part) for part in _chunks(replace(batch, file=path), chunk))
-    decoder.depth.warn()
+    decoder.warn()
 
 
 def expand(paths: Iterable[Path]) -> list[Path]:
@@ -139,6 +139,8 @@ def _streamed(
         sample_size = stored.decoded_size // len(stored)
         check_size("one sample", sample_size, settings.max_decoded_size)
         count = max(min(chunk, CHUNK_BYTES // sample_size), 1)
+        if stored.columns:
+            return reading.read_parts(stored.table(settings), settings, bad)
         return map(Content, stored.batches(count, settings))
     if kind is Format.PARQUET:
         table = ParquetTable(file, settings).table()

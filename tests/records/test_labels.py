@@ -29,7 +29,7 @@ def test_labels_as_people_save_them(text):
     ("data", "message"),
     [
         (b"id,label\na,shirt\n", "line 2: 'shirt' is not a class index"),
-        (b"id,label\na,1\nb,\n", "line 3 lacks an id or a label"),
+        (b"id,label\na,1\nb,\n", "line 3 has no label"),
         (b"id;label\na;1,000\n", "not a class index"),
         (b"a,1\nb,2\n", "no column 'id', 'label'"),
         (b'{"id": "a", "label": true}', "entry 1: True is not a class index"),

@@ -59,7 +59,24 @@ def as_nullable_tensors(columns):
 
 
 def without_missing(row):
-    return {name.title(): cell for name, cell in row.items() if cell is not None}
+    return {name.title(): cell for name, cell in row.items() if cell is not None or name == "x0"}
+
+
+def as_split_frame(columns):
+    return {"columns": list(columns), "data": list(zip(*columns.values(), strict=True))}
+
+
+def as_numbered_columns(columns):
+    return as_json({name: dict(enumerate(cells)) for name, cells in columns.items()})
+
+
+def as_boxed_rows(columns):
+    rows = [{name: [cell] for name, cell in row.items()} for row in as_rows(columns)]
+    return as_json({"instances": rows})
+
+
+def as_arrays(columns):
+    return npz(**as_tensors(columns) | {"plan": np.array([p or "" for p in columns["plan"]])})
 
 
 TABLE_ROUTES = {
@@ -72,6 +89,10 @@ TABLE_ROUTES = {
     "V1 rows": lambda columns: as_json({"instances": as_rows(columns)}),
     "V1 columns": lambda columns: as_json({"inputs": columns}),
     "log": lambda columns: as_json(*({"instances": [row]} for row in as_rows(columns))),
+    "V1 rows of lists": as_boxed_rows,
+    "pandas": as_numbered_columns,
+    "MLflow": lambda columns: as_json({"dataframe_split": as_split_frame(columns)}),
+    "npz": as_arrays,
     "Parquet": lambda columns: parquet(columns, row_group_size=7),
     "JSON tensors": as_nullable_tensors,
     "binary tensors": lambda columns: http_request(as_tensors(columns)),
@@ -103,6 +124,7 @@ IMAGE_ROUTES = {
     "npz": lambda pixels: npz(inputs=np.asfortranarray(pixels), compressed=True),
     "safetensors": lambda pixels: safetensors.numpy.save({"inputs": pixels}),
     "TIFF": lambda pixels: as_pages(pixels, "TIFF"),
+    "animated PNG": lambda pixels: as_pages(pixels, "PNG"),
     "GIF": lambda pixels: as_pages(pixels, "GIF"),
     "V1": lambda pixels: as_json({"instances": [{"b64": text} for text in in_base64(pixels)]}),
     "CSV": lambda pixels: "\n".join(["inputs", *in_base64(pixels)]).encode(),
@@ -151,7 +173,8 @@ def test_a_table_with_scaling_fills_and_categories(tabular, seed, count, missing
     values = rng.normal(means, stds, (count, len(NUMBERS))).round(2)
     plans = rng.choice([*PLANS, "unheard of"], count)
     gaps = rng.random((count, len(NUMBERS) + 1)) < missing
-    gaps[:, 0] = False  # a row of nothing but gaps is an empty line in a CSV
+    gaps[1] |= missing > 0  # a row of nothing but gaps
+    gaps[-1, 0] = False  # which at the end of a CSV is a spreadsheet's margin
     cells = np.where(gaps, None, np.column_stack([values.astype(object), plans.astype(object)]))
     columns = dict(zip([*NUMBERS, "plan"], cells.T.tolist(), strict=True))
     features = [

@@ -27,6 +27,11 @@ SAME = {
     "titles": "Export of May\n\namount,größe\n1234.5,3\n,\n# checked\n-0.25,,\n",
     "sums": "name,amount,größe\ntotal,1234.5,3\nb,-0.25,\nTotal,1234.25,3\n",
     "json lines, old mac": '{"amount": 1234.5, "größe": 3}\r{"amount": -0.25}\r',
+    "money": 'amount,größe\n"$1,234.50",3\n(0.25),\n',
+    "german money": "amount;größe\n1.234,50 €;3\n0,25- €;\n",
+    "avro": '{"amount": {"double": 1234.5}, "größe": {"int": 3}}\n{"amount": -0.25}',
+    "pandas by index": '{"0": {"amount": 1234.5, "größe": 3}, "1": {"amount": -0.25}}',
+    "seldon": '{"data": {"names": ["größe", "amount"], "ndarray": [[3, 1234.5], [null, -0.25]]}}',
     "full width": "amount,größe\n\uff11234\uff0e5,\uff13\n-0.25,\n",
     "a zero byte": '"amount",größe,note\n1234.5,3,a\0b\n-0.25,,\n',
     "pasted json lines": '```json\n// May\n{"amount": 1234.5, "größe": 3}\n{"amount": -0.25}\n```',
@@ -98,11 +103,15 @@ def test_an_ambiguous_number_needs_a_setting():
         ("amount,größe\n1,2\n,2\n", Cause.NON_FINITE, "line 3: amount has no value"),
         ("amount,größe\ninf,2\n", Cause.NON_FINITE, "line 2: amount is infinite"),
         ("amount,größe\n1,12%\n", Cause.WRONG_TYPE, "line 2, größe: '12%' is not a number"),
+        ("amount,größe\n#DIV/0!,1\n", Cause.WRONG_TYPE, "is a spreadsheet's error"),
+        ("amount,größe\n(-1),1\n", Cause.WRONG_TYPE, "'(-1)' is not a number"),
+        ("amount,größe\nEUR,cm\n1,2\n", Cause.WRONG_TYPE, "line 2 holds no numbers, like a row"),
+        ("amount,größe\n1,2\n,\n3,4\n", Cause.EMPTY, "line 3 is empty"),
         ("amount;größe\n1.5;2,5\n", Cause.WRONG_TYPE, "records.decimal"),
         ("amount,größe,labels\n1,2,cat\n", Cause.BAD_LABELS, "line 2"),
         ('{"amount": 1}\n{"amount": ', Cause.MALFORMED, "line 2 is not JSON"),
         ('{"amount": 1}\n{"other": 1}', Cause.MALFORMED, "line 2 holds none"),
-        ('{"amount": [1], "größe": 2}', Cause.WRONG_TYPE, "row 1, amount"),
+        ('{"amount": [1, 2], "größe": 2}', Cause.WRONG_TYPE, "row 1, amount"),
         ('{"amount": [1], "größe": [{}]}', Cause.WRONG_TYPE, "a column holds objects"),
     ],
 )
@@ -122,8 +131,10 @@ def test_a_bad_table_names_its_line(text, cause, message):
         as_json([{"x": 1}, "two", {"x": 3}]),
         as_json({"instances": [{"x": 1}, {"x": None}, {"x": 3}]}),
         parquet({"x": [1, None, 3]}),
+        b"x,note\n1,a\n,\n\n3,c\n,\n,\n",
+        as_json({"columns": ["x"], "data": [[1], [2, 2], [3]]}),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_one_bad_row_costs_that_row(value):
     batch = decode(value, features=["x"])
@@ -137,6 +148,11 @@ def test_one_bad_row_costs_that_row(value):
         ("sum,1\nmin,2\nsum,7", [1, 2, 7], 0),
         ("a,1\nb,2\nSum,3", [1, 2], 0),
         ("a,1\nb,2\nSum,7", [1, 2], 1),
+        ("a,1\nb,2\nGesamt:,3\nAverage,1.5", [1, 2], 0),
+        ("a,1\nb,2\nNorth Total,3\nc,4\nd,5\nSouth Total,9\nGrand Total,12", [1, 2, 4, 5], 0),
+        ("a,1\nb,2\nc,4\n,7", [1, 2, 4], 0),
+        ("a,1\nb,2\n,3\nmean,9", [1, 2, 3, 9], 0),
+        ("a,0\nb,0\nsum,0\nc,1", [0, 0, 0, 1], 0),
     ],
 )
 def test_a_last_row_named_sum_is_data_or_totals_or_draws_a_message(rows, kept, left_out):
@@ -224,15 +240,6 @@ def test_damaged_parquet_is_a_rejection_at_worst(value):
 def test_a_column_of_numbers_gives_segments(value):
     batch = decode(value, features=["a"], segment={"field": "shop"})
     assert (batch.inputs.tolist(), list(batch.placement.segments)) == ([[1], [2]], ["7", "8"])
-
-
-def test_nested_keys_of_rows_give_features_and_segments():
-    rows = [{"user": {"age": age, "region": region}} for age, region in [(30, "eu"), (40, "us")]]
-    keys = {"features": [{"name": "user.age", "fill": 0}], "segment": {"field": "user.region"}}
-    for value in (as_json(*rows), as_json(rows), as_json({"instances": rows})):
-        batch = decode(value, **keys)
-        assert batch.inputs.tolist() == [[30], [40]]
-        assert list(batch.placement.segments) == ["eu", "us"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import math
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any, cast
@@ -22,6 +22,7 @@ from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import Batch
 from monitor.records.formats import strings
 from monitor.records.formats.content import (
+    MAX_SAMPLES,
     Array,
     as_inputs,
     as_labels,
@@ -36,6 +37,7 @@ from monitor.records.formats.content import (
 )
 from monitor.records.formats.joining import check_counts, chosen_inputs, side_by_side
 from monitor.records.label_values import class_index
+from monitor.records.tables.rows import Block, Table, block_rows, columns_among
 
 MAX_HEADER_BYTES = 1 << 20
 MAX_INPUTS = 64
@@ -124,6 +126,7 @@ class StoredSamples:
 
     inputs: Mapping[str, StoredArray]
     labels: StoredArray | None = None
+    columns: Sequence[str | None] = ()  # if `inputs` are a table's: which gives each cell of a row
 
     def __post_init__(self) -> None:
         for array in self.inputs.values():
@@ -142,6 +145,8 @@ class StoredSamples:
     @property
     def most_samples(self) -> int:
         """How many samples like these one record may hold."""
+        if self.columns:
+            return MAX_SAMPLES
         arrays = self.inputs.values()
         return min(strings.MAX_TEXTS if x.holds_strings else most_samples(x.shape) for x in arrays)
 
@@ -158,6 +163,23 @@ class StoredSamples:
                 names = _strings(labels)
                 labels = np.array([class_index(name, settings.class_names) for name in names])
             yield replace(batch, labels=None if labels is None else as_labels(labels, len(batch)))
+
+    def table(self, settings: DecodeSettings) -> Table:
+        return Table(self._blocks(block_rows(settings)), "row")
+
+    def _blocks(self, rows: int) -> Iterator[Block]:
+        for number, (arrays, _) in enumerate(self.chunks(rows)):
+            cells = {name: _cells(array) for name, array in arrays.items()}
+            start, count = 1 + number * rows, len(next(iter(cells.values())))
+            columns = [cells[name] if name else [None] * count for name in self.columns]
+            yield Block(range(start, start + count), columns, {})
+
+
+def _cells(array: Array) -> Any:
+    if array.dtype.kind not in "US":
+        return array.ravel()
+    texts = _strings(array)
+    return [t.decode(errors="surrogateescape") if isinstance(t, bytes) else t for t in texts]
 
 
 def _input(array: Array, settings: DecodeSettings) -> Batch:
@@ -220,6 +242,8 @@ def safetensors_contents(file: IO[bytes], size: int) -> Contents:
 
 
 def _choose(contents: Contents, settings: DecodeSettings) -> StoredSamples:
+    if table := _as_table(contents, settings):
+        return table
     names = chosen_inputs(contents, settings)
     if len(names) > MAX_INPUTS:
         problem = f"{len(names):,} arrays; name the model's inputs in records.input"
@@ -233,6 +257,17 @@ def _choose(contents: Contents, settings: DecodeSettings) -> StoredSamples:
         if error.cause is Cause.WRONG_TYPE:
             raise bad_labels("the labels are not numbers") from None
         raise
+
+
+def _as_table(contents: Contents, settings: DecodeSettings) -> StoredSamples | None:
+    """An array for each feature, unless the file also has the model's own input."""
+    if not settings.features or not contents.keys().isdisjoint(("inputs", *settings.input_names)):
+        return None
+    columns = columns_among(contents, settings)
+    arrays = {name: contents[name]() for name in columns if name}
+    if not any(columns[:-3]) or any(math.prod(x.shape[1:]) != 1 for x in arrays.values()):
+        return None
+    return StoredSamples(arrays, columns=columns)
 
 
 def _npy_array(file: IO[bytes], size: int) -> StoredArray:

@@ -31,6 +31,7 @@ class Content:
     is_request: bool = False  # as logged by a model server, perhaps more than once
     segments: Sequence[Any] | None = None  # each row's cell in the column that gives the segment
     places: Integers | None = None  # each row's index in its table
+    filled: frozenset[str] = frozenset()  # the features for which no row has a value
 
 
 def brief(value: object) -> str:

@@ -87,8 +87,8 @@ def _open(data: bytes) -> Image.Image:
 
 
 def _frames(image: Image.Image) -> Iterator[Image.Image]:
-    """Each page of a TIFF and each frame of a GIF is a sample. Other formats have one."""
-    if image.format not in ("TIFF", "GIF"):
+    """Each page of a TIFF and each frame of an animation is a sample. A JPEG's others are not."""
+    if image.format in ("JPEG", "MPO") or not getattr(image, "is_animated", False):
         yield image
         return
     for number, frame in enumerate(ImageSequence.Iterator(image), start=1):
@@ -133,6 +133,6 @@ def _upright(image: Image.Image) -> Array:
         return pixels.astype(np.uint16)
     if image.mode in ("1", "L", "LA"):
         return np.asarray(image.convert("L"))[None]
-    if image.format != "GIF":  # whose later frames are drawn over this one
+    if not getattr(image, "is_animated", False):  # or later frames are drawn over this one
         image.info.pop("transparency", None)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB")).transpose(2, 0, 1)

@@ -94,7 +94,8 @@ def _request_in(data: bytes) -> Any:
             return request
     raise BadRecord(
         Cause.MALFORMED,
-        "not a whole ModelInferRequest; Avro and other protobuf messages are not read",
+        "not of a known format, nor a whole ModelInferRequest; "
+        "Avro and other protobuf messages are not read",
     )
 
 

@@ -21,6 +21,8 @@ _UNREAD = {
     rb"\x89HDF|MATLAB \d|CDF[\1\2]": f"an HDF5, NetCDF or MATLAB file; {_AS_ARRAY}",
     rb"....ftyp(hei|mif|avi[fs])": f"a HEIC or AVIF image; {_AS_IMAGE}",
     rb"\0\0\0\x0c(jP  |JXL )|\xff\x4f\xff\x51|\xff\x0a": f"JPEG 2000 or JPEG XL; {_AS_IMAGE}",
+    rb"qoif\0|DDS \|\0|8BPS\0|v/1\x01|#\?RADIANCE": f"a rare kind of image; {_AS_IMAGE}",
+    rb"(\xef\xbb\xbf)?(?i:<\?xml|<svg|<!doctype|<html)": "XML, SVG or HTML; save it as CSV or PNG",
     rb".{128}DICM": f"a DICOM image; {_AS_IMAGE}",
     rb"%PDF-": f"a PDF; {_AS_IMAGE}",
     rb"\0...ftyp|RIFF....AVI |\x1aE\xdf\xa3": "a video; save its frames as PNG or JPEG",

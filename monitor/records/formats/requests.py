@@ -1,7 +1,7 @@
 """Inference requests in JSON: the Open Inference Protocol in its three forms, and V1."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +23,7 @@ from monitor.records.formats.content import (
 from monitor.records.formats.documents import cast, from_base64, leaves, numbers, parse_json
 from monitor.records.formats.inference import MAX_TENSORS, Tensor, read_columns, read_request
 from monitor.records.formats.joining import chosen_inputs, side_by_side
+from monitor.records.keys import column_key
 from monitor.records.label_values import class_index
 from monitor.records.tables import reading, rows
 
@@ -31,34 +32,6 @@ MAX_BINARY_HEADER = 1 << 20
 Document = dict[str, Any]
 
 _IMAGE_KEYS = ("b64", "image", "image_bytes", "data", "body")
-_ANSWERS = frozenset({"outputs", "predictions"})
-# What servers send beside their answers, and is too large to be taken for a name or a number.
-_ABOUT_ANSWERS = _ANSWERS | frozenset(
-    [
-        "parameters",
-        "metadata",
-        "meta",
-        "headers",
-        "model_spec",
-        "modelspec",
-        "rawoutputcontents",
-        "raw_output_contents",
-        "explanations",
-        "probabilities",
-        "scores",
-        "logits",
-        "confidences",
-        "classes",
-        "labels",
-        "names",
-        "usage",
-        "timings",
-        "message",
-        "error",
-        "warnings",
-    ]
-)
-_MAX_NAME = 200
 
 
 def is_request(document: Document) -> bool:
@@ -66,27 +39,6 @@ def is_request(document: Document) -> bool:
     if not isinstance(inputs, list):
         return False
     return all(isinstance(entry, dict) and not _is_bytes(entry) for entry in inputs[:1])
-
-
-def is_response(document: Document) -> bool:
-    """Whether it holds answers, and nothing else that could be an input."""
-    if _ANSWERS.isdisjoint(document):
-        return list(document) == ["error"]
-    return "inputs" not in document and not any(map(_could_be_input, besides_answers(document)))
-
-
-def besides_answers(document: Document) -> list[Any]:
-    """Its values without answers and explanations, whose keys may be named like the inputs."""
-    left_out = () if _ANSWERS.isdisjoint(document) else _ABOUT_ANSWERS
-    return [value for key, value in document.items() if key.lower() not in left_out]
-
-
-def _could_be_input(value: Any) -> bool:
-    if isinstance(value, str):
-        return len(value) > _MAX_NAME or value.count(" ") > 2
-    if isinstance(value, dict):
-        return any(map(_could_be_input, value.values()))
-    return isinstance(value, list) and bool(value)
 
 
 def split_binary(data: bytes, limit: int) -> tuple[Any, memoryview] | None:
@@ -141,7 +93,7 @@ def read_instances(document: Document, instances: Any, settings: DecodeSettings)
     return _content(_named(columns, settings), document)
 
 
-def read_rows(document: Document, objects: list[Any], settings: DecodeSettings) -> Content:
+def read_rows(document: Document, objects: Iterable[Any], settings: DecodeSettings) -> Content:
     """V1's rows, where they are those of a table. Their own id and segment come first."""
     table = reading.read_whole(rows.from_objects(objects, settings), settings)
     request = _content(table.batch, document)
@@ -152,15 +104,19 @@ def read_rows(document: Document, objects: list[Any], settings: DecodeSettings) 
 
 def read_columnar(document: Document, columns: Document, settings: DecodeSettings) -> Content:
     """V1's other form, in which each name has the list of its samples."""
-    lists = {name: v if isinstance(v, list) else [v] for name, v in columns.items()}
+    given = rows.with_nested(columns, settings)
+    lists = {name: v if isinstance(v, list) else [v] for name, v in given.items()}
     if not _is_table(lists, settings):
         is_text = "text" in lists and not settings.input
         chosen = ["text"] if is_text else chosen_inputs(lists, settings)
         request = _content(_named({name: lists[name] for name in chosen}, settings), document)
         return _labelled(request, lists.get(settings.labels or ""), settings)
     names = rows.columns_among(list(lists), settings)
+    rows.check_none_wrapped(columns, names, settings, "the record")
     table = read_columns([list(leaves(lists[name])) if name else None for name in names], settings)
-    others = {key: value for key, value in document.items() if key not in names}
+    # Each row has its own segment and id, so their columns are not the record's.
+    used = {column_key(name.partition(".")[0]) for name in names if name}
+    others = {k: v for k, v in document.items() if k not in names and column_key(k) not in used}
     request = _content(table.batch, others if document is columns else document)
     return replace(
         table, batch=request.batch, fields={**table.fields, **request.fields}, is_request=True
@@ -294,9 +250,7 @@ def _read_grpc_request(document: Document, settings: DecodeSettings) -> Content:
 
 
 def _grpc_tensor(entry: Document, raw: str | None) -> Tensor:
-    shape = [
-        int(length) if isinstance(length, str) else length for length in entry.get("shape", [])
-    ]
+    shape = _unquoted(entry.get("shape", []))
     name, datatype = str(entry.get("name", "")), str(entry["datatype"])
     if raw is not None:
         return Tensor(name, datatype, shape, from_base64(raw))
@@ -311,11 +265,18 @@ def _grpc_tensor(entry: Document, raw: str | None) -> Tensor:
 def _tensor(entry: Document, raw: memoryview | None) -> Tensor:
     for key in ("name", "datatype", "shape") + ("data",) * (raw is None):
         if key not in entry:
-            raise ValueError(f"an input has no {key}")
+            raise BadRecord(Cause.MALFORMED, f"an input of the request has no {key}")
     read = _strings if entry["datatype"] == "BYTES" else numbers
     values = partial(read, entry.get("data"))
     cells = partial(_cells, entry.get("data"))
-    return Tensor(str(entry["name"]), str(entry["datatype"]), entry["shape"], raw, values, cells)
+    shape = _unquoted(entry["shape"])
+    return Tensor(str(entry["name"]), str(entry["datatype"]), shape, raw, values, cells)
+
+
+def _unquoted(shape: Any) -> Any:
+    if not isinstance(shape, list):
+        return shape
+    return [int(each) if isinstance(each, str) and each.isdecimal() else each for each in shape]
 
 
 def _cells(nested: Any) -> list[Any]:

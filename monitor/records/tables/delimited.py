@@ -3,21 +3,20 @@
 import csv
 import io
 import re
-import unicodedata
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import IO, NamedTuple
 
 from monitor.domain.errors import BadRecord, Cause
-from monitor.records.formats.content import brief, listing
+from monitor.records.formats.content import listing
+from monitor.records.keys import column_key, find_name
 
 MAX_LINE = 1 << 20
 MAX_TITLE_LINES = 30
 NOT_UTF8 = "is not UTF-8; save the file as that"
 
 _MAX_REREAD = 4 * MAX_LINE  # characters after stray quotes, or the work would be quadratic
-_TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -43,13 +42,13 @@ class CsvFile:
         header: str | None = None,
     ) -> None:
         self._lines = text_lines(file)
-        keys = {names[0]: set(map(folded, names)) for names in wanted}
+        keys = {names[0]: set(map(column_key, names)) for names in wanted}
         closest, undecoded = list(keys), False
         first_lines = enumerate(islice(self._lines, MAX_TITLE_LINES), start=1)
         for number, line in [(0, header)] if header else first_lines:
             for delimiter in sorted(",;\t|", key=line.count, reverse=True):
                 names = _header_cells(line, delimiter)
-                present = set(map(folded, names))
+                present = set(map(column_key, names))
                 absent = [name for name in keys if present.isdisjoint(keys[name])]
                 if not absent:
                     self.header, self.delimiter = CsvRow(number, names, line), delimiter
@@ -62,11 +61,15 @@ class CsvFile:
 
     def column(self, *names: str | None) -> int | None:
         """Where the first of these names that the header has stands."""
-        found = (find_name(self.header.cells, name) for name in names if name is not None)
-        return next((index for index in found if index is not None), None)
+        cells = self.header.cells
+        found = (find_name(cells, name) for name in names if name is not None)
+        return next((cells.index(name) for name in found if name is not None), None)
 
-    def rows(self, needed: int = 0) -> Iterator[CsvRow]:
-        """The rows that hold something. One with under `needed` cells has a fault."""
+    def rows(self, needed: int = 0, *, with_empty: bool = False) -> Iterator[CsvRow]:
+        """The rows that hold something. One with under `needed` cells has a fault.
+
+        `with_empty` adds those that have all their cells and nothing in them, with no `cells`.
+        """
         names = self.header.cells
         for row in self._split():
             line, cells, text, fault = row
@@ -74,6 +77,8 @@ class CsvFile:
                 cells = [text.strip()]  # nobody quotes the commas of a file's only column
             is_note = len(cells) != len(names) and text.startswith(("#", "```"))
             is_blank = not fault and not "".join(cells).strip(" \t\x1a")
+            if is_blank and with_empty and len(cells) >= len(names) and text.strip(" \r\n\x1a"):
+                yield CsvRow(line, [], text)
             if is_blank or is_note or cells == names:
                 continue
             if not fault and (len(cells) < needed or any(cells[len(names) :])):
@@ -128,11 +133,6 @@ def is_undecoded(text: str) -> bool:
     return not text.isascii() and _UNDECODED.search(text) is not None
 
 
-def is_total(cell: str) -> bool:
-    """Whether a spreadsheet might head its closing sums with this."""
-    return cell.strip(" :").lower() in _TOTALS
-
-
 def inert(cell: str) -> str:
     """Text that a spreadsheet will not run as a formula.
 
@@ -141,25 +141,6 @@ def inert(cell: str) -> str:
     """
     is_formula = re.match(r"\s*[=+\-@]|[\t\r]", cell) and not re.fullmatch(r"-[0-9.]+", cell)
     return f"'{cell}" if is_formula else cell
-
-
-def folded(name: str) -> str:
-    """A name without the differences that people do not mean.
-
-    >>> folded(" Monthly Amount") == folded("monthly_amount")
-    True
-    """
-    return unicodedata.normalize("NFKC", name).strip().casefold().replace(" ", "_")
-
-
-def find_name(names: Sequence[str], name: str) -> int | None:
-    """Where `name` stands among a table's columns: as it is spelled, or else `folded`."""
-    key = folded(name)
-    exact = [index for index, each in enumerate(names) if each == name]
-    found = exact or [index for index, each in enumerate(names) if folded(each) == key]
-    if len(found) > 1:
-        raise BadRecord(Cause.MALFORMED, f"two columns are named {brief(name)}; keep one")
-    return found[0] if found else None
 
 
 def _header_cells(line: str, delimiter: str) -> list[str]:

@@ -13,7 +13,8 @@ from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import Batch
 from monitor.domain.signals import Signal
 from monitor.records.formats.content import Array, brief
-from monitor.records.tables.delimited import NOT_UTF8, folded, is_undecoded
+from monitor.records.keys import folded
+from monitor.records.tables.delimited import NOT_UTF8, is_undecoded
 from monitor.records.tables.numbers import is_missing, number, why_no_number
 from monitor.records.tables.rows import Faults
 

@@ -21,6 +21,11 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}\s'’]\d{{3}})+([{mark}]\d*)?")
     for mark, other in _OTHER_MARK.items()
 }
+_CURRENCIES = "$€£¥₹₩₽₺"
+_AMOUNT = re.compile(rf"([-+(\s{_CURRENCIES}]*)([.,]?\d(?:[\d.,\s'’]*\d)?)([-)\s{_CURRENCIES}]*)")
+_HAS_AMOUNT = re.compile(rf"[({_CURRENCIES}]|-$", re.MULTILINE)
+_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+_SHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]+[!?]|#{3,}|Err:\d+")
 
 
 def plain(text: str) -> str:
@@ -31,6 +36,8 @@ def plain(text: str) -> str:
 def decimal_mark(cells: Sequence[str]) -> str | None:
     """The mark that most of these numbers prove to be their decimal one, if any do."""
     text = plain("\n".join(cells))
+    if _HAS_AMOUNT.search(text):
+        text = "\n".join(_without_currency(plain(cell)) for cell in cells)
     marks = [m for m in ".," if m in text and _DECIMAL[m].search(_AMBIGUOUS[m].sub("", text))]
     if len(marks) > 1:
         return max(marks, key=lambda mark: len(_DECIMAL[mark].findall(text)))
@@ -45,7 +52,17 @@ def is_missing(text: str) -> bool:
     return math.isnan(_WORDS.get(text.strip().lower(), 0))
 
 
+def spreadsheet_error(cell: Any) -> str | None:
+    """What to say of a cell such as `#DIV/0!`."""
+    is_error = isinstance(cell, str) and _SHEET_ERROR.fullmatch(cell.strip())
+    return "is a spreadsheet's error; correct the cell" if is_error else None
+
+
 def why_no_number(cell: Any, decimal: str) -> str:
+    if error := spreadsheet_error(cell):
+        return error
+    if isinstance(cell, str) and cell.rstrip().endswith("%"):
+        return "is not a number; write a percentage as the model takes it, like 12 or 0.12"
     if isinstance(cell, str) and re.search(rf"\d[{_OTHER_MARK[decimal]}]\d", cell):
         return f"is not a number whose decimal mark is {decimal!r}; see records.decimal"
     if isinstance(cell, str | bytes) and not re.search(r"\d", str(cell)):
@@ -62,8 +79,22 @@ def number(cell: Any, decimal: str) -> float:
         raise ValueError("too long")
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
+    if _HAS_AMOUNT.search(text):
+        text = _without_currency(text)
     if _GROUPED[decimal].fullmatch(text):
         text = re.sub(rf"[^-\d{decimal}]", "", text)
     if _OTHER_MARK[decimal] in text:
         raise ValueError(text)
     return float(text.replace(",", "."))
+
+
+def _without_currency(text: str) -> str:
+    """An amount as accountants write it, as a plain number.
+
+    >>> [_without_currency(text) for text in ("$1,200.50", "(19.99)", "19,99- €", "5-6")]
+    ['1,200.50', '-19.99', '-19,99', '5-6']
+    """
+    if not (match := _AMOUNT.fullmatch(text)):
+        return text
+    sign = _SIGNS.get(re.sub(rf"[\s{_CURRENCIES}]", "", match[1] + match[3]))
+    return text if sign is None else sign + match[2]

@@ -1,17 +1,19 @@
 """Parquet tables, read by pyarrow a block at a time. Only the columns in use are decoded."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import IO, Any
 
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
-from monitor.records.formats.content import check_size, listing, malformed
+from monitor.records.formats.content import brief, check_size, listing, malformed
 from monitor.records.tables.rows import (
     Block,
     Table,
     advice,
     block_rows,
     columns_among,
+    other_columns,
     wanted_columns,
 )
 
@@ -29,7 +31,7 @@ class ParquetTable:
         with malformed("Parquet"):
             limits = {"thrift_container_size_limit": _MAX_FOOTER_ITEMS}
             footer = pyarrow.parquet.ParquetFile(file, **limits)
-            schema = footer.schema_arrow
+            schema = _flattened(footer.schema_arrow.empty_table()).schema
             self._names = columns_among(schema.names, settings)
             self._used = list(dict.fromkeys(filter(None, self._names)))
             self._check_columns(schema)
@@ -52,21 +54,32 @@ class ParquetTable:
         import pyarrow.parquet
 
         with malformed("Parquet"):
-            for batch in self._file.iter_batches(rows, columns=self._used, use_threads=False):
-                plain = [_without_dictionary(column) for column in batch.columns]
+            for batch in self._batches(rows):
+                plain = [_without_dictionary(column) for column in batch.values()]
                 sink = pyarrow.BufferOutputStream()
-                pyarrow.parquet.write_table(pyarrow.table(plain, batch.schema.names), sink)
+                pyarrow.parquet.write_table(pyarrow.table(plain, list(batch)), sink)
                 yield sink.getvalue().to_pybytes()
 
     def _check_columns(self, schema: Any) -> None:
         import pyarrow
 
+        # Labels are optional, and their name has a default.
+        given = [
+            *(c[0] for c in wanted_columns(self._settings)),
+            None,
+            *other_columns(self._settings)[1:],
+        ]
+        for name, found in zip(given, self._names, strict=True):
+            alike = (c for c in schema.names if name in c.split(".") and c not in self._used)
+            if name and not found and (inner := list(islice(alike, 9))):
+                problem = f"the table has no column {brief(name)} of single values"
+                raise BadRecord(Cause.MALFORMED, f"{problem}; name one of {listing(inner)}")
         wanted = zip(wanted_columns(self._settings), self._names, strict=False)
         if absent := [choices[0] for choices, name in wanted if name is None]:
             problem = f"the table has no column {listing(absent)}; {advice(self._settings)}"
             raise BadRecord(Cause.MALFORMED, problem)
         if nested := [n for n in self._used if pyarrow.types.is_nested(schema.field(n).type)]:
-            problem = f"the column {listing(nested)} holds lists or structs, not single values"
+            problem = f"the column {listing(nested)} holds lists or maps, not single values"
             raise BadRecord(Cause.WRONG_TYPE, problem)
 
     def _decoded_size(self, group: Any) -> int:
@@ -76,12 +89,28 @@ class ParquetTable:
     def _blocks(self) -> Iterator[Block]:
         start, rows = 1, block_rows(self._settings)
         with malformed("Parquet"):
-            for batch in self._file.iter_batches(rows, columns=self._used, use_threads=False):
-                cells = {name: _cells(batch.column(name)) for name in self._used}
-                absent = [None] * len(batch)
+            for batch in self._batches(rows):
+                cells = {name: _cells(column) for name, column in batch.items()}
+                absent = [None] * len(cells[self._used[0]])
                 columns = [cells[name] if name else absent for name in self._names]
-                yield Block(range(start, start + len(batch)), columns, {})
-                start += len(batch)
+                yield Block(range(start, start + len(absent)), columns, {})
+                start += len(absent)
+
+    def _batches(self, rows: int) -> Iterator[dict[str, Any]]:
+        import pyarrow
+
+        for batch in self._file.iter_batches(rows, columns=self._used, use_threads=False):
+            flat = _flattened(pyarrow.Table.from_batches([batch]))
+            yield {name: flat.column(name).chunk(0) for name in self._used}
+
+
+def _flattened(table: Any) -> Any:
+    """With a column `a.b` for each field `b` of a struct `a`."""
+    import pyarrow
+
+    while any(map(pyarrow.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
 
 
 def _without_dictionary(column: Any) -> Any:

@@ -18,11 +18,10 @@ from monitor.records.naming import field_name
 from monitor.records.tables.delimited import NOT_UTF8, is_undecoded
 from monitor.records.tables.features import encoded, read_feature
 from monitor.records.tables.numbers import MAX_NUMBER_LENGTH, decimal_mark, is_ambiguous
-from monitor.records.tables.rows import Block, ClosingRow, Faults, Table, as_block
+from monitor.records.tables.rows import Block, Faults, Table
+from monitor.records.tables.totals import Totals
 
 MAX_ROWS = 1_000_000  # of one record
-
-_ROUNDING = 0.005  # how far a total may be from the sum of cells that were rounded for show
 
 
 def read_whole(table: Table, settings: DecodeSettings) -> Content:
@@ -38,13 +37,14 @@ def read_whole(table: Table, settings: DecodeSettings) -> Content:
         parts[0].fields,
         segments=[cell for part in parts for cell in part.segments or ()],
         places=np.concatenate([part.places for part in parts if part.places is not None]),
+        filled=frozenset.intersection(*(part.filled for part in parts)),
     )
 
 
 def read_parts(table: Table, settings: DecodeSettings, bad: BadRows) -> Iterator[Content]:
     """Read a table in bounded parts. Raises `BadRecord` if none of its rows can be used."""
     reader, is_empty = _BlockReader(table, settings, bad), True
-    for block in reader.blocks():
+    for block in table.blocks:
         if content := reader.read(block):
             is_empty = False
             yield content
@@ -70,14 +70,9 @@ class _BlockReader:
         self._table, self._settings, self._bad = table, settings, bad
         self._decimal: str | None = settings.decimal
         self._numeric = np.array([not feature.categories for feature in settings.features], bool)
-        self._sums = np.zeros(len(settings.features))
+        self._totals = Totals(int(self._numeric.sum()))
         self._rows = 0
         self._fields: dict[str, Any] = {}
-
-    def blocks(self) -> Iterator[Block]:
-        yield from self._table.blocks
-        for closing in self._table.closing:
-            yield from self._unless_totals(closing)
 
     def read(self, block: Block) -> Content | None:
         faults, count, settings = block.faults, len(block.numbers), self._settings
@@ -85,11 +80,12 @@ class _BlockReader:
         def place(row: int) -> str:
             return f"{self._table.unit} {block.numbers[row]}"
 
+        values, summaries = np.empty((count, 0)), list[int]()
         if settings.features:
             values = self._values(block, place, faults)
-            with np.errstate(all="ignore"):
-                self._sums += np.nansum(values, axis=0)
             batch = encoded(values, settings.features, place, faults)
+            summaries = self._summaries(block, values[:, self._numeric])
+            self._note_units(block, values[:, self._numeric])
         else:
             batch = self._texts(block, place, faults)
         labels, segments, ids = map(_plain_cells, block.columns[-3:])
@@ -97,16 +93,22 @@ class _BlockReader:
         # Labels that come later name the first row, even if that one is left out.
         if not self._fields and (name := field_name(settings.id)):
             self._fields = next(({name: id} for id in ids if id is not None), {})
-        kept = np.delete(np.arange(count), list(faults))
-        places, self._rows = self._rows + kept, self._rows + count
+        for row in summaries:
+            faults.pop(row, None)
+        kept = np.delete(np.arange(count), [*faults, *summaries])
+        places = self._rows + kept - np.searchsorted(summaries, kept)
+        self._rows += count - len(summaries)
         if faults:
             self._bad.add(faults[min(faults)], len(faults))
+        if len(kept) < count:
             batch, segments = batch[kept], [segments[row] for row in kept.tolist()]
         if not len(kept):
             return None
         if not settings.features:
             batch = strings.as_images_if_encoded(batch, settings)
-        return Content(batch, self._fields, segments=segments, places=places)
+        columns = zip(settings.feature_names, values[kept].T, strict=True)
+        filled = frozenset(name for name, column in columns if np.isnan(column).all())
+        return Content(batch, self._fields, segments=segments, places=places, filled=filled)
 
     def _values(self, block: Block, place: Callable[[int], str], faults: Faults) -> Array:
         decimal = self._decimal = self._decimal or self._infer_decimal(block)
@@ -156,22 +158,25 @@ class _BlockReader:
                 faults.setdefault(row, BadRecord(error.cause, problem))
         return labels
 
-    def _unless_totals(self, closing: ClosingRow) -> Iterator[Block]:
-        """Sums are passed over. Other numbers are data only if the word heads other rows too."""
-        block, faults = as_block([closing.row]), Faults()
-        values = self._values(block, str, faults)[0]
-        known = self._numeric & ~np.isnan(values)
-        are_sums = np.isclose(values, self._sums, _ROUNDING, 0)[known]
-        if are_sums.size and are_sums.all():
-            return
-        if closing.is_usual:
-            yield block
-        elif are_sums.size and not (are_sums & (values[known] != 0)).any():
-            problem = (
-                f"line {closing.row.number} begins with {brief(closing.word)} like a row of "
-                "totals, but does not hold the sums of the others; remove it, or reword it"
+    def _summaries(self, block: Block, numbers: Array) -> list[int]:
+        """The rows that hold sums or averages of others. One that only seems to is a fault."""
+        summaries, doubtful = self._totals.find(numbers, block.headings)
+        for row in doubtful:
+            block.faults[row] = BadRecord(
+                Cause.MALFORMED,
+                f"line {block.numbers[row]} begins with {brief(block.headings[row].text)} like a "
+                "row of totals, but does not hold the sums of the others; remove it, or reword it",
             )
-            self._bad.add(BadRecord(Cause.MALFORMED, problem))
+        return summaries
+
+    def _note_units(self, block: Block, numbers: Array) -> None:
+        """Words where all the other rows have numbers are no categories."""
+        fault = block.faults.get(0)
+        if self._rows or not fault or fault.cause is not Cause.WRONG_TYPE or len(block.faults) > 1:
+            return
+        if len(numbers) > 1 and numbers.shape[1] > 1 and np.isnan(numbers[0]).all():
+            problem = f"{self._table.unit} {block.numbers[0]} holds no numbers, like a row of units"
+            block.faults[0] = BadRecord(Cause.WRONG_TYPE, f"{problem}; remove it")
 
 
 def _plain_cells(cells: Sequence[Any]) -> Sequence[Any]:

@@ -2,8 +2,9 @@
 
 import codecs
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import IO, Any, NamedTuple
@@ -14,23 +15,26 @@ from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import TEXT_PAIR
 from monitor.records.formats.content import brief
-from monitor.records.naming import field_name, field_value
+from monitor.records.formats.responses import is_about_answers
+from monitor.records.keys import column_key, field_value, find_name
+from monitor.records.naming import field_name
 from monitor.records.tables.delimited import (
     NOT_UTF8,
     CsvFile,
-    find_name,
-    folded,
-    is_total,
     is_undecoded,
     text_lines,
 )
+from monitor.records.tables.totals import Heading, could_head_summary
 
 BLOCK_CELLS = 1 << 16
 TEXT_COLUMNS = ("text", "inputs")
 """Where text is looked for if `records.input` does not say."""
 
 _NESTED = frozenset({list, dict})
+# The keys under which Avro's JSON puts a value that may be null, and protobuf's wrappers theirs.
+_VALUE_KEYS = frozenset({"double", "float", "int", "long", "boolean", "string", "value"})
 _FIRST_ROWS = 32  # of a list, among which one must be usable
+_MAX_PATH = 200  # characters, of the nested keys that are searched
 _BLOCK_TEXTS = 64  # each may take a mebibyte
 
 Faults = dict[int, BadRecord]
@@ -41,20 +45,14 @@ class Row(NamedTuple):
     number: int
     cells: Sequence[Any]  # the inputs, then the label, the segment and the id; None where absent
     fault: BadRecord | None = None
+    heading: Heading | None = None
 
 
 class Block(NamedTuple):
     numbers: Sequence[int]
     columns: Sequence[Sequence[Any]]  # in the order of a row's cells
     faults: Faults
-
-
-class ClosingRow(NamedTuple):
-    """A last row that begins with a word such as `Total`."""
-
-    row: Row
-    word: str
-    is_usual: bool  # earlier rows begin with that word too
+    headings: Mapping[int, Heading] = {}  # of the rows that may sum up others, by their index
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,6 @@ class Table:
     blocks: Iterable[Block]
     unit: str = "line"  # what the rows' numbers count
     doubtful_marks: str = ","  # those that may be either a decimal mark or a thousands separator
-    closing: list[ClosingRow] = field(default_factory=list)  # known once the blocks are read
 
 
 def wanted_columns(settings: DecodeSettings) -> list[Sequence[str]]:
@@ -84,15 +81,19 @@ def other_columns(settings: DecodeSettings) -> tuple[str | None, ...]:
     return settings.labels, field_name(settings.segment), field_name(settings.id)
 
 
-def columns_among(names: Sequence[str], settings: DecodeSettings) -> list[str | None]:
+def columns_among(names: Collection[str], settings: DecodeSettings) -> list[str | None]:
     """Which of `names` gives each cell of a row."""
     check_no_pair(names, settings)
     others = ([name] if name else [] for name in other_columns(settings))
-    found = []
-    for choices in (*wanted_columns(settings), *others):
-        indexes = (find_name(names, name) for name in choices)
-        found.append(next((names[index] for index in indexes if index is not None), None))
-    return found
+    wanted = [*wanted_columns(settings), *others]
+    # A column that one name spells exactly is no other's in another case.
+    exact = {name for choices in wanted for name in choices}
+    free, counts = [name for name in names if name not in exact], Counter(iter(names))
+
+    def find(name: str) -> str | None:
+        return find_name([name] * counts[name] or free, name)
+
+    return [next(filter(None, map(find, choices)), None) for choices in wanted]
 
 
 def check_no_pair(names: Collection[str], settings: DecodeSettings) -> None:
@@ -120,7 +121,7 @@ def from_columns(columns: Sequence[Sequence[Any] | None], settings: DecodeSettin
     return Table(map(block, range(0, count, step)), "row")
 
 
-def from_objects(objects: Sequence[Any], settings: DecodeSettings) -> Table:
+def from_objects(objects: Iterable[Any], settings: DecodeSettings) -> Table:
     rows = _object_rows(enumerate(objects, start=1), "row", settings)
     return Table(_blocks(rows, settings), "row")
 
@@ -131,9 +132,8 @@ def from_json_lines(file: IO[bytes], settings: DecodeSettings) -> Table:
 
 def from_csv(file: IO[bytes], settings: DecodeSettings) -> Table:
     table = open_csv(file, settings)
-    closing: list[ClosingRow] = []
-    blocks = _blocks(_csv_rows(table, settings, closing), settings)
-    return Table(blocks, "line", ".," if table.delimiter == ";" else ",", closing)
+    blocks = _blocks(_csv_rows(table, settings), settings)
+    return Table(blocks, "line", ".," if table.delimiter == ";" else ",")
 
 
 def open_csv(file: IO[bytes], settings: DecodeSettings) -> CsvFile:
@@ -157,13 +157,13 @@ def is_row(value: Any, settings: DecodeSettings) -> bool:
     """Whether this names a feature or, without features, holds every input as text."""
     if not isinstance(value, dict):
         return False
-    value = _with_nested(value, _dotted_names(settings))
+    value = with_nested(value, settings)
     if settings.features:
-        return not _folded_names(settings.feature_names).isdisjoint(map(folded, value))
+        return not _column_keys(settings.feature_names).isdisjoint(map(column_key, value))
     if not settings.input and _has_other_input(value, settings):
         return False
-    texts = {folded(name) for name, cell in value.items() if isinstance(cell, str)}
-    return all(not texts.isdisjoint(map(folded, names)) for names in wanted_columns(settings))
+    texts = {column_key(name) for name, cell in value.items() if isinstance(cell, str)}
+    return all(not texts.isdisjoint(map(column_key, names)) for names in wanted_columns(settings))
 
 
 def are_rows(value: Any, settings: DecodeSettings) -> bool:
@@ -185,10 +185,45 @@ def parse_lines(file: IO[bytes]) -> Iterator[tuple[int, Any]]:
             yield number, BadRecord(Cause.MALFORMED, problem)
 
 
-def as_block(rows: Sequence[Row]) -> Block:
+def with_nested(value: Any, settings: DecodeSettings) -> Any:
+    """An object, with the nested values that the settings name, like `a.b`, as keys of its own."""
+    return _with_nested(value, _dotted_names(settings))
+
+
+def check_none_wrapped(
+    value: Mapping[str, Any], keys: Sequence[str | None], settings: DecodeSettings, place: str
+) -> None:
+    """Refuse to fill a feature that the object holds further in. `keys` are `columns_among` it.
+
+    It is not taken from there, since that may be its earlier value, or another party's.
+    """
+    if dict not in map(type, value.values()):
+        return
+    lacking = (name for name, key in zip(settings.feature_names, keys, strict=False) if not key)
+    if not (names := {column_key(name.rpartition(".")[2]): name for name in lacking}):
+        return
+    named = {column_key(name) for name in settings.feature_names}
+    for path, key in _inner_keys(value):
+        name, found = names.get(column_key(key)), column_key(path)
+        if name and found.endswith(column_key(name)) and found not in named:
+            problem = f"{place} has no {name}, but {brief(path)}; name the feature that"
+            raise BadRecord(Cause.MALFORMED, f"{problem}, or send {name} as null to fill it")
+
+
+def _inner_keys(value: Mapping[str, Any], outer: str = "") -> Iterator[tuple[str, str]]:
+    """The path and the name of each key within this object's objects."""
+    for key, inner in value.items():
+        if outer:
+            yield outer + key, key
+        if isinstance(inner, dict) and not is_about_answers(key) and len(outer + key) < _MAX_PATH:
+            yield from _inner_keys(inner, f"{outer}{key}.")
+
+
+def _as_block(rows: Sequence[Row]) -> Block:
     faults = {index: row.fault for index, row in enumerate(rows) if row.fault}
+    headings = {index: row.heading for index, row in enumerate(rows) if row.heading}
     columns = list(zip(*(row.cells for row in rows), strict=True))
-    return Block([row.number for row in rows], columns, faults)
+    return Block([row.number for row in rows], columns, faults, headings)
 
 
 def _has_other_input(value: Mapping[str, Any], settings: DecodeSettings) -> bool:
@@ -215,32 +250,49 @@ def _unmarked(data: bytes) -> bytes:
 
 
 @lru_cache(maxsize=64)
-def _folded_names(names: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(map(folded, names))
+def _column_keys(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(column_key, names))
 
 
 def _blocks(rows: Iterator[Row], settings: DecodeSettings) -> Iterator[Block]:
     size = block_rows(settings)
     while block := list(islice(rows, size)):
-        yield as_block(block)
+        yield _as_block(block)
 
 
-def _csv_rows(table: CsvFile, settings: DecodeSettings, closing: list[ClosingRow]) -> Iterator[Row]:
-    columns = [table.column(name) for name in columns_among(table.header.cells, settings)]
-    absent = [None] * len(columns)
-    words: set[str] = set()
-    for line, cells, _, fault in table.rows(1 + max(c for c in columns if c is not None)):
-        if closing:
-            yield closing.pop().row
-        if fault:
-            yield Row(line, absent, fault)
+def _csv_rows(table: CsvFile, settings: DecodeSettings) -> Iterator[Row]:
+    """A row of bare separators is a sample without values, unless only such rows follow it."""
+    header = table.header.cells
+    columns = [header.index(name) if name else None for name in columns_among(header, settings)]
+    absent, needed = [None] * len(columns), 1 + max(c for c in columns if c is not None)
+    starts_with_input = 0 in columns[:-3]
+    fills_all = {feature.fill is None for feature in settings.features} == {False}
+    held: Row | None = None  # until it is known whether it is the last
+    empty: list[int] = []
+    for line, cells, _, fault in table.rows(needed, with_empty=True):
+        if not (cells or fault):
+            empty.append(line)
             continue
-        row = Row(line, [None if column is None else cells[column] for column in columns])
-        if settings.features and is_total(word := cells[0]):
-            closing.append(ClosingRow(row, word, word in words))
-            words.add(word)
-        else:
-            yield row
+        if held:
+            yield held
+        if empty:
+            yield from (Row(n, absent, None if fills_all else _empty_row(n)) for n in empty)
+            empty.clear()
+        if fault:
+            held = Row(line, absent, fault)
+            continue
+        may_sum = settings.features and could_head_summary(cells[0])
+        heading = Heading(cells[0]) if may_sum and (cells[0] or not starts_with_input) else None
+        held = Row(line, [None if c is None else cells[c] for c in columns], None, heading)
+    if held:
+        yield held._replace(heading=held.heading and held.heading._replace(is_last=True))
+    if fills_all:  # a spreadsheet's margin, or samples that would take every fill
+        yield from (Row(number, absent, _empty_row(number)) for number in empty)
+
+
+def _empty_row(line: int) -> BadRecord:
+    problem = f"line {line} is empty; remove it or, if it is a sample, write NA in a cell"
+    return BadRecord(Cause.EMPTY, problem)
 
 
 def _object_rows(
@@ -254,14 +306,16 @@ def _object_rows(
         return columns_among(names, settings)
 
     for number, given in objects:
-        value = _with_nested(given, dotted)
         try:
+            value = _with_nested(given, dotted)
             if isinstance(value, BadRecord):
                 raise value
             keys = keys_among(tuple(value) if isinstance(value, dict) else ())
             if not any(keys[:width]):
                 lacking = "none of records.features" if settings.features else "no text"
                 raise BadRecord(Cause.MALFORMED, f"{unit} {number} holds {lacking}")
+            if not all(keys[:width]):
+                check_none_wrapped(value, keys, settings, f"{unit} {number}")
             yield Row(number, _cells(value, keys, f"{unit} {number}"))
         except BadRecord as error:
             yield Row(number, absent, error.with_traceback(None))
@@ -269,9 +323,21 @@ def _object_rows(
 
 def _cells(value: Mapping[Any, Any], keys: Sequence[str | None], place: str) -> list[Any]:
     cells = [value.get(key) for key in keys]
-    # Refused here, since a block of rows that held such cells could fill memory.
-    if not _NESTED.isdisjoint(map(type, cells)):
-        key = next(key for key in keys if type(value.get(key)) in _NESTED)
-        problem = f"{place}, {brief(key)[1:-1]}: {brief(value[key])} is not a single value"
-        raise BadRecord(Cause.WRONG_TYPE, problem)
+    if _NESTED.isdisjoint(map(type, cells)):
+        return cells
+    cells = list(map(_unboxed, cells))
+    for key, cell in zip(keys, cells, strict=True):
+        # Refused here, since a block of rows that held such cells could fill memory.
+        if type(cell) in _NESTED:
+            problem = f"{place}, {brief(key)[1:-1]}: {brief(cell)} is not a single value"
+            raise BadRecord(Cause.WRONG_TYPE, problem)
     return cells
+
+
+def _unboxed(cell: Any) -> Any:
+    """A value that is written as `[1.5]` or `{"double": 1.5}`."""
+    if isinstance(cell, list) and len(cell) == 1:
+        return cell[0]
+    if isinstance(cell, dict) and len(cell) == 1 and cell.keys() <= _VALUE_KEYS:
+        return next(iter(cell.values()))
+    return cell
