@@ -17,6 +17,7 @@ def upgrade() -> None:
     _derived_models()
     _rejected_rows()
     _galleries()
+    _diagnoses()
 
 
 def _silences_and_groups() -> None:
@@ -78,6 +79,13 @@ def _rejected_rows() -> None:
     for table in ("partitions", "traffic"):
         count = sa.Column("rejected_rows", sa.BigInteger(), server_default="0", nullable=False)
         op.add_column(table, count)
+
+
+def _diagnoses() -> None:
+    op.add_column("alerts", sa.Column("diagnosis", sa.JSON()))
+    due = sa.Column("diagnosis_due", sa.Boolean(), nullable=False, server_default=sa.text("false"))
+    op.add_column("alerts", due)
+    op.create_index(op.f("ix_alerts_stream_diagnosis_due"), "alerts", ["stream", "diagnosis_due"])
 
 
 def _derived_models() -> None:

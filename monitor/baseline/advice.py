@@ -5,6 +5,11 @@ import math
 _WINDOWS = 8  # the reference's own error is then small beside a window's
 _SAMPLES_PER_EVIDENCE = 50
 
+NO_PROPERTIES = (
+    "The baseline lacks the plain properties of its inputs, such as brightness. Calibrating again "
+    "would let `explain` name what changed in files, and in alerts whose earlier inputs are gone."
+)
+
 
 def advise(
     samples: int, frames: float, window_samples: int, false_alarm_probability: float | None

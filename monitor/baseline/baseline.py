@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import safetensors.numpy
 
-from monitor.baseline.advice import advise, what_calibrating_adds
+from monitor.baseline.advice import NO_PROPERTIES, advise, what_calibrating_adds
 from monitor.baseline.labelled import Skill
 from monitor.baseline.mixture import MixFit, MixSolver, Mixture
 from monitor.baseline.precision import single
@@ -22,6 +22,7 @@ from monitor.baseline.shift.profile import Profiler
 from monitor.baseline.shift.responses import ResponseTests, responses
 from monitor.baseline.shift.signals import SignalTest
 from monitor.baseline.tabular import Spread
+from monitor.diagnosis.usual import Usual
 from monitor.domain.errors import MonitorError
 from monitor.domain.moments import Floats, Integers, Layout, Measurement, Moments, Tally
 from monitor.domain.signals import CLASS_AMOUNTS, Metric, Scores, Signal
@@ -67,6 +68,7 @@ class Baseline:
     tabular: Spread | None
     class_amounts: Spread | None = None  # of a detector or a segmenter
     response_tests: ResponseTests | None = None  # of a classifier
+    usual: Usual | None = None  # the plain properties of its inputs
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save(dict(flatten(self, _FORMAT)))
@@ -142,6 +144,10 @@ class Baseline:
             profiles = self.profiler.of(self.sample_features.of(*map(single, (count, mean, var))))
             return {key: test.residuals(profiles) for key, test in self._keyed_tests.items()}
 
+    def departures(self, measurement: Measurement) -> Floats:
+        """A whitened row for each sample, about 0 on average for clean ones of any class."""
+        return np.hstack([*self.sample_values(*self._watched(measurement)).values()])
+
     def response_values(self, rows: Floats) -> dict[str, Floats]:
         """What the test of responses reads, from all their columns or those of the outputs."""
         residuals = self.response_tests.residuals(rows) if self.response_tests else {}
@@ -212,6 +218,8 @@ class Baseline:
         advice = advise(self.samples, self.frames, window_samples, false_alarm_probability)
         if self.outdated and self.mix is not None:
             advice.append(what_calibrating_adds(self.labelled))
+        if self.usual is None:
+            advice.append(NO_PROPERTIES)
         return advice
 
     def _mix_target(self, moments: Moments) -> Floats:

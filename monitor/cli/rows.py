@@ -40,7 +40,7 @@ ALERT_TABLE = {
 }
 ALERT_COLUMNS = (
     *("id", "time", "fired_at", "resolved_at", "stream", "segment", "rule", "state"),
-    *("severity", "value", "summary", "explanation"),
+    *("severity", "value", "summary", "explanation", "diagnosis"),
 )
 
 SWAP_TABLE = {

@@ -90,6 +90,7 @@ def open_stream(
         uncertainty.model_dump_json() if uncertainty else "",
         settings.records.column_names,
         load_timeout=settings.compute.load_timeout,
+        features=settings.records.features,
     )
     source, records = settings.source, settings.records
     return Stream(

@@ -59,6 +59,8 @@ class Alert:
     explanation: Mapping[str, Any] = field(default_factory=dict)  # JSON values
     notified: bool = False
     id: int = 0  # given by the database
+    diagnosis: Mapping[str, Any] | None = None  # JSON values, added soon after it fires
+    diagnosis_due: bool = False
 
 
 @dataclass(frozen=True)

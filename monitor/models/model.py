@@ -3,16 +3,17 @@
 import hashlib
 import json
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import structlog
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from monitor.config.manifest import ModelEntry
@@ -110,6 +111,11 @@ class LoadedModel:
     def feeds(self, batches: Sequence[Batch]) -> list[Feed]:
         """The samples, preprocessed and cut into passes."""
         return list(self._feeder.passes(batches))
+
+    def first_inputs(
+        self, batches: Sequence[Batch]
+    ) -> Iterator[tuple[NDArray[Any], NDArray[Any] | None]]:
+        return self._feeder.first_inputs(batches)
 
     def placed(self, feed: Feed) -> Feed:
         """With its channel where the backend takes it."""

@@ -13,6 +13,7 @@ from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.records import Batch
 from monitor.scoring.comparing.estimation import judge_itself
 from monitor.scoring.comparing.model_pass import Inputs
+from monitor.scoring.diagnosing.learning import UsualLearner
 from monitor.scoring.groups import measured
 from monitor.scoring.scorer import Scorer
 
@@ -22,13 +23,15 @@ ShowProgress = Callable[[RehearsalWindows], Iterable[list[Batch]]]
 def calibrate(scorer: Scorer, batches: Iterable[Batch], shown: ShowProgress = iter) -> Baseline:
     """`shown` passes the rehearsal's windows on, and may count them."""
     calibration, windows = Calibration(scorer.metric), RehearsalWindows()
+    learner = UsualLearner(scorer)
     for inputs, measurement in measured(scorer, batches):
         if measurement is None:
             raise BadRecord(Cause.WRONG_TYPE, "calibration needs inputs, not a probe's moments")
         calibration.add(measurement, inputs.labels)
+        learner.add(inputs, measurement)
         if measurement.log_probs is not None:
             windows.add(inputs)
-    baseline = calibration.finish()
+    baseline = replace(calibration.finish(), usual=learner.finish())
     if (skill := baseline.skill) is None or not windows:
         return baseline
     readings, truths = [], []

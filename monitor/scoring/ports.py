@@ -1,8 +1,10 @@
 """What scoring asks of models and stored baselines. Adapters fit these by shape."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
 
 from monitor.baseline.baseline import Baseline
 from monitor.config.manifest import ModelEntry
@@ -17,6 +19,9 @@ class Model(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def entry(self) -> ModelEntry: ...
 
     @property
     def version(self) -> str:
@@ -39,6 +44,14 @@ class Model(Protocol):
 
     def measure(self, batches: Sequence[Batch]) -> Measurement:
         """Measure the samples in order. Raises `BadRecord` if any is refused, or `ModelError`."""
+
+    def first_inputs(
+        self, batches: Sequence[Batch]
+    ) -> Iterator[tuple[NDArray[Any], NDArray[Any] | None]]:
+        """The network's first input, a pass at a time, and where it is not padding.
+
+        The tokenizer's token for what it cannot read is -1. Raises `BadRecord`.
+        """
 
     def adopt(self, probed: Moments) -> Moments:
         """Fit a serving process's moments to this model's scored layers, or raise `BadRecord`."""

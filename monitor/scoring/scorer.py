@@ -12,6 +12,8 @@ import numpy as np
 
 from monitor.baseline.baseline import TABULAR, Baseline
 from monitor.baseline.shift.responses import of_outputs
+from monitor.config.manifest import ModelEntry
+from monitor.config.stream.records import Feature
 from monitor.domain.errors import BadRecord, Cause, ModelError
 from monitor.domain.moments import Floats, Measurement, Tally, Total, totals_of
 from monitor.domain.records import NO_SEGMENT, Batch, Probed
@@ -60,6 +62,7 @@ class Scorers:
     estimator_key: str = ""  # changes when the estimator's settings do
     feature_names: Sequence[str] = ()
     load_timeout: timedelta = timedelta(0)  # after which the zoo gives up on a candidate
+    features: Sequence[Feature] = ()
 
     def get(self, name: str) -> "Scorer":
         with waiting_for(f"model {name} to load"):
@@ -77,8 +80,17 @@ class Scorer:
         self.metric = kit.metric
         settings = f"{model.fingerprint} {kit.metric} {kit.estimator_key}"
         self.fingerprint = hashlib.sha256(settings.encode()).hexdigest()[:32]
+        self.features = kit.features
         self._kit = kit
         self.refresh()
+
+    @property
+    def entry(self) -> ModelEntry:
+        return self.model.entry
+
+    @property
+    def class_names(self) -> Sequence[str]:
+        return self.entry.classes if isinstance(self.entry.classes, tuple) else ()
 
     def refresh(self) -> None:
         """Take up baselines stored since this scorer was made."""

@@ -6,9 +6,11 @@ import pytest
 import safetensors.numpy
 from scipy.optimize import nnls
 
+from monitor.baseline.advice import NO_PROPERTIES
 from monitor.baseline.baseline import TABULAR, Baseline
 from monitor.baseline.classes import TYPICAL_WINDOW, concentration
 from monitor.baseline.mixture import MixSolver
+from monitor.diagnosis.usual import Usual
 from monitor.domain.errors import MonitorError
 from monitor.domain.signals import Metric
 from monitor.drift.scores import score
@@ -144,6 +146,8 @@ def test_explanations_name_the_layer_and_the_feature_that_moved(rng):
 
 
 def test_advice_says_how_many_samples_are_needed(baseline):
+    assert baseline.advice(1, None) == [NO_PROPERTIES]
+    baseline = replace(baseline, usual=Usual(baseline.samples, {}))
     assert baseline.advice(250, 1e-7) == baseline.advice(1, None) == baseline.advice(1, 1.0) == []
     assert "at least 4,096 samples" in baseline.advice(512, None)[0]
     assert "at least 900 samples" in replace(baseline, samples=300).advice(32, 1e-7)[0]

@@ -22,6 +22,9 @@ class AlertAnswer(Answer):
     value: float | None
     summary: str
     explanation: dict[str, Any]
+    diagnosis: dict[str, Any] | None = Field(
+        description="What changed, in plain words: the object that `explain --alert` prints."
+    )
 
 
 class RejectionAnswer(PositionAnswer):

@@ -66,6 +66,16 @@ class Feeder:
         if held:
             yield self._join(held)
 
+    def first_inputs(
+        self, batches: Sequence[Batch]
+    ) -> Iterator[tuple[NDArray[Any], NDArray[Any] | None]]:
+        unknown = getattr(self._converter.tokenizer, "unknown_id", None)
+        for feed in self.passes(batches):
+            values = feed.inputs.get(UNNAMED, next(iter(feed.inputs.values()))).numpy()
+            if unknown is not None and values.dtype.kind == "i":
+                values = np.where(values == unknown, -1, values)
+            yield values, None if feed.real is None else feed.real.numpy()
+
     def image_shape(self) -> tuple[int, ...] | None:
         """The shape that `preprocess` gives a square image, if it sets a size."""
         preprocess = self._converter.preprocess

@@ -29,6 +29,7 @@ class Tokenizer:
         limits = [n for n in (self._tokenizer.model_max_length, network) if n and 0 < n < _NO_LIMIT]
         self._max_tokens = stated or min(limits, default=_UNSTATED_MAX_TOKENS)
         self.pad_id: int | None = self._tokenizer.pad_token_id
+        self.unknown_id: int | None = self._tokenizer.unk_token_id
         self._lock = threading.Lock()  # each call sets the truncation of the shared Rust object
 
     def __call__(self, texts: Mapping[str, str]) -> dict[str, NDArray[np.int64]]:

@@ -283,6 +283,9 @@ alerts = log_table(
     column("summary"),
     column("explanation", sa.JSON),
     column("notified", sa.Boolean),
+    optional("diagnosis", sa.JSON(none_as_null=True)),
+    sa.Column("diagnosis_due", sa.Boolean, nullable=False, server_default=sa.text("false")),
+    sa.Index(None, "stream", "diagnosis_due"),
     sa.Index(None, "stream", "time"),
     sa.Index(None, "stream", "state"),
 )

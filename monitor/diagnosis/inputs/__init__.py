@@ -1,0 +1,1 @@
+"""The plain properties of each form of input, and what their movements mean."""
