@@ -22,12 +22,15 @@ class ApiError extends Error {
 }
 
 /** A null in `query` is left out, and a list is repeated. */
-export const get = (path, query, signal) => request(path, query, { signal });
+export const get = (path, query, signal, timeout) => request(path, query, { signal, timeout });
+
+export const post = (path, query, body, signal) =>
+  request(path, query, { method: "POST", body: JSON.stringify(body), signal });
 
 export const act = ({ stream, action, body = {} }, signal) =>
-  request(`actions/${action}`, { stream }, { method: "POST", body: JSON.stringify(body), signal });
+  post(`actions/${action}`, { stream }, body, signal);
 
-async function request(path, query = {}, { signal, ...options }) {
+async function request(path, query = {}, { signal, timeout = TIMEOUT_MS, ...options }) {
   const token = sessionStorage.getItem(TOKEN_KEY);
   const pairs = Object.entries(query).flatMap(([name, value]) =>
     [value ?? []].flat().map((each) => [name, each]),
@@ -38,7 +41,7 @@ async function request(path, query = {}, { signal, ...options }) {
       "Content-Type": "application/json",
       ...(token && { Authorization: `Bearer ${token}` }),
     },
-    signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), signal ?? []].flat()),
+    signal: AbortSignal.any([AbortSignal.timeout(timeout), signal ?? []].flat()),
   }).catch(() => {
     throw new ApiError(0, "the daemon does not answer");
   });

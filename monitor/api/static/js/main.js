@@ -57,6 +57,7 @@ function mark({ isOutdated, status }) {
 onViewChange(draw);
 onViewChange(refresh);
 addEventListener("acted", refresh);
+addEventListener("sheetchange", () => showDetails(scene));
 addEventListener("themechange", draw);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 draw();

@@ -28,6 +28,7 @@ export function obstaclesIn({ about, isOutdated, status, unfinished, arrival, zo
     retire: unready,
     restoreBaseline: barred,
     reload: barred,
+    label: (!about.may_act && barred) || about.inputs_hidden,
   };
 }
 

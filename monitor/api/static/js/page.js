@@ -56,8 +56,8 @@ function signIn(problem, retry) {
   return html`
     <form class="card sheet sign-in" @submit=${submit}>
       <h2>This daemon needs a token</h2>
-      <p class="muted">Enter one from <code>http.tokens</code>. A read token shows everything, and
-        an admin token also allows actions. It is kept until this tab closes.</p>
+      <p class="muted">Enter one from <code>http.tokens</code>. A read token shows the history, and
+        an admin token also shows inputs and allows actions. It is kept until this tab closes.</p>
       <label>Token<input name="token" type="password" autocomplete="off" required
         pattern="\\s*[!-~]+\\s*" title="A token has no spaces or accents" /></label>
       ${problem.hadToken ? refused : ""}

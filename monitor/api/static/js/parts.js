@@ -1,6 +1,6 @@
 // Small pieces of markup that panels and dialogs share.
 
-import { fullTime, score, seconds, shortTime } from "./format.js";
+import { capital, fullTime, score, seconds, segmentName, shortTime } from "./format.js";
 import { html } from "./lit.js";
 
 const ICONS = {
@@ -73,3 +73,19 @@ export const gauge = (value, share, tone, format = score) => html`
   <span class="gauge">
     <span class="number">${format(value)}</span>${value == null ? "" : bar(share, tone)}
   </span>`;
+
+export function movers(kind, moved = {}) {
+  const entries = Object.entries(moved);
+  if (!entries.length) return "";
+  const most = Math.max(...entries.map(([, value]) => Math.abs(value)));
+  const rows = entries.map(
+    ([name, value]) => html`
+    <span class="clipped" title=${name}>${segmentName(name)}</span>
+    ${gauge(value, Math.abs(value) / most, "bad")}`,
+  );
+  return html`
+    <section>
+      <h3>${capital(kind)} that moved most</h3>
+      <div class="movers">${rows}</div>
+    </section>`;
+}

@@ -18,7 +18,10 @@ export async function loadScene(signal) {
   const [about, opened] = await Promise.all([get("about", {}, signal), loadOpened(signal)]);
   signal.throwIfAborted();
   // An address that names its stream shows the same thing after the config has gained another.
-  const stream = (opened.decision ?? opened.alert)?.stream ?? currentView().stream ?? about.streams[0];
+  const stream =
+    (opened.decision ?? opened.alert ?? opened.window)?.stream ??
+    currentView().stream ??
+    about.streams[0];
   amend({ stream });
   const view = currentView();
   const ask = (path, query) => get(path, { stream, ...query }, signal);
@@ -77,7 +80,9 @@ function loadCharts(ask, range, view, charts) {
 
 /** The last figures of one segment in the range: the chosen one, or that of the newest window. */
 async function loadLatest(ask, range, view, stored) {
-  const [newest] = await items(ask("windows", { ...during(range), segment: view.segment, limit: 1 }));
+  const [newest] = await items(
+    ask("windows", { ...during(range), segment: view.segment, limit: 1 }),
+  );
   const segment = newest?.segment ?? view.segment;
   async function last(signal) {
     const known = newest?.[signal] ?? newest?.signals[signal];
@@ -139,14 +144,18 @@ const loadStanding = (ask, signal) =>
     outbox: items(get("outbox", {}, signal)),
   });
 
-/** A link may name a decision or an alert outside the range, or one that retention has removed. */
+/** A link may name something outside the range, or something that retention has removed. */
 function loadOpened(signal) {
-  const { decision, alert } = currentView();
+  const { decision, alert, window } = currentView();
   const one = (table, id) =>
     id &&
     get(`${table}/${Number(id)}`, {}, signal).catch((error) => {
       if (!error.isOurRequest) throw error;
       return { id, isMissing: true };
     });
-  return all({ decision: one("swaps", decision), alert: one("alerts", alert) });
+  return all({
+    decision: one("swaps", decision),
+    alert: one("alerts", alert),
+    window: one("windows", window),
+  });
 }

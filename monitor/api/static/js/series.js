@@ -26,7 +26,7 @@ export function aligned(answers, range) {
     const [low, high] = [signals[`${name}_low`], signals[`${name}_high`]];
     if (low && high) Object.assign(columns, { low: low.mean, high: high.mean });
   }
-  return { times, signals };
+  return { times, signals, step: filled[0]?.step };
 }
 
 /** Gives each column of the heat map an end. One window's column reaches to the next, if near. */

@@ -2,7 +2,7 @@
 
 const listeners = [];
 
-/** Any of stream, segment, range, from, to, signal, rank, search, decision and alert. */
+/** Any of stream, segment, range, from, to, signal, rank, search, decision, window, alert and label. */
 export const currentView = () => Object.fromEntries(new URLSearchParams(location.search));
 
 /** Whether `view` differs from the address in what it charts. An opened sheet does not count. */

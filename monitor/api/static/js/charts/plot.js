@@ -1,11 +1,14 @@
 // A uPlot on the shared time axis: sized to its box, zoomed by dragging, with a common cursor.
 
 import uPlot from "../../vendor/uplot/uPlot.esm.js";
+import { openWindowAt } from "../dialogs/window.js";
 import { resetZoom, zoomTo } from "../range.js";
 import { colour } from "../theme.js";
 import { drawEvents } from "./marks.js";
 
 const FONT = "11px Inter, system-ui, sans-serif";
+const DRAG = 6; // pixels that the pointer must move for a zoom
+const DOUBLE_CLICK_MS = 300;
 
 // How to write ticks that are at least so many seconds apart.
 const TIME_LABELS = [
@@ -57,7 +60,7 @@ export class Plot {
       cursor: {
         y: false,
         sync: { key: "timeline", filters: { pub: (type) => /^mouse(move|leave)/.test(type) } },
-        drag: { setScale: false, dist: 6 },
+        drag: { setScale: false, dist: DRAG },
         bind: { dblclick: () => resetZoom },
         points: { size: 6 },
       },
@@ -69,6 +72,7 @@ export class Plot {
     };
     this.uplot = new uPlot(options, [[], ...series.map(() => [])], box);
     readByKeyboard(this.uplot, label);
+    openOnRequest(this.uplot, () => this.#scene);
     const fit = () => box.clientWidth && this.uplot.setSize({ width: box.clientWidth, height });
     this.#observer = new ResizeObserver(fit);
     this.#observer.observe(box);
@@ -91,7 +95,7 @@ export class Plot {
 
 /** Arrow keys move the cursor from point to point, so the legend reads out each one's values. */
 function readByKeyboard(plot, label) {
-  const ariaLabel = `${label}. Arrow keys, Home and End read the values.`;
+  const ariaLabel = `${label}. Arrow keys, Home and End read the values, and Enter opens a window.`;
   Object.assign(plot.over, { tabIndex: 0, role: "application", ariaLabel });
   plot.over.addEventListener("keydown", (event) => {
     const [times] = plot.data;
@@ -105,6 +109,27 @@ function readByKeyboard(plot, label) {
     plot.setCursor({ left: Math.max(0, left), top: 0 });
   });
   plot.over.addEventListener("blur", () => plot.setCursor({ left: -10, top: -10 }));
+}
+
+/** A click, a tap or Enter opens the window behind the nearest point of the drift chart. */
+function openOnRequest(plot, scene) {
+  let pressedAt, timer;
+  function open(left) {
+    const { times, signals } = scene().series;
+    const time = plot.posToVal(left, "x");
+    const points = times.filter((_, index) => signals.drift?.mean[index] != null);
+    const [nearest] = points.sort((a, b) => Math.abs(a - time) - Math.abs(b - time));
+    if (nearest) openWindowAt(nearest, scene());
+  }
+  plot.over.addEventListener("pointerdown", (event) => (pressedAt = event.clientX));
+  plot.over.addEventListener("click", ({ clientX, detail: clicks }) => {
+    clearTimeout(timer);
+    if (clicks > 1 || Math.abs(clientX - pressedAt) >= DRAG) return;
+    timer = setTimeout(open, DOUBLE_CLICK_MS, clientX - plot.over.getBoundingClientRect().left);
+  });
+  plot.over.addEventListener("keydown", ({ key }) => {
+    if (key === "Enter") open(plot.cursor.left >= 0 ? plot.cursor.left : plot.over.clientWidth);
+  });
 }
 
 function clearOfTheEdge(plot, ticks) {

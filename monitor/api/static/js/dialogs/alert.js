@@ -1,49 +1,70 @@
-// One alert: when the shift began, what moved, and where the records are.
+// One alert: what happened, how much it hurts and what to do, with examples, and then the details.
 
-import { retire, silence, unsilence } from "../actions.js";
-import { capital, duration, fullTime, iso, seconds, segmentName } from "../format.js";
-import { alertState, decisionTitle } from "../labels.js";
+import { approve, retire, selectNow, silence, unpin, unsilence } from "../actions.js";
+import { intervals } from "../examples/accuracy.js";
+import { gallery } from "../examples/gallery.js";
+import { editionOf } from "../examples/labelling.js";
+import { answerTo } from "../examples/loading.js";
+import { capital, duration, fullTime, iso, plural, seconds } from "../format.js";
+import { alertState, decisionNews, decisionState, decisionTitle, swapName } from "../labels.js";
 import { html } from "../lit.js";
-import { actionButton, facts, gauge, prose } from "../parts.js";
-import { href } from "../view.js";
+import { actionButton, badge, facts, movers, prose } from "../parts.js";
+import { go, href } from "../view.js";
 
 const CAUSES = {
   inputs: "The inputs changed, beyond what the class mix explains.",
   class_mix: "The class mix changed; the inputs look as the reference does.",
 };
 
+const IDLE = {
+  pending: "Nothing yet: the rule has not fired.",
+  firing: "Check where the inputs come from, or label some to train on.",
+  resolved: "Nothing: the alert has ended.",
+};
+
 export function alertSheet(alert, scene) {
-  const { swaps, now, obstacles } = scene;
-  const { explanation: why, stream, rule, segment } = alert;
+  const { now, obstacles } = scene;
+  const { id, explanation: why, stream, rule, segment } = alert;
   const state = alertState(alert);
   const at = (text) => fullTime(seconds(text));
   const [began, ended] = [seconds(why.began ?? alert.time), seconds(alert.resolved_at) || now];
-  const decision = swaps.find((swap) => swap.alert_id === alert.id);
-  const next = nextStep(alert, scene);
+  const { value: episode } = answerTo(`alerts/${id}/episode`, editionOf(scene));
+  const isOfInputs = Boolean(why.began || episode);
   const muted = silenceOf(alert, scene);
-  const decisionLink = () =>
-    html`<a href=${href({ alert: null, decision: decision.id })}>${decisionTitle(decision)}</a>`;
+  const records = episode?.first
+    ? [[...new Set([episode.first, episode.last])].join(" to ")]
+    : why.records;
   return {
     title: segment ? `${rule} on ${segment}` : rule,
     state,
-    subtitle: `Alert ${alert.id} · ${alert.severity}`,
+    subtitle: `Alert ${id} · ${alert.severity}`,
+    isWide: isOfInputs,
     body: html`
-      <p class="lead ${state[1]}">${prose(alert.summary)}</p>
-      ${facts([
-        next && ["Next", prose(next)],
-        muted && ["Silenced", `until ${at(muted.until)}`],
-        why.cause && ["Cause", CAUSES[why.cause]],
-        ["Began", fullTime(began)],
-        alert.fired_at && ["Fired", at(alert.fired_at)],
-        alert.resolved_at && [
-          "Resolved",
-          `${at(alert.resolved_at)}, after ${duration(ended - began)}`,
-        ],
-        why.model && ["Model", why.model],
-        decision && ["Decision", decisionLink()],
-        why.records?.length && ["Records", why.records.map((range) => html`<div>${range}</div>`)],
-      ])}
-      ${["layers", "features", "segments"].map((kind) => movers(kind, why[kind]))}`,
+      <p class="lead diagnosis ${state[1]}">${prose(alert.summary)}</p>
+      ${isOfInputs ? story(alert, episode, scene) : ""}
+      <div class="halves">
+        ${facts([
+          muted && ["Silenced", `until ${at(muted.until)}`],
+          why.cause && ["Cause", CAUSES[why.cause]],
+          ["Began", fullTime(began)],
+          alert.fired_at && ["Fired", at(alert.fired_at)],
+          alert.resolved_at && [
+            "Resolved",
+            `${at(alert.resolved_at)}, after ${duration(ended - began)}`,
+          ],
+          why.model && ["Model", why.model],
+          episode?.windows && [
+            "Extent",
+            `${plural(episode.samples, "sample")} in ${plural(episode.windows, "window")}`,
+          ],
+          records?.length && ["Records", records.map((range) => html`<div>${range}</div>`)],
+          episode?.windows && [
+            "To label more",
+            html`<code>drift-monitor export --alert ${id} -o FOLDER</code>`,
+          ],
+        ])}
+        <div>${["features", "segments", "layers"].map((kind) => movers(kind, why[kind]))}</div>
+      </div>`,
     buttons: html`
       <a class="button" href=${around(began, ended, alert)}>Show on the timeline</a>
       ${
@@ -59,10 +80,60 @@ export function alertSheet(alert, scene) {
   };
 }
 
+const story = (alert, episode, scene) => html`
+  <div class="halves even">${harm(episode, scene)}${remedy(alert, episode, scene)}</div>
+  ${gallery(`alerts/${alert.id}/examples`, scene)}`;
+
+function harm(episode, { obstacles }) {
+  const known = episode?.served.accuracy;
+  const unknown = episode && html`<p class="muted">Unknown. A few dozen labels will tell.</p>`;
+  return html`
+    <section class="panel" aria-label="Accuracy">
+      <h3>How much it hurts</h3>
+      ${known ? intervals(episode) : unknown}
+      <div class="buttons">
+        ${actionButton("Label examples", () => go({ label: 1 }), obstacles.label)}
+        ${episode?.labelled ? html`<small>${plural(episode.labelled, "label")} so far</small>` : ""}
+      </div>
+    </section>`;
+}
+
+function remedy(alert, episode, scene) {
+  const known = [...scene.unfinished, ...scene.swaps];
+  const fix =
+    known.find(({ id }) => id === episode?.decision) ??
+    known.find((swap) => swap.alert_id === alert.id);
+  const waits = ["approval", "held"].includes(fix?.phase);
+  const next = !waits && (nextStep(alert, scene) ?? (!fix && IDLE[alert.state]));
+  const decision = fix?.id ?? episode?.decision;
+  const title = fix && (waits ? capital(swapName(fix)) : decisionTitle(fix));
+  const link = html`<a class="button" href=${href({ alert: null, decision })}>See the decision</a>`;
+  return html`
+    <section class="panel ${waits ? "warn" : ""}" aria-label="What to do">
+      <div class="buttons"><h3>What to do</h3>${fix ? badge(...decisionState(fix)) : ""}</div>
+      ${fix ? html`<p><b>${title}:</b> ${prose(decisionNews(fix))}</p>` : ""}
+      ${next ? html`<p class=${fix ? "muted" : ""}>${prose(next)}</p>` : ""}
+      <div class="buttons">${nextAction(alert, fix, scene)}${decision ? link : ""}</div>
+    </section>`;
+}
+
+function nextAction(alert, fix, { status, obstacles }) {
+  if (fix?.phase === "approval") {
+    return actionButton("Approve", () => approve(status, fix), obstacles.approve, {
+      look: "primary",
+    });
+  }
+  if (fix?.phase === "held") return actionButton("Unpin", () => unpin(status), obstacles.unpin);
+  if (alert.state !== "firing" || (fix && fix.phase !== "done")) return "";
+  return actionButton("Look for a better model", () => selectNow(status), obstacles.select);
+}
+
 function nextStep(alert, { status, rules }) {
   const rule = rules.find(({ name }) => name === alert.rule);
   if (alert.state !== "firing" || !rule) return null;
-  return rule.select_model ? status.next_step : "No model is changed, as the rule has no `select_model`.";
+  return rule.select_model
+    ? status.next_step
+    : "No model is changed, as the rule has no `select_model`.";
 }
 
 /** A silence of the whole rule comes first, since it must be lifted before a segment's can be. */
@@ -75,20 +146,4 @@ function around(began, ended, alert) {
   const margin = Math.max(10, ended - began);
   const span = { from: iso(began - margin), to: iso(ended + margin), range: null };
   return href({ ...span, alert: null, segment: alert.segment || null });
-}
-
-function movers(kind, moved = {}) {
-  const entries = Object.entries(moved);
-  if (!entries.length) return "";
-  const most = Math.max(...entries.map(([, value]) => Math.abs(value)));
-  const rows = entries.map(
-    ([name, value]) => html`
-    <span class="clipped" title=${name}>${segmentName(name)}</span>
-    ${gauge(value, Math.abs(value) / most, "bad")}`,
-  );
-  return html`
-    <section>
-      <h3>${capital(kind)} that moved most</h3>
-      <div class="movers">${rows}</div>
-    </section>`;
 }

@@ -58,8 +58,10 @@ export function ask({ title, text, fields, verb, request, done }) {
 
 dialog.addEventListener("close", () => sending?.abort());
 
-function announce(text) {
+export function announce(text) {
   toast.textContent = text;
+  toast.togglePopover(false); // showing it anew puts it above a sheet that has opened since
+  toast.togglePopover(true);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => toast.replaceChildren(), TOAST_MS);
 }

@@ -45,6 +45,7 @@ function charts(scene) {
       ${lanes(scene)} ${drawn({ ...main, height: 200, showsTime: true })} ${heatmap.element}
       ${others.map((family) => drawn({ ...family, height: 130 }))}
       ${scene.charts.chosen ? drawn(otherSpec(scene.charts)) : ""}
+      <small>Click a point to see its samples. Drag to zoom.</small>
     </div>`;
 }
 
