@@ -4,7 +4,10 @@ import difflib
 import os
 import re
 import typing
+import unicodedata
 from collections.abc import Collection, Hashable, Iterator
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +21,7 @@ from monitor.domain.errors import ConfigError
 MAX_FILE_BYTES = 1 << 20
 MAX_VALUES = 200_000  # after aliases are expanded
 
+_RESPELLINGS = 2
 _NO_BREAK_SPACE = re.compile(rb"^[ -]*(\w+:)? *\xc2\xa0", re.MULTILINE)
 
 S = TypeVar("S", bound=Settings)
@@ -43,7 +47,35 @@ def _validated(data: bytes, path: Path, schema: type[S]) -> S:
         document = _Expander(path).expand(_parse(data, path))
     except RecursionError:
         raise ConfigError(f"{path}: nested too deeply, or an alias contains itself") from None
+    # A source's or a target's type comes first, since its other keys are checked only after it.
+    for _ in range(_RESPELLINGS):
+        try:
+            return schema.model_validate(document, context={"folder": path.absolute().parent})
+        except ValidationError as error:
+            if not [each for each in error.errors() if _respell(each, document)]:
+                break
     return parse_settings(document, schema, path)
+
+
+def _respell(error: ErrorDetails, document: Any) -> bool:
+    """Replace a keyword such as `Auto` in the document with the one that it plainly means."""
+    context, at = error.get("ctx", {}), _as_written(error["loc"], document, keep_last=False)
+    if error["type"] == "union_tag_invalid":
+        at = (*at, context["discriminator"].strip("'"))
+    elif error["type"] not in ("literal_error", "enum") or not at:
+        return False
+    holder = reduce(getitem, at[:-1], document)
+    keywords = re.findall(r"'([^']+)'", context.get("expected") or context["expected_tags"])
+    if not isinstance(typed := holder[at[-1]], str) or not (meant := _meant(typed, keywords)):
+        return False
+    holder[at[-1]] = meant
+    return meant != typed
+
+
+def _meant(typed: str, known: Collection[str]) -> str | None:
+    """The word that this is, but for its case, its letters' width or a full stop."""
+    plain = unicodedata.normalize("NFKC", typed).strip().casefold()
+    return next((word for word in known if word.casefold() in (plain, plain.rstrip("."))), None)
 
 
 def parse_settings(document: Any, schema: type[S], path: Path | None = None) -> S:
@@ -57,7 +89,7 @@ def parse_settings(document: Any, schema: type[S], path: Path | None = None) -> 
 
 
 def suggest(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(name, known, n=1)
+    close = [meant] if (meant := _meant(name, known)) else difflib.get_close_matches(name, known, 1)
     return f"did you mean {close[0]}?" if close else f"use one of {', '.join(known)}"
 
 
@@ -177,7 +209,7 @@ def _explain(errors: list[ErrorDetails], document: Any, schema: type[Settings]) 
         elif kind == "union_tag_invalid":
             at = (*at, context["discriminator"].strip("'"))
             problem = f"should be one of {context['expected_tags']}"
-        elif kind.endswith("_type") and error["input"] is None:
+        elif kind.endswith(("_type", "literal_error", "enum")) and error["input"] is None:
             problem = "has no value; give one, or remove the key"
         elif kind in ("model_type", "model_attributes_type", "dict_type"):
             problem = "should hold `key: value` pairs"

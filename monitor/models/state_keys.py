@@ -15,11 +15,14 @@ from monitor.models.version import plain_name
 
 State = dict[str, Any]
 
-_USUAL_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")
+_USUAL_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net", "network")
 _WRAPPERS = re.compile(r"(?<![^.])(module|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
-# What a training module keeps beside the layers of its network: averages, losses and counters.
+# What a training module keeps beside the layers of its network: averages, losses and metrics,
+# counters, and what a profiler such as thop leaves on each layer.
 _TRAINING_ONLY = re.compile(
     r"(ema|swa|loss|criterion|data_preprocessor)[._]|\w+_(ema|loss|criterion)\.|n_averaged$"
+    r"|(train|val|valid|test)_(acc|accuracy|f1|auroc|iou)\w*\.|(\w+_)?metrics?\."
+    r"|(class_weights?|pos_weight|epoch|(global_)?step|best(_[a-z0-9]+)?|(.*\.)?total_(ops|params))$"
 )
 
 log = structlog.get_logger()
@@ -59,6 +62,8 @@ def listed(names: Iterable[str], most: int = 6) -> str:
 
 def _scope(saved: Any, own: Mapping[str, Any], key: str | None, path: Path) -> State:
     """The tensors under `key`, or under the first usual key that has any of the network's."""
+    if isinstance(saved, list | tuple) and any(isinstance(each, Mapping) for each in saved):
+        saved = {str(index): each for index, each in enumerate(saved)}
     if not isinstance(saved, Mapping):
         raise ModelError(f"{path} holds a {type(saved).__name__}; {RESAVE}")
     tensors = _flatten(saved)

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from monitor.config.loading import suggest
 from monitor.config.root import load_config
 from monitor.domain.errors import ConfigError
 
@@ -36,9 +37,19 @@ def test_defaults_and_paths_that_start_at_the_file(load, tmp_path):
     assert (swap.selection.min_gain, swap.selection.accuracy_floor) == (0.1, 0.8)
 
 
+@pytest.mark.parametrize("typed", ["AUTO", "Auto.", "ａｕｔｏ"])
+def test_a_keyword_is_read_however_it_is_typed(load, typed):
+    text = MINIMAL.replace("directory", "Directory") + "    drift: {metric: Cosine}\n"
+    stream = load(f"{text}    swap: {{mode: {typed}}}\n").streams["cameras"]
+    assert (stream.swap.mode, stream.drift.metric) == ("auto", "cosine")
+    assert stream.source == load(MINIMAL).streams["cameras"].source
+    assert suggest(typed, ["day", "auto"]) == "did you mean auto?"
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("swap: {mode: }", "swap.mode: has no value"),
         (
             "rules: [{name: a, above: 1, for_window: 2}]",
             "[0].for_window: unknown key; did you mean",

@@ -14,7 +14,7 @@ from monitor.models.outputs.objects import detection_values, read_boxes, read_de
 from monitor.models.outputs.reading import read_outputs
 from monitor.scoring.scorer import plain_scores
 from tests.models.nets import settled
-from tests.models.rig import load, noise, picture
+from tests.models.rig import load, noise
 
 HERE = "tests.models.test_objects"
 
@@ -65,12 +65,34 @@ def test_min_score_decides_what_counts_and_so_which_baseline_holds():
     assert model.fingerprint != load(f"{HERE}:Peaks").fingerprint
 
 
+def from_torchvision(factory, **args):
+    """A network of random weights, what the monitor reads of it, and its own outputs."""
+    args |= {"weights_backbone": None, "num_classes": 3}
+    model = load(f"torchvision.models.{factory}", args=args, min_score=0.3, classes=3)
+    inputs = noise(2, 3, 32, 48)
+    values = model.measure([Batch(inputs)]).values
+    with torch.no_grad():
+        return values, model.module(torch.from_numpy(inputs))
+
+
 def test_torchvisions_detector_needs_no_adapter():
-    args = {"weights_backbone": None, "num_classes": 3, "detections_per_img": 7}
-    factory = "torchvision.models.detection:ssdlite320_mobilenet_v3_large"
-    model = load(factory, args=args, min_score=0.1, classes=2)
-    values = model.measure([Batch(picture(40, 60)[None])]).values
-    assert (values["objects"].tolist(), values[CLASS_AMOUNTS].shape) == ([7], (1, 3))
+    sizes = {"min_size": 64, "max_size": 96, "rpn_post_nms_top_n_test": 8, "rpn_score_thresh": 0}
+    values, found = from_torchvision("detection:fasterrcnn_mobilenet_v3_large_320_fpn", **sizes)
+    kept = [{key: each[key][each["scores"] >= 0.3] for key in each} for each in found]
+    assert values["objects"].tolist() == [len(each["scores"]) for each in kept]
+    assert values["objects"].all()
+    np.testing.assert_allclose(values["object_score"], [x["scores"].mean() for x in kept], 1e-4)
+    amounts = [np.bincount(each["labels"], minlength=4) for each in kept]
+    np.testing.assert_array_equal(values[CLASS_AMOUNTS], amounts)
+
+
+def test_torchvisions_segmenter_is_read_from_its_main_head():
+    values, heads = from_torchvision("segmentation:deeplabv3_mobilenet_v3_large", aux_loss=True)
+    best, labels = heads["out"].softmax(1).max(1)
+    shares = nn.functional.one_hot(labels, 3).float().mean((1, 2))
+    np.testing.assert_allclose(values[CLASS_AMOUNTS], shares, atol=0.01)
+    assert best.min() >= 0.3
+    assert (values["objects"] > 0).tolist() == labels.flatten(1).any(1).tolist()
 
 
 def test_queries_are_read_as_hugging_faces_processor_reads_them():

@@ -71,6 +71,12 @@ SAVED = {
     "lightning with an average": lambda state: {
         "state_dict": prefixed("ema.module.", other()) | prefixed("model.", state)
     },
+    "lightning with metrics": lambda state: {
+        "state_dict": state | dict.fromkeys(["val_acc.tp", "class_weights"], torch.ones(4))
+    },
+    "profiled": lambda state: state | dict.fromkeys(["total_ops", "0.total_params"], torch.ones(1)),
+    "beside its best score": lambda state: state | {"epoch": 3, "best_acc": torch.tensor(0.9)},
+    "tuple": lambda state: (state, {"lr": 0.1}, 3),
     "averaged model": lambda state: {"n_averaged": torch.tensor(9)} | prefixed("module.", state),
     "timm's average": lambda state: {"state_dict_ema": other(), "state_dict": state},
     "only an average": lambda state: {"model": None, "ema": {"module": state, "updates": 9}},
