@@ -5,56 +5,35 @@ Cases that the results file already holds are not run again. It then prints the 
 
 import argparse
 import json
-from collections.abc import Iterator
-from functools import cache, partial
-from itertools import islice
+import multiprocessing
+import re
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import torch
 
-from benchmarks.adaptation.cases import Rig
+from benchmarks.adaptation.cases import FAMILIES, Case, Suite
 from benchmarks.adaptation.report import tables
-from benchmarks.tasks import cifar, imagenet, office
-from benchmarks.tasks.task import IMAGE_KINDS, MIXES, Task, corruptions
+from benchmarks.adaptation.rig import Rig
+from benchmarks.tasks.task import Role
 from monitor.telemetry.logs import configure_logs
 
-PEERS = ("adabn", "tent")
-OURS = ("statistics", "reference")
+
+@cache
+def suites(data: Path, role: Role, family: str) -> list[Suite]:
+    return list(FAMILIES[family](data, role))
 
 
-def cifar_cases(data: Path) -> Iterator[tuple]:
-    """The method was chosen on the first seed's VGG. Only the second seed has a whole zoo."""
-    first, second = (cifar.zoos(data, role)[0] for role in ("choose", "report"))
-    shifts = corruptions(second.shifts()["clean"].pool, IMAGE_KINDS["report"], (4,))
-    for zoo, name in ((first, "resnet"), (second, "mobilenet")):
-        task = Task("cifar", f"{zoo.name}-{name}", zoo.entry(name), zoo.reference(name), shifts)
-        rig = cache(partial(Rig, task, 2_000, zoo.manifest() if zoo is second else None))
-        ways = (*PEERS, *OURS, "zoo") if zoo is second else (*PEERS, *OURS)
-        for shift in shifts:
-            for mix in MIXES:
-                yield task.name, rig, shift, mix, (256, 512), ways
+@lru_cache(maxsize=1)
+def rig(data: Path, role: Role, family: str, index: int) -> Rig:
+    configure_logs("warning", "text")
+    torch.set_num_threads(1)
+    return Rig(suites(data, role, family)[index])
 
 
-def imagenet_cases(data: Path) -> Iterator[tuple]:
-    photos, kinds = imagenet.load(data, 160), ("impulse", "motion", "jpeg", "fog", "rotation")
-    shifts = corruptions(photos[500:], kinds, (4,))
-    for name in ("resnet18", "resnet50"):
-        task = Task("imagenet", name, imagenet.resnet(name), photos[:500], shifts)
-        rig = cache(partial(Rig, task, 288))
-        for shift in (*list(shifts)[1:], "clean"):
-            yield name, rig, shift, "stable", (96, 192), (*PEERS, *OURS)
-
-
-def natural_cases(data: Path) -> Iterator[tuple]:
-    for task in office.tasks(data, "report"):
-        rig = cache(partial(Rig, task, 288))
-        for shift, each in task.shifts.items():
-            if shift != "clean" and len(each.pool) >= 256:
-                sizes = 128, min(len(each.pool) - 128, 192)
-                yield task.name, rig, shift, "stable", sizes, (*PEERS, *OURS, "labels")
-
-
-FAMILIES = {"cifar": cifar_cases, "imagenet": imagenet_cases, "natural": natural_cases}
+def run(data: Path, role: Role, job: tuple[str, int, Case]) -> dict:
+    family, index, case = job
+    return rig(data, role, family, index).run(case)
 
 
 def main() -> None:
@@ -62,22 +41,31 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("results", type=Path)
     parser.add_argument("families", nargs="*", help=f"some of {', '.join(FAMILIES)}")
-    parser.add_argument("--most", type=int, default=1_000, help="cases of each family")
-    arguments = parser.parse_args()
-    configure_logs("warning", "text")
-    torch.set_num_threads(1)
-    arguments.results.touch()
-    rows = [json.loads(line) for line in arguments.results.read_text().splitlines()]
-    done = {(row["model"], row["shift"], row["mix"]) for row in rows}
-    for family in arguments.families:
-        cases = islice(FAMILIES[family](arguments.data), arguments.most)
-        for name, rig, shift, mix, sizes, ways in cases:
-            if (name, shift, mix) not in done:
-                rows.append(rig().run(shift, mix, sizes, ways))
-                with arguments.results.open("a") as file:
-                    print(json.dumps(rows[-1]), file=file)
+    parser.add_argument("--role", choices=("choose", "report"), default="report")
+    parser.add_argument("--only", default="", help="a pattern for `model shift mix repeat`")
+    parser.add_argument("--processes", type=int, default=1)
+    given = parser.parse_args()
+    given.results.touch()
+    rows = [json.loads(line) for line in given.results.read_text().splitlines()]
+    done = {"{model} {shift} {mix} {repeat}".format(**row) for row in rows}
+    jobs = [
+        (family, index, case)
+        for family in given.families
+        for index, suite in enumerate(suites(given.data, given.role, family))
+        for case in suite.cases
+        if (name := f"{suite.task.name} {case.shift} {case.mix} {case.repeat}") not in done
+        and re.search(given.only, name)
+    ]
+    with multiprocessing.get_context("spawn").Pool(given.processes) as pool:
+        for row in pool.imap_unordered(partial(run, given.data, given.role), jobs):
+            rows.append(row)
+            with given.results.open("a") as file:
+                print(json.dumps(row), file=file)
     print(tables(rows))
 
 
 if __name__ == "__main__":
-    main()
+    # A worker cannot import a package's `__main__` by that name, so jobs carry its full one.
+    from benchmarks.adaptation import __main__ as by_name
+
+    by_name.main()

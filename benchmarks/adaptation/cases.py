@@ -1,105 +1,82 @@
-"""One shifted window, each way of adapting to it, and their accuracy on fresh images."""
+"""Which models meet which shifts, and the ways of adapting that each case compares."""
 
-import time
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
-from zlib import crc32
+from typing import NamedTuple
 
-import numpy as np
-import torch
-from safetensors.numpy import save
+from benchmarks.common import zoo
+from benchmarks.tasks import cifar, imagenet, office
+from benchmarks.tasks.task import IMAGE_KINDS, MIXES, Role, Task, corruptions
 
-from benchmarks.adaptation import peers
-from benchmarks.common.images import Images
-from benchmarks.tasks.passes import scorers_for
-from benchmarks.tasks.task import Task
-from monitor.domain.records import Batch
-from monitor.scoring.adapting.derive import choose
-from monitor.scoring.adapting.usable import NotAdapted
-from monitor.scoring.calibration import calibrate
-
-MIN_GAIN = 0.02  # the default of swap.min_accuracy_gain
-LABELS = 128
-_PEERS = {"adabn": peers.adabn, "tent": peers.tent}
-_BUDGET = timedelta(hours=1)  # so that a loaded machine gives the same figures
+PEERS = ("adabn", "tent")
+OURS = ("inputs", "reference")
+_CLEAN_WINDOWS = 8  # of each model and mix
+_SOURCES = {"choose": ("cameras",), "report": ("amazon", "Caltech")}
+_DOMAINS = {"cameras": ("webcam", "dslr")}
+ARCHITECTURES = {"choose": ("resnet18",), "report": ("resnet18", "resnet50")}
 
 
-class Rig:
-    """A task's model, calibrated on its reference."""
+class Case(NamedTuple):
+    shift: str
+    mix: str
+    sizes: tuple[int, int]  # of the window, and of the fresh images
+    ways: tuple[str, ...]
+    repeat: int = 0
 
-    def __init__(self, task: Task, reference: int, zoo: Path | None = None) -> None:
-        self.task, self.name = task, task.name
-        self._reference = [Batch(task.reference.inputs, task.reference.labels)[:reference]]
-        self._scorers = scorers_for(task.manifest(), cached=False)
-        self._scorers.baselines[self.name] = calibrate(
-            self._scorers.get(self.name), self._reference
-        )
-        self._model = self._scorers.zoo.load(self.name)
-        self._zoo = scorers_for(zoo, cached=False).zoo if zoo else None
-        # The peers get a network without the monitor's hooks.
-        self._network = self._scorers.zoo.derive(self.name, self.name, save({})).module
-        for module in self._network.modules():
-            module._forward_pre_hooks.clear()
 
-    @property
-    def usual_accuracy(self) -> float:
-        return self._scorers.baselines[self.name].accuracy
+class Suite(NamedTuple):
+    task: Task
+    cases: list[Case]
+    zoo: Path | None = None
 
-    def run(self, shift: str, mix: str, sizes: tuple[int, int], ways: Sequence[str]) -> dict:
-        """`sizes` are those of the window and of the fresh images, which share one class mix."""
-        rng = np.random.default_rng(crc32(f"{self.name} {shift} {mix}".encode()))
-        drawn = self.task.shifts[shift].draw(sum(sizes), mix, rng)
-        window, fresh = drawn[: sizes[0]], drawn[sizes[0] :]
-        seen = {x.tobytes() for x in window.inputs}  # a small pool repeats its images
-        fresh = fresh[np.flatnonzero([x.tobytes() not in seen for x in fresh.inputs])]
-        inputs, test = self._tensor(window), self._tensor(fresh)
 
-        def accuracy(network: torch.nn.Module) -> float:
-            return float((peers.predictions(network, test).numpy() == fresh.labels).mean())
+def cifar_suites(data: Path, role: Role) -> Iterator[Suite]:
+    """The clean models of one zoo."""
+    seeded = cifar.zoos(data, role)[0]
+    if not (manifest := zoo.weights_path(seeded.splits, "zoo").with_suffix(".yaml")).exists():
+        seeded.manifest()
+    for task in map(seeded.task, zoo.CLEAN):
+        shifts = corruptions(task.shifts["clean"].pool, IMAGE_KINDS[role], (1, 2, 3, 4, 5))
+        task = Task(task.family, task.name, task.entry, task.reference, shifts)
+        ways, sizes = (*PEERS, "zoo", *OURS), (256, 1_024)
+        cases = [Case(shift, mix, sizes, ways) for shift, mix in product(_shifted(task), MIXES)]
+        yield Suite(task, cases + _clean(sizes), manifest)
 
-        started = time.process_time()
-        parent = accuracy(self._network)
-        forward = (time.process_time() - started) * len(window) / len(fresh)
-        row = {"model": self.name, "family": self.task.family, "shift": shift, "mix": mix}
-        row |= {"fresh": len(fresh), "usual": self.usual_accuracy, "parent": parent}
-        for way in ways:
-            if way in _PEERS:
-                row[way] = {"accuracy": accuracy(_PEERS[way](self._network, inputs))}
-            elif way == "zoo":
-                row[way] = {"accuracy": self._best_of_zoo(window, fresh)}
-            else:
-                row[way] = self._ours(way, window, fresh, forward) or {"accuracy": parent}
-        return row
 
-    def _ours(self, way: str, window: Images, fresh: Images, forward: float) -> dict | None:
-        labelled = LABELS if way == "labels" else 0
-        batches = [Batch(window.inputs, window.labels)[:labelled], Batch(window.inputs)[labelled:]]
-        reference = (lambda: self._reference) if way == "reference" else None
-        started = time.process_time()
-        try:
-            episode, verdict = choose(
-                self._scorers, self.name, batches, reference, _BUDGET, MIN_GAIN
-            )
-        except NotAdapted:
-            return None
-        passes = (time.process_time() - started) / forward
-        log_probs = episode.classify(verdict.attempt.changes, [Batch(fresh.inputs)])
-        accuracy = float((log_probs.argmax(axis=1) == fresh.labels).mean())
-        made = {"method": verdict.attempt.method, "reason": str(verdict), "passes": passes}
-        return {"accuracy": accuracy, **made}
+def imagenet_suites(data: Path, role: Role) -> Iterator[Suite]:
+    photos = imagenet.load(data, 160)
+    shifts = corruptions(photos[500:], IMAGE_KINDS[role], (3, 4, 5))
+    for name in ARCHITECTURES[role]:
+        task = Task("imagenet", name, imagenet.resnet(name), photos[:500], shifts)
+        ways = (*PEERS, *OURS)
+        cases = [Case(shift, "stable", (128, 372), ways) for shift in _shifted(task)]
+        cases += [Case(f"{kind}-4", "skewed", (128, 384), ways) for kind in IMAGE_KINDS[role]]
+        yield Suite(task, cases + _clean((128, 256)))
 
-    def _best_of_zoo(self, window: Images, fresh: Images) -> float:
-        """Chosen with the window's labels, so no selection could do better but by luck."""
 
-        def accuracy(name: str, images: Images) -> float:
-            model = self._zoo.load(name)
-            predictions = peers.predictions(model.module, self._tensor(images))
-            return float((predictions.numpy() == images.labels).mean())
+def natural_suites(data: Path, role: Role) -> Iterator[Suite]:
+    """A domain too small for a skewed window has stable ones only."""
+    for source, architecture in product(_SOURCES[role], ARCHITECTURES[role]):
+        name = f"office-{source}" + f"-{architecture}" * (architecture != "resnet18")
+        task = office.task(data, name, architecture, _DOMAINS.get(source, (source,)))
+        cases, ways = [], (*PEERS, *OURS, "labels")
+        for shift in _shifted(task):
+            count = len(task.shifts[shift].pool)
+            if count >= 768:
+                cases += [Case(shift, m, (256, 512), ways, n) for m, n in product(MIXES, range(4))]
+            elif count >= 256:
+                cases += [Case(shift, "stable", (160, count - 160), ways, n) for n in range(4)]
+        yield Suite(task, cases + _clean((128, 64)))
 
-        return accuracy(max(self._zoo.entries, key=lambda name: accuracy(name, window)), fresh)
 
-    def _tensor(self, images: Images) -> torch.Tensor:
-        feeds = self._model.feeds([Batch(images.inputs)])
-        inputs = torch.cat([next(iter(feed.inputs.values())) for feed in feeds])
-        return inputs.contiguous(memory_format=torch.channels_last)
+def _shifted(task: Task) -> list[str]:
+    return [shift for shift in task.shifts if shift != "clean"]
+
+
+def _clean(sizes: tuple[int, int]) -> list[Case]:
+    ways = (*PEERS, *OURS, "labels")
+    return [Case("clean", mix, sizes, ways, n) for mix, n in product(MIXES, range(_CLEAN_WINDOWS))]
+
+
+FAMILIES = {"cifar": cifar_suites, "imagenet": imagenet_suites, "natural": natural_suites}

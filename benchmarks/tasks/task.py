@@ -1,5 +1,6 @@
 """One model, its reference, and the shifts that it meets."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,8 +73,9 @@ class Task:
         """A zoo of this model alone, under the task's name."""
         path = CACHE / "manifests" / f"{self.name}.yaml"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(yaml.safe_dump({"models": {self.name: dict(self.entry)}}))
-        return path
+        part = path.with_suffix(f".{os.getpid()}")  # other processes may be reading it
+        part.write_text(yaml.safe_dump({"models": {self.name: dict(self.entry)}}))
+        return part.replace(path)
 
     def cases(self) -> Iterator[Case]:
         """The same windows every time."""

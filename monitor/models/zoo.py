@@ -14,7 +14,7 @@ from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.derived import DerivedModel
 from monitor.domain.errors import ModelError, Unavailable
 from monitor.models.adapting.checkpoint import write_checkpoint
-from monitor.models.adapting.draft import Pulse, StatisticsDraft
+from monitor.models.adapting.draft import BaseDraft, Pulse
 from monitor.models.adapting.opening import open_draft
 from monitor.models.factories import explained
 from monitor.models.model import LoadedModel
@@ -84,7 +84,7 @@ class Zoo:
         """Write the whole checkpoint, and return its files. Raises `ModelError`."""
         return write_checkpoint(self.load(parent), changes, path)
 
-    def draft(self, parent: str, pulse: Pulse) -> StatisticsDraft:
+    def draft(self, parent: str, pulse: Pulse) -> BaseDraft:
         """Raises `ModelError`."""
         return open_draft(self.load(parent), partial(self.derive, parent, parent), pulse)
 

@@ -10,7 +10,7 @@ from torch import nn
 from monitor.demo import data, nets
 from monitor.domain.errors import BadRecord, UsageError
 from monitor.domain.records import Batch
-from monitor.scoring.adapting.imitation import imitate
+from monitor.scoring.adapting.imitating.imitation import imitate
 from tests.adapting.rig import calibrated_day, chosen, fresh, labelled, scorers_of, window
 from tests.support import blobs
 

@@ -10,7 +10,7 @@ from monitor.demo import data, nets
 from monitor.domain.records import Batch
 from monitor.scoring.adapting import episode
 from monitor.scoring.adapting.derive import choose
-from monitor.scoring.adapting.samples import halves, shuffled_sample
+from monitor.scoring.adapting.samples import folds, shuffled_sample
 from monitor.scoring.adapting.usable import NotAdapted, usable
 from tests.adapting.rig import (
     DAY,
@@ -117,4 +117,4 @@ def test_a_sorted_reference_is_sampled_fairly_and_halved_fairly():
     sample = np.concatenate([each.labels for each in shuffled_sample(batches, lambda: True)])
     assert len(sample) == 768
     assert np.bincount(sample[:200]).min() > 30
-    assert all(np.ptp(np.bincount(labels[half])) <= 8 for half in halves(len(labels)))
+    assert all(np.ptp(np.bincount(labels[half])) <= 8 for half in folds(len(labels), 2))

@@ -1,15 +1,19 @@
 """Trying changes to a model's tensors, while the loaded model itself goes on scoring."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import save
+from torch import Tensor
 
 from monitor.domain.errors import ModelError
 from monitor.domain.moments import Floats, Moments
 from monitor.domain.records import UNNAMED, Batch
+from monitor.models.adapting.head import Head
 from monitor.models.adapting.statistics import Folded, Norm, Tensors
+from monitor.models.inputs.feed import Feed
 from monitor.models.model import LoadedModel
 
 _NO_GRADIENTS = "an exported model has no gradients"
@@ -18,10 +22,11 @@ Derive = Callable[[bytes], LoadedModel]
 Pulse = Callable[[], None]
 
 
-class StatisticsDraft:
+class BaseDraft(ABC):
     """What can be done without gradients. `pulse` is called before each pass."""
 
     trainable = False
+    _head: Head | None = None
 
     def __init__(
         self,
@@ -59,6 +64,23 @@ class StatisticsDraft:
                 centred |= norm.centred(tensors, moments.mean[own], moments.var[own])
         return centred
 
+    def features(self, changes: Tensors, batches: Sequence[Batch]) -> Floats | None:
+        model, rows = self._changed(changes), []
+        for feed in (feed for part in self._passes(batches) for feed in model.feeds(part)):
+            x = self._head_input(model, feed)
+            if x is None or len(x) != len(feed) or x[0].numel() != self.head({}).shape[1] - 1:
+                return None
+            rows.append(x.reshape(len(feed), -1).double().cpu().numpy())
+        return np.concatenate(rows)
+
+    def head(self, changes: Tensors) -> Floats:
+        assert self._head is not None
+        return self._head.read(self._tensors | dict(changes))
+
+    def with_head(self, changes: Tensors, rows: Floats) -> Tensors:
+        assert self._head is not None
+        return {**changes, **self._head.written(self._tensors, rows)}
+
     def images(self, batches: Sequence[Batch], most_values: int) -> NDArray[np.float32] | None:
         kept: list[NDArray[np.float32]] = []
         for feed in (feed for part in self._passes(batches) for feed in self._parent.feeds(part)):
@@ -80,8 +102,12 @@ class StatisticsDraft:
     def fine_tune(self, start: Tensors, batches: Sequence[Batch], seconds: float) -> Tensors:
         raise ModelError(_NO_GRADIENTS)
 
+    @abstractmethod
+    def _head_input(self, model: LoadedModel, feed: Feed) -> Tensor | None:
+        """None if it has no head. The head and its tensors are known once this has returned."""
+
     def _changed(self, changes: Tensors) -> LoadedModel:
-        return self._derive(save(dict(changes)))
+        return self._derive(save(dict(changes))) if changes else self._parent
 
     def _passes(self, batches: Sequence[Batch]) -> Iterator[list[Batch]]:
         """Large batches are cut and small ones joined."""

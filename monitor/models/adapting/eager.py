@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from monitor.domain.errors import ModelError
 from monitor.domain.records import Batch
-from monitor.models.adapting.draft import Derive, Pulse, StatisticsDraft
+from monitor.models.adapting.draft import BaseDraft, Derive, Pulse
+from monitor.models.adapting.head import Head
 from monitor.models.adapting.statistics import Norm, Tensors
 from monitor.models.adapting.training import train, watching
 from monitor.models.backends.eager.backend import EagerBackend
@@ -32,7 +33,7 @@ class _Response(NamedTuple):
     features: Tensor | None  # the last feature map
 
 
-class EagerDraft(StatisticsDraft):
+class EagerDraft(BaseDraft):
     def __init__(self, parent: LoadedModel, derive: Derive, pulse: Pulse) -> None:
         self._copy = derive(save({}))
         assert isinstance(parent.backend, EagerBackend)
@@ -75,10 +76,8 @@ class EagerDraft(StatisticsDraft):
         feeds = self._steps(singles)
         parts = labels.long().split([len(feed) for feed in feeds])
         lessons = [partial(self._error, *each) for each in zip(feeds, parts, strict=True)]
-        head = self._head(feeds[0])
-        self._tensors = {**self._read(head), **self._tensors}
-        self._changed(start)
-        names = list(dict.fromkeys([*self._norms, *head]))
+        self._head_input(self._changed(start), feeds[0])
+        names = [*self._norms, *(self._head.names if self._head else ())]
         tensors = [self._state[name] for name in names]
         train(tensors, _epochs(lessons, _TUNE_EPOCHS), _TUNE_RATE, seconds)
         return {**start, **self._read(names)}
@@ -100,7 +99,7 @@ class EagerDraft(StatisticsDraft):
         self._pulse()
         maps: list[Tensor] = []
 
-        def see(_: nn.Module, x: Tensor) -> None:
+        def see(_: nn.Module, __: Tensor, x: Tensor) -> None:
             if x.ndim > 2 and x.shape[2:].numel() > 1:
                 maps[:] = [x]
 
@@ -126,13 +125,20 @@ class EagerDraft(StatisticsDraft):
         log_probs = self._respond(feed).log_probs
         return nn.functional.nll_loss(log_probs, labels.to(log_probs.device))
 
-    def _head(self, feed: Feed) -> list[str]:
-        """The tensors of the last dense layer or convolution that runs."""
-        ran: list[nn.Module] = []
+    def _head_input(self, model: LoadedModel, feed: Feed) -> Tensor | None:
+        """The head is the last dense layer or convolution that runs."""
+        last: list[tuple[nn.Module, Tensor]] = []
+
+        def see(module: nn.Module, x: Tensor, _: Tensor) -> None:
+            last[:] = [(module, x)]
+
         layers = [m for m in self._leaves if isinstance(m, nn.Linear | nn.Conv1d | nn.Conv2d)]
-        with watching(layers, lambda module, _: ran.append(module)):
-            self._respond(feed)
-        return self._own(ran[-1:])
+        with watching(layers, see):
+            model.forward(feed)
+        if len(names := self._own([module for module, _ in last])) != 2:
+            return None
+        self._head, self._tensors = Head(names[0], names[1]), {**self._read(names), **self._tensors}
+        return last[0][1]
 
     def _own(self, modules: Sequence[nn.Module]) -> list[str]:
         """The names of their scales and offsets, which a frozen BatchNorm keeps as buffers."""

@@ -36,7 +36,7 @@ class Norm:
         if self.affine:  # a deviation cannot fall below that of `eps`, so the scale does the rest
             rest = np.sqrt((new[self.var] + self.eps) / wanted)
             new[self.affine[0]] = _read(tensors, self.affine[0])[0] * rest
-        return _like(tensors, new)
+        return like(tensors, new)
 
     def centred(self, tensors: Tensors, mean: Floats, var: Floats) -> Tensors:
         """The same function, with running statistics that lie at these standardised moments."""
@@ -47,7 +47,7 @@ class Norm:
         new_var = np.maximum(deviation**2 * var - self.eps, 0)
         new_gamma = gamma * np.sqrt(new_var + self.eps) / deviation
         new = old_mean + deviation * mean, new_var, new_gamma, beta + gamma * mean
-        return _like(tensors, dict(zip(self.names, new, strict=True)))
+        return like(tensors, dict(zip(self.names, new, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,15 @@ class Folded:
         weight = tensors[self.weight]
         factors = np.moveaxis(scale.reshape(-1, *[1] * (weight.ndim - 1)), 0, self.axis)
         bias = _read(tensors, self.bias)[0] * scale + shift
-        return _like(tensors, {self.weight: weight * factors, self.bias: bias})
+        return like(tensors, {self.weight: weight * factors, self.bias: bias})
 
 
 def _read(tensors: Tensors, *names: str) -> list[Floats]:
     return [tensors[name].astype(np.float64).ravel() for name in names]
 
 
-def _like(tensors: Tensors, new: Tensors) -> Tensors:
+def like(tensors: Tensors, new: Tensors) -> Tensors:
+    """The new values, each with the shape and type of the tensor that it replaces."""
     return {
         name: np.ascontiguousarray(x.reshape(tensors[name].shape), tensors[name].dtype)
         for name, x in new.items()

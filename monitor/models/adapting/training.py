@@ -41,13 +41,14 @@ def train(
 
 @contextmanager
 def watching(
-    modules: Sequence[nn.Module], see: Callable[[nn.Module, Tensor], None]
+    modules: Sequence[nn.Module], see: Callable[[nn.Module, Tensor, Tensor], None]
 ) -> Iterator[None]:
-    """Show `see` each float tensor that one of the modules returns."""
+    """Show `see` what each of the modules takes first and returns, if both are tensors."""
 
-    def hook(module: nn.Module, _: object, output: object) -> None:
-        if isinstance(output, Tensor) and output.is_floating_point():
-            see(module, output)
+    def hook(module: nn.Module, args: tuple[object, ...], output: object) -> None:
+        x = args[0] if args else None
+        if isinstance(x, Tensor) and isinstance(output, Tensor) and output.is_floating_point():
+            see(module, x, output)
 
     handles = [module.register_forward_hook(hook) for module in modules]
     try:

@@ -16,12 +16,12 @@ from monitor.baseline.baseline import Baseline
 from monitor.domain.errors import BadRecord, Cause, ModelError, MonitorError
 from monitor.domain.records import Batch
 from monitor.scoring.adapting.episode import Attempt, Episode, OutOfTime, TimeLimit, usual_mix
-from monitor.scoring.adapting.samples import shuffled_sample
+from monitor.scoring.adapting.samples import shuffled_sample, thinned
 from monitor.scoring.adapting.search import JudgedAttempt, search
 from monitor.scoring.adapting.trigger import has_shifted
 from monitor.scoring.adapting.usable import FEWEST_SAMPLES, NotAdapted, usable
 from monitor.scoring.calibration import calibrate
-from monitor.scoring.comparing.model_pass import Inputs
+from monitor.scoring.comparing.model_pass import MOST_JUDGED, Inputs
 from monitor.scoring.scorer import Scorer, Scorers
 from monitor.telemetry.pulse import beat
 
@@ -29,6 +29,8 @@ log = structlog.get_logger()
 
 _READING_SHARE = 0.25  # of the time left, for the reference
 _CLOSING_PASSES = 3  # the time set aside to centre the chosen model and to calibrate it
+_PASSES_IN_BUDGET = 25  # judging takes about half of them, and training the rest
+_TIMED_SAMPLES, _FEWEST_AFFORDED = 8, 96
 
 Reference = Callable[[], Iterable[Batch]]
 
@@ -74,10 +76,14 @@ def choose(
     scorer = scorers.get(parent)
     known_good = cache(partial(_read, reference, clock))
     try:
-        judged, draft = usable(inputs.judged), scorers.zoo.draft(parent, clock.pulse)
+        judged = usable(thinned(inputs.batches, MOST_JUDGED))
+        draft = scorers.zoo.draft(parent, clock.pulse)
+        judged = thinned(judged, affordable := _affordable(scorer, judged, clock))
         baseline = scorer.baseline(inputs.segment)
         if baseline is None and len(known_good()) >= FEWEST_SAMPLES:
-            baseline = calibrate(scorer, known_good(), lambda _: ())  # with no time to rehearse
+            baseline = calibrate(
+                scorer, known_good()[: 2 * affordable], lambda _: ()
+            )  # unrehearsed
         started, tallies, outputs = time.monotonic(), [], []
         for measurement in scorer.measure(judged):
             clock.pulse()
@@ -97,6 +103,17 @@ def choose(
     if not has_shifted(episode, tally):
         raise NotAdapted("the inputs are as usual, but for their class mix at most")
     return episode, search(episode, known_good, min_gain)
+
+
+def _affordable(scorer: Scorer, batches: Sequence[Batch], clock: TimeLimit) -> int:
+    """How many inputs the budget allows, so that a slow model has time left to be trained."""
+    timed = thinned(batches, _TIMED_SAMPLES)
+    seconds = []
+    for _ in range(2):  # a first pass is slow
+        started = time.monotonic()
+        list(scorer.measure(timed))
+        seconds.append(max(time.monotonic() - started, 1e-9) / _TIMED_SAMPLES)
+    return max(int(clock.left / (_PASSES_IN_BUDGET * min(seconds))), _FEWEST_AFFORDED)
 
 
 def _read(reference: Reference | None, clock: TimeLimit) -> list[Batch]:

@@ -13,7 +13,7 @@ from monitor.domain.errors import ModelError
 from monitor.domain.moments import Floats, Integers, Moments
 from monitor.domain.records import Batch
 from monitor.scoring.adapting.ports import Changes, Draft
-from monitor.scoring.adapting.samples import halves, labels_of, take
+from monitor.scoring.adapting.samples import folds, labels_of, take
 from monitor.selection.soft_labels import probabilities
 from monitor.telemetry.pulse import beat
 
@@ -75,6 +75,11 @@ class Episode:
         return predictions
 
     @cached_property
+    def parent(self) -> Attempt:
+        """The candidate that changes nothing."""
+        return Attempt("", "the parent", {}, self.log_probs)
+
+    @cached_property
     def labels(self) -> Integers:
         return labels_of(self.batches)
 
@@ -116,7 +121,7 @@ class Episode:
         self, method: str, text: str, fit: Callable[[list[Batch]], Changes], rows: Integers
     ) -> Attempt:
         """Fit to each half of the rows, predict the other inputs with it, and average the fits."""
-        first, second = (rows[half] for half in halves(len(rows)))
+        first, second = (rows[half] for half in folds(len(rows), 2))
         log_probs, fits = np.empty_like(self.log_probs), []
         for fitted, held in ((first, np.setdiff1d(np.arange(len(self)), first)), (second, first)):
             fits.append(fit(take(self.batches, fitted)))

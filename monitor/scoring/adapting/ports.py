@@ -33,6 +33,15 @@ class Draft(Protocol):
     def centred(self, changes: Changes, moments: Moments) -> Changes:
         """The same function, with running statistics at the changed model's own `moments`."""
 
+    def features(self, changes: Changes, batches: Sequence[Batch]) -> Floats | None:
+        """What the last dense layer takes, a row for each sample. None if it has no such layer."""
+
+    def head(self, changes: Changes) -> Floats:
+        """Once there are `features`: that layer's weights for each class, ending in the bias."""
+
+    def with_head(self, changes: Changes, rows: Floats) -> Changes:
+        """The same changes, and such rows for the head."""
+
     def images(self, batches: Sequence[Batch], most_values: int) -> NDArray[np.float32] | None:
         """The first samples as the network takes them, if they are NCHW images of one size."""
 

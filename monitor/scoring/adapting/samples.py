@@ -27,12 +27,18 @@ def take(batches: Sequence[Batch], rows: Integers) -> list[Batch]:
     return taken
 
 
-def halves(count: int) -> tuple[Integers, Integers]:
+def folds(count: int, parts: int) -> list[Integers]:
     """The same every time, and each a fair sample even of rows that come sorted."""
     runs = np.arange(count) // _RUN
-    flips = np.random.default_rng(0).integers(2, size=count)
-    first = (runs + flips[runs // 2]) % 2 == 0
-    return np.flatnonzero(first), np.flatnonzero(~first)
+    turns = np.random.default_rng(0).integers(parts, size=count)
+    owners = (runs + turns[runs // parts]) % parts
+    return [np.flatnonzero(owners == part) for part in range(parts)]
+
+
+def thinned(batches: Sequence[Batch], most: int) -> list[Batch]:
+    """A fair sample, the same every time, which keeps the labelled ones first."""
+    order = np.random.default_rng(0).permutation(len(labels := labels_of(batches)))
+    return take(batches, np.sort(order[np.argsort(labels[order] < 0, kind="stable")][:most]))
 
 
 def labels_of(batches: Sequence[Batch]) -> Integers:

@@ -11,7 +11,13 @@ from monitor.domain.moments import Floats
 from monitor.domain.records import Batch
 from monitor.scoring.adapting.episode import Attempt, Episode, OutOfTime
 from monitor.scoring.adapting.evidence import Lead, is_skewed, lead, one_hot, vote
-from monitor.scoring.adapting.lesson import Lesson, learn
+from monitor.scoring.adapting.heads.candidates import (
+    Heads,
+    can_find_clusters,
+    can_learn_labels,
+    features_of,
+)
+from monitor.scoring.adapting.imitating.lesson import Lesson, learn
 from monitor.scoring.adapting.statistics import Statistics
 from monitor.scoring.adapting.usable import NotAdapted
 from monitor.selection.soft_labels import under_own_mix
@@ -39,10 +45,12 @@ def search(
     state = _Search(episode, min_gain)
     try:
         state.try_statistics()
+        state.try_heads()
         if known_good := reference():
             state.try_imitation(known_good)
+            state.try_heads()
         if len(episode.labelled_rows) >= FEWEST_LABELS:
-            state.try_labels()
+            state.try_fine_tuning()
     except OutOfTime:
         state.refusal = "the budget ran out before a candidate was shown to help"
     if (verdict := state.verdict()) is None:
@@ -54,13 +62,16 @@ class _Search:
     def __init__(self, episode: Episode, min_gain: float) -> None:
         self._episode, self._min_gain = episode, max(min_gain, 1e-9)
         self._statistics = Statistics(episode) if episode.draft.movable else None
-        self._attempts: list[Attempt] = []
+        self._attempts: list[Attempt] = []  # those that no label has trained
+        self._trained: list[Attempt] = []
+        self._heads: dict[int, Heads | None] = {}  # by the id of their base
+        self._clustered: JudgedAttempt | None = None
         self._passed: list[JudgedAttempt] = []  # without labels, the best first
         self._estimated = f"estimated without labels on {len(episode)} held-out inputs"
         self._too_little = f"no candidate was shown to gain {100 * min_gain:g} points"
         self.refusal = "it has no statistics to rewrite; give it a reference of images, or labels"
         if not (episode.draft.movable or episode.draft.trainable):
-            self.refusal = "it has no layer that can be adapted"
+            self.refusal = "it has no normalisation layer that can be adapted"
 
     def try_statistics(self) -> None:
         if self._statistics is None:
@@ -87,24 +98,29 @@ class _Search:
         if lesson.looks_alike or lesson.gain().is_clear:
             self._passed = self._judged_with(lesson) or self._vouched_for(lesson)
 
-    def try_labels(self) -> None:
+    def try_heads(self) -> None:
+        """On the parent's features, and on those of the best candidate so far."""
+        episode = self._episode
+        if len(episode.labelled_rows) >= FEWEST_LABELS:
+            self._try_labelled_heads()
+        elif can_find_clusters(episode):
+            bases = episode.parent, *(each.attempt for each in self._passed[:1])
+            if self._open_heads(bases):
+                best = max(filter(None, self._heads.values()), key=lambda each: each.cohesion)
+                found, self._clustered = best.from_clusters(), None
+                if found and found[1].value >= self._min_gain:
+                    self._clustered = JudgedAttempt(found[0], found[1].value, self._estimated)
+
+    def try_fine_tuning(self) -> None:
         episode, rows = self._episode, self._episode.labelled_rows
-        mix = (self._truth().sum(axis=0) + episode.prior) / (len(rows) + 1)
-        if self._statistics:
-            skewed = is_skewed(mix, episode.prior, len(rows))
-            self._attempts.append(
-                self._statistics.for_mix(mix) if skewed else self._statistics.usual
-            )
         if not episode.draft.trainable:
             return
         self.refusal = self._too_little
-        best = max(self._attempts, key=self._on_labels, default=None)
-        start = best.changes if best and self._on_labels(best).value > 0 else {}
         seconds = 0.4 * episode.budget.left - episode.pass_seconds
-        fit = partial(episode.draft.fine_tune, start, seconds=seconds)
+        fit = partial(episode.draft.fine_tune, self._best_on_labels().changes, seconds=seconds)
         try:
             text = f"fine-tuning on {len(rows)} labels"
-            self._attempts.append(episode.cross_fitted("labels", text, fit, rows))
+            self._trained.append(episode.cross_fitted("labels", text, fit, rows))
         except ModelError as error:
             log.warning("model_not_fine_tuned", error=str(error))
 
@@ -112,13 +128,40 @@ class _Search:
         """Labels decide where they are clear. Otherwise they must bear out the estimate."""
         count = len(self._episode.labelled_rows)
         if count < FEWEST_LABELS:
-            return next(iter(self._passed), None)
-        for attempt in sorted(self._attempts, key=self._on_labels, reverse=True):
+            return self._clustered or next(iter(self._passed), None)
+        for attempt in sorted(self._attempts + self._trained, key=self._on_labels, reverse=True):
             gain = self._on_labels(attempt)
             has_passed = any(each.attempt is attempt for each in self._passed)
             if gain.value >= self._min_gain and (gain.is_clear or has_passed):
                 return JudgedAttempt(attempt, gain.value, f"measured on {count} held-out labels")
         return None
+
+    def _try_labelled_heads(self) -> None:
+        episode, count = self._episode, len(self._episode.labelled_rows)
+        mix = (self._truth().sum(axis=0) + episode.prior) / (count + 1)
+        if self._statistics and not self._heads:
+            skewed = is_skewed(mix, episode.prior, count)
+            self._attempts.append(
+                self._statistics.for_mix(mix) if skewed else self._statistics.usual
+            )
+        if can_learn_labels(episode):
+            for heads in self._open_heads([episode.parent, self._best_on_labels()]):
+                self._trained.append(heads.from_labels())
+
+    def _open_heads(self, bases: Sequence[Attempt]) -> list[Heads]:
+        """Those of the bases that had none yet. The parent comes first, and shows if any can."""
+        opened = []
+        for base in bases:
+            if id(base) not in self._heads and all(self._heads.values()):
+                features = features_of(self._episode, base)
+                heads = None if features is None else Heads(self._episode, base, features)
+                self._heads[id(base)] = heads
+                opened += [heads] if heads else []
+        return opened
+
+    def _best_on_labels(self) -> Attempt:
+        """Of those that no label has trained, so that any label can still be held out."""
+        return max([self._episode.parent, *self._attempts], key=lambda a: self._on_labels(a).value)
 
     def _judged_with(self, lesson: Lesson) -> list[JudgedAttempt]:
         """The imitation never saw the inputs' class mix, so it is the one to tell that."""

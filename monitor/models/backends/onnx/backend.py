@@ -40,6 +40,7 @@ class OnnxBackend(ExportedBackend):
         self._added = NewNodes()
         self._moments = add_moments(self._added, graph.topology, self.taps)
         self._sessions: dict[bool, Session] = {}
+        self._inner: dict[str, Session] = {}
         # Truncation and padding need the tensors themselves, and tokens nearly always come padded.
         self._needs_tensors = drift.rank_ratio < 1 or self.signature.takes_ids
         # Now, so that a graph that ONNX Runtime refuses is refused when it is loaded.
@@ -61,6 +62,14 @@ class OnnxBackend(ExportedBackend):
             return MeasuredPass(readings, None)
         outputs = [[result[name] for name in self._graph.outputs] for result in results]
         return MeasuredPass(readings, self._runner.joined(outputs, calls, len(feed)))
+
+    def tensor(self, name: str, feed: Feed) -> torch.Tensor:
+        """One of the graph's inner tensors, whose first axis should be that of the samples."""
+        if name not in self._inner:
+            self._inner[name] = self._graph.open([], [name])
+        calls = self._ports.calls(feed)
+        with self._runner.blaming(feed):
+            return torch.cat([self._inner[name].run(call)[name] for call in calls])[: len(feed)]
 
     def _readings(
         self, results: Sequence[Inputs], sizes: Sequence[int], samples: int

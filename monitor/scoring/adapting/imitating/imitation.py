@@ -10,7 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.domain.moments import Floats
-from monitor.scoring.adapting.operations import AFTER_TONE, BEFORE_TONE, OPERATIONS, Pixels
+from monitor.scoring.adapting.imitating.operations import (
+    AFTER_TONE,
+    BEFORE_TONE,
+    OPERATIONS,
+    Pixels,
+)
 
 Chain = Mapping[str, int]
 """Some operations, each with the index of its amount."""

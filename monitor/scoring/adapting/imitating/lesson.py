@@ -9,8 +9,8 @@ from monitor.domain.moments import Floats, Integers
 from monitor.domain.records import Batch
 from monitor.scoring.adapting.episode import Attempt, Episode
 from monitor.scoring.adapting.evidence import Lead, lead, one_hot
-from monitor.scoring.adapting.imitation import imitate
-from monitor.scoring.adapting.operations import Pixels
+from monitor.scoring.adapting.imitating.imitation import imitate
+from monitor.scoring.adapting.imitating.operations import Pixels
 from monitor.scoring.adapting.ports import Changes
 from monitor.scoring.adapting.samples import labels_of
 
