@@ -13,6 +13,7 @@ from monitor.config.manifest import Manifest, load_manifest
 from monitor.config.notifiers import NotifierSettings
 from monitor.config.retention import RetentionSettings
 from monitor.config.stream.settings import StreamSettings
+from monitor.config.stream.swap import SHARED_WITH_KSERVE
 from monitor.domain.errors import ConfigError, NotFound, UsageError
 
 _URL_FORMS = "use sqlite:///monitor.db or postgresql://user:password@host/name"
@@ -107,5 +108,12 @@ def load_zoo_manifest(stream: str, settings: StreamSettings) -> Manifest:
                 raise ConfigError(
                     f"{at}.swap.adapt: Triton could not load a model derived from {name}; name "
                     "the ONNX file that it serves as `exported` in the manifest"
+                )
+    if settings.swap.adapt and settings.swap.target and settings.swap.target.type == "kserve":
+        for name, entry in manifest.models.items():
+            if not (entry.serving and str(entry.serving.uri).startswith(SHARED_WITH_KSERVE)):
+                raise ConfigError(
+                    f"{settings.zoo}: models.{name}.serving.uri: {at}.swap.adapt copies that "
+                    f"folder for KServe, so it must start with {' or '.join(SHARED_WITH_KSERVE)}"
                 )
     return manifest

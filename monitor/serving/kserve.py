@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,6 +16,7 @@ from monitor.config.manifest import ModelEntry
 from monitor.config.stream.targets import KServeSettings
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ConfigError, Refused, Unavailable
+from monitor.outbound.files import folder_beside, put_folder
 from monitor.outbound.http import Endpoint
 from monitor.serving.base import BaseTarget, dig
 from monitor.serving.kserve_rollout import GENERATION, Rollout
@@ -39,12 +41,17 @@ class KServeTarget(BaseTarget):
         self._deployments = f"/apis/apps/v1/{namespace}/deployments"
 
     def apply(self, activation: Activation) -> None:
-        uri = self._serving(activation).uri
+        uri = self._uri(activation)
         rollout = self._read()
         if not dig(rollout.service, "spec", "predictor", "model"):
             raise Refused("the InferenceService has no spec.predictor.model")
         if rollout.uri == uri:
             return
+        if activation.parent and activation.weights:
+            # Each runtime wants its own layout of files, and the parent's folder shows it.
+            parents = self._serving(replace(activation, model=activation.parent)).uri
+            put_folder(str(parents), activation.weights)
+            rollout = self._read()  # the patch needs its latest version
         if rollout.has_canary:
             log.warning("KServe splits the traffic, so the swap waits for the canary's promotion")
         if not (rollout.revision or rollout.deployment):
@@ -62,13 +69,17 @@ class KServeTarget(BaseTarget):
         )
 
     def confirm(self, activation: Activation) -> bool:
-        uri = self._serving(activation).uri
+        uri = self._uri(activation)
         rollout = self._read()
         if rollout.uri == uri:
             return rollout.is_complete()
         if rollout.note(GENERATION) == str(activation.generation):
             raise Refused("something undid the patch; does a GitOps tool manage storageUri?")
         return False
+
+    def _uri(self, activation: Activation) -> str | None:
+        uri = self._serving(activation).uri
+        return folder_beside(uri) if uri and activation.parent else uri
 
     def _read(self) -> Rollout:
         rollout = Rollout(self._get(self._path))

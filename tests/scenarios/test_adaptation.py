@@ -138,7 +138,7 @@ def test_derived_models_are_bounded_and_the_last_two_stay(site):
 @pytest.mark.parametrize(
     ("target", "says"),
     [
-        ({"type": "kserve", "name": "a", "namespace": "b"}, "use a `command` target"),
+        ({"type": "kserve", "name": "a", "namespace": "b"}, "KServe needs a URL"),
         ({"type": "mlflow", "url": "http://a", "model": "m", "alias": "a"}, "only URLs"),
         ({"type": "triton", "urls": ["http://a"], "model": "m"}, "name the ONNX file"),
     ],
@@ -146,3 +146,37 @@ def test_derived_models_are_bounded_and_the_last_two_stay(site):
 def test_a_target_that_cannot_take_the_file_is_a_config_error(site, target, says):
     site.configure(swap={**SWAP, "mode": "recommend", "target": target})
     assert says in site.cli("select", code=2).err
+
+
+def test_kserve_needs_the_parents_folder_in_a_store_that_can_be_read(site):
+    site.edit_model("day", serving={"uri": "pvc://models/day"})
+    target = {"type": "kserve", "name": "a", "namespace": "b"}
+    site.configure(swap={**SWAP, "adapt": {"output": "s3://models/adapted"}, "target": target})
+    assert "models.day.serving.uri" in site.cli("select", code=2).err
+
+
+def test_kserve_is_given_a_copy_of_the_parents_folder(site):
+    served = site.folder / "served"
+    (served / "net").mkdir(parents=True)
+    (served / "config.json").write_text("{}")
+    (served / "net/model.safetensors").write_text("the parent's")
+    site.edit_model("day", serving={"uri": served.as_uri()})
+    model = {"storageUri": served.as_uri()}
+    status = {"modelStatus": {"transitionStatus": "UpToDate"}}
+
+    def api(request):
+        if request.method == "PATCH":
+            model.update(json.loads(request.body)["spec"]["predictor"]["model"])
+        service = {"spec": {"predictor": {"model": model}}, "status": status}
+        return (403,) if "/apps/" in request.path else (200, service)
+
+    with HttpStub(api) as cluster:
+        target = {"type": "kserve", "url": cluster.url, "name": "a", "namespace": "b"}
+        adapt = {"output": (site.folder / "adapted").as_uri()}
+        site.configure(swap={**SWAP, "adapt": adapt, "target": target})
+        assert heal(site).startswith("day-adapted-")
+    copy, network = Path(model["storageUri"].removeprefix("file://")), nets.build(10)
+    network.load_state_dict(safetensors.torch.load_file(copy / "net/model.safetensors"))
+    assert version_of(network) == read_swap(site.folder / "active.json").version
+    assert (copy / "config.json").read_text() == "{}"
+    assert (served / "net/model.safetensors").read_text() == "the parent's"

@@ -14,6 +14,9 @@ from monitor.swaps.policy import Mode, SwapPolicy
 
 Windows = Annotated[int, Field(ge=0, le=64)]
 
+SHARED_WITH_KSERVE = "s3://", "gs://", "file://"
+"""The stores that KServe and fsspec both know, and by the same names."""
+
 
 def _location(text: str, info: ValidationInfo) -> str:
     if "://" in text:
@@ -54,11 +57,9 @@ class SwapSettings(Settings):
 
     @model_validator(mode="after")
     def _target_takes_new_files(self) -> Self:
-        if self.adapt and self.target and self.target.type == "kserve":
-            raise ValueError(
-                ".adapt: each KServe runtime wants its own layout of files, so this target cannot "
-                "be given a derived model; use a `command` target, which is told {weights}"
-            )
+        is_kserve = self.target and self.target.type == "kserve"
+        if self.adapt and is_kserve and not self.adapt.output.startswith(SHARED_WITH_KSERVE):
+            raise ValueError(".adapt.output: KServe needs a URL, like s3://models/adapted")
         is_mlflow = self.target and self.target.type == "mlflow"
         if self.adapt and is_mlflow and "://" not in self.adapt.output:
             raise ValueError(".adapt.output: MLflow registers only URLs, like s3://models/adapted")
