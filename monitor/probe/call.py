@@ -13,7 +13,7 @@ from torch import Tensor
 from monitor.domain.moments import Moments, SampleMoments, Tally
 from monitor.domain.records import UNNAMED, Probed, SampleId
 from monitor.models.moments.kernels import from_sums, merge_groups
-from monitor.models.moments.readings import LayerReading
+from monitor.models.moments.readings import LayerReading, side_by_side
 from monitor.probe.cuda import StreamWork
 from monitor.probe.reports import Report, watched_part
 from monitor.probe.served import Weights
@@ -51,12 +51,13 @@ class Call:
 
     def condense(self) -> None:
         """Pool the readings on their device, so that little is queued and fetched."""
-        for _, alike in groupby(self.sums, key=lambda each: len(each.sums)):
+        for _, alike in groupby(self.sums, key=lambda each: each.sums.shape[0]):
             self.readings += _readings(list(alike))
         self.sums = []
         if self.samples > 1:
             self.watched = self.weights.watched(self._widths).narrow(self.readings, self.samples)
-        self.readings = [each if len(each.mean) == 1 else _pooled(each) for each in self.readings]
+        groups = groupby(self.readings, key=_form)
+        self.readings = [each for _, alike in groups for each in _pooled(list(alike))]
         self.work.seal()
 
     def report(self) -> Report:
@@ -88,11 +89,21 @@ def _readings(layers: Sequence[LayerSums]) -> list[LayerReading]:
     return list(map(LayerReading, names, positions, mean.split(widths, 1), var.split(widths, 1)))
 
 
-def _pooled(reading: LayerReading) -> LayerReading:
-    if isinstance(reading.count, Tensor):
-        return reading.pooled()
-    mean, var = merge_groups(reading.mean[None], reading.var[None])
-    return LayerReading(reading.layer, reading.count * len(reading.mean), mean, var)
+def _form(reading: LayerReading) -> object:
+    return reading.mean.shape[0], reading.mean.device, isinstance(reading.count, Tensor)
+
+
+def _pooled(readings: Sequence[LayerReading]) -> Sequence[LayerReading]:
+    """One row for each of some readings of one form, all at once where no row is padded."""
+    if (rows := len(readings[0].mean)) == 1:
+        return readings
+    if isinstance(readings[0].count, Tensor):
+        return [each.pooled() for each in readings]
+    mean, var = side_by_side(readings)
+    mean, var = merge_groups(mean[None], var[None])
+    widths = [each.mean.shape[1] for each in readings]
+    parts = zip(readings, mean.split(widths, 1), var.split(widths, 1), strict=True)
+    return [LayerReading(each.layer, each.count * rows, *moments) for each, *moments in parts]
 
 
 def _on_host(name: str, x: Tensor) -> NDArray[Any]:

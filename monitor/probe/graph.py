@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
 
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.moments import Floats, Integers, Layout, Measurement
@@ -109,7 +110,12 @@ def _arrays(outputs: Any) -> _Outputs:
         outputs = [outputs]
     named = outputs.items() if isinstance(outputs, Mapping) else ((None, x) for x in outputs)
     # ONNX's sequences and maps come as lists, and may be ragged.
-    return [(name, np.asarray(x)) for name, x in named if hasattr(x, "shape")]
+    return [(name, _on_host(x)) for name, x in named if hasattr(x, "shape")]
+
+
+def _on_host(values: ArrayLike | Tensor) -> NDArray[Any]:
+    """The follower's module takes torch tensors, which may lie on a GPU."""
+    return values.numpy(force=True) if isinstance(values, Tensor) else np.asarray(values)
 
 
 def _scores(outputs: _Outputs, description: Description, samples: int) -> NDArray[Any] | None:
@@ -125,7 +131,7 @@ def _forwarded(inputs: Any, description: Description, samples: int, rows: slice)
     given = inputs if isinstance(inputs, Mapping) else {description.first_input: inputs}
     forwarded = {}
     for name, values in given.items():
-        if (x := np.asarray(values)).shape[:1] != (samples,):
+        if (x := _on_host(values)).shape[:1] != (samples,):
             continue
         x = np.moveaxis(x[rows], -1, 1) if name in description.channels_last else x[rows]
         if x.dtype == np.uint8 and name not in MASKS:

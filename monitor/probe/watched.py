@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from monitor.baseline.reference import layers_of, watched_channels
 from monitor.domain.moments import Integers, Layout, SampleMoments
 from monitor.models.layers import ScoredLayer
-from monitor.models.moments.readings import LayerReading, Standardiser
+from monitor.models.moments.readings import LayerReading, Standardiser, side_by_side
+
+_KNOWN_ROUTES = 64  # orders in which a call may pass through the layers
 
 
 class WatchedChannels:
@@ -26,17 +29,17 @@ class WatchedChannels:
         self._widths = {layer.name: layer.channels for layer in layout.layers}
         narrowed = [_narrowed(x, self._offsets[x.name]) for x in layers if x.name in self._offsets]
         self._units = Standardiser(narrowed, {}, {})
-        self._on_device: dict[tuple[str, torch.device], Tensor] = {}
+        self._on_device: dict[tuple[object, ...], Tensor] = {}
         self._mixes_samples = False
 
     def narrow(self, readings: Sequence[LayerReading], samples: int) -> list[LayerReading] | None:
         """The readings' watched channels. None for a network whose rows are not its samples."""
         mine = [each for each in readings if each.layer in self._offsets]
         # Remembered, since a first axis of tokens or regions may match a later batch's by chance.
-        self._mixes_samples |= any(len(each.mean) != samples for each in mine)
+        self._mixes_samples |= any(each.mean.shape[0] != samples for each in mine)
         if self._mixes_samples or any(x.mean.shape[1] != self._widths[x.layer] for x in mine):
             return None
-        return [self._narrow(each) for each in mine]
+        return self._narrow(mine) if mine else []
 
     def moments(self, narrowed: Sequence[LayerReading], samples: int) -> SampleMoments:
         """Standardised, and on the host. Raises `BadRecord`."""
@@ -44,12 +47,22 @@ class WatchedChannels:
         count = rows.layout.per_channel(rows.count)
         return SampleMoments(self._channels, count, rows.mean, rows.var)
 
-    def _narrow(self, reading: LayerReading) -> LayerReading:
-        key = reading.layer, reading.mean.device
-        if (index := self._on_device.get(key)) is None:  # a copy to a GPU would wait for it
-            index = self._on_device[key] = torch.tensor(self._offsets[key[0]], device=key[1])
-        mean, var = reading.mean.index_select(1, index), reading.var.index_select(1, index)
-        return LayerReading(reading.layer, reading.count, mean, var)
+    def _narrow(self, readings: Sequence[LayerReading]) -> list[LayerReading]:
+        """All at once, since a few small operations for each layer would cost more."""
+        names, (mean, var) = [each.layer for each in readings], side_by_side(readings)
+        index, widths = self._index(names, mean.device), [len(self._offsets[x]) for x in names]
+        means, variances = (x.index_select(1, index).split(widths, 1) for x in (mean, var))
+        return list(map(LayerReading, names, (each.count for each in readings), means, variances))
+
+    def _index(self, names: Sequence[str], device: torch.device) -> Tensor:
+        """Where the watched channels lie among these layers'. A copy to a GPU would wait for it."""
+        if (index := self._on_device.get(key := (device, *names))) is None:
+            starts = np.cumsum([0, *(self._widths[name] for name in names)])
+            places = [start + self._offsets[x] for start, x in zip(starts, names, strict=False)]
+            index = torch.tensor(np.concatenate(places), device=device)
+            if len(self._on_device) < _KNOWN_ROUTES:
+                self._on_device[key] = index
+        return index
 
 
 def _narrowed(layer: ScoredLayer, offsets: Integers) -> ScoredLayer:

@@ -7,6 +7,7 @@ import torch
 from monitor.domain.errors import BadRecord, ModelError
 from monitor.domain.records import Batch
 from monitor.models.backends.opening import open_module
+from monitor.probe import GraphProbe
 from tests.exported import exports
 from tests.exported.exports import assert_alike, measure
 from tests.models import plain
@@ -101,9 +102,13 @@ def test_onnx(onnx_gpu, tmp_path, folded, drift):
 def test_an_instrumented_graph(onnx_gpu, tmp_path):
     file = exports.saved(exports.graph(folded=True), tmp_path / "day.onnx")
     expected = exports.instrumented(file).run(None, {"input": exports.X})
-    served = open_module(file.with_stem("instrumented"), onnx_gpu)(exports.X)
+    x = torch.from_numpy(exports.X).to(onnx_gpu)
+    served = open_module(file.with_stem("instrumented"), onnx_gpu)(x)
     for seen, wanted in zip(served, expected, strict=True):
         np.testing.assert_allclose(seen, wanted, atol=1e-3, rtol=1e-3)
+    with GraphProbe(lambda *_: None, input_share=1) as probe:
+        probe.observe(served, x)
+    assert (probe.sent, probe.dropped) == (len(x), {})
 
 
 def test_a_gpu_that_is_not_there_is_named(onnx_gpu, tmp_path):

@@ -97,7 +97,7 @@ def test_a_mean_far_from_zero_does_not_drown_the_variance(tmp_path, reader):
     assert (measured.count == 112 * 112).all()
 
 
-@pytest.mark.parametrize("weight", [1.0, 1e-4])
+@pytest.mark.parametrize("weight", [1.0, 1e-4, 1e-5, 0.0])
 def test_a_folded_channel_that_is_all_bias_keeps_its_small_variance(tmp_path, weight):
     model = exports.written(
         "net (float[n, 16, h, v] x) => (float[n, 16, h, v] y) { y = Conv(x, w, b) }",

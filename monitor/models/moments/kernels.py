@@ -19,11 +19,14 @@ _LONGEST_NORM = 1 << 16
 
 
 def sample_moments(x: Tensor, centred: bool = False) -> tuple[Tensor, Tensor]:
-    """Return two float64 tensors of shape `(samples, channels)`.
+    """Return two tensors of shape `(samples, channels)`: float64, or on a GPU float32.
 
     `centred` promises that channel means are within a few deviations of zero.
     """
     x = _flatten_positions(x)
+    if not x.is_cpu:  # one kernel, since launching takes a GPU longer than a small layer does
+        var, mean = torch.var_mean(x if x.itemsize >= 4 else x.float(), dim=2, correction=0)
+        return mean, var
     samples, channels, positions = x.shape
     if positions == 1:
         mean = x[:, :, 0].to(torch.float64, copy=True)
@@ -35,7 +38,7 @@ def sample_moments(x: Tensor, centred: bool = False) -> tuple[Tensor, Tensor]:
             return merge_groups(*(each.view(samples, -1, channels) for each in groups))
     # Any one of a channel's values is near enough to its mean to prevent cancellation.
     pivots = x[:, :, positions // 3, None].to(torch.promote_types(x.dtype, torch.float32))
-    step = _fitting(channels * positions) if x.is_cpu else samples
+    step = _fitting(channels * positions)
     sums, squares = [], []
     for piece, pivot in zip(x.split(step), pivots.split(step), strict=True):
         offsets = piece - pivot
@@ -93,7 +96,7 @@ def merge_groups(mean: Tensor, var: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _suits_batch_norm(x: Tensor) -> bool:
-    return x.is_cpu and x.dtype in (torch.float32, torch.bfloat16) and x.mT.is_contiguous()
+    return x.dtype in (torch.float32, torch.bfloat16) and x.mT.is_contiguous()
 
 
 def _column_moments(slices: Tensor) -> tuple[Tensor, Tensor]:

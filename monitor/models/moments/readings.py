@@ -24,15 +24,30 @@ class LayerReading:
     mean: Tensor  # (rows, channels)
     var: Tensor
 
+    def counts(self) -> Tensor:
+        """The count of each row, in float64."""
+        return self.mean.new_ones(len(self.mean), dtype=torch.float64) * self.count
+
     def pooled(self, *others: "LayerReading") -> "LayerReading":
         """One row for all the rows of this reading and the others."""
         parts = (self, *others)
-        count = torch.cat([each.mean.new_ones(len(each.mean)) * each.count for each in parts])
-        means, variances = torch.cat([r.mean for r in parts]), torch.cat([r.var for r in parts])
+        count = torch.cat([each.counts() for each in parts])
+        means = torch.cat([each.mean for each in parts]).double()
+        variances = torch.cat([each.var for each in parts]).double()
         share = (count / count.sum().clamp(min=1))[None]
         mean = share @ means
         var = share @ (variances + (means - mean).square())
         return LayerReading(self.layer, count.sum()[None], mean, var)
+
+
+def side_by_side(readings: Sequence[LayerReading]) -> tuple[Tensor, Tensor]:
+    """The means and the variances of readings with the same rows, on the first one's device."""
+    device = readings[0].mean.device
+    mean, var = (
+        torch.cat([x if x.device == device else x.to(device) for x in parts], dim=1)
+        for parts in ([each.mean for each in readings], [each.var for each in readings])
+    )
+    return mean, var
 
 
 def read_layer(
@@ -72,6 +87,7 @@ class Standardiser:
             )
         )
         self.index = {each.name: index for index, (each, _) in enumerate(sized)}
+        self._widths = [(each.name, size) for each, size in sized]
         self.eps = self.layout.per_channel(np.array([each.eps for each, _ in sized]))
         self.centre, self.spread = np.zeros_like(self.eps), np.ones_like(self.eps)
         for each, _ in sized:
@@ -90,23 +106,12 @@ class Standardiser:
 
         With `rows` 1, all the rows of the readings are pooled.
         """
-        count = np.zeros((rows, len(self.index)))
-        mean, var = np.zeros((2, rows, len(self.eps)))
         known = [reading for reading in readings if reading.layer in self.index]
-        known = [each if len(each.mean) == rows else each.pooled() for each in known]
-        fetched, all_finite = _fetch(known)
-        called: set[int] = set()
-        for reading, (new_count, new_mean, new_var) in zip(known, fetched, strict=True):
-            index, columns = self.index[reading.layer], self.columns(reading.layer)
-            self._check(reading, new_mean, new_var, all_finite)
-            count[:, index] += new_count
-            if index in called:
-                share = (new_count / np.maximum(count[:, index], 1))[:, None]
-                gap = new_mean - mean[:, columns]
-                new_var = (1 - share) * (var[:, columns] + share * gap**2) + share * new_var
-                new_mean = mean[:, columns] + share * gap
-            mean[:, columns], var[:, columns] = new_mean, new_var
-            called.add(index)
+        known = [each if each.mean.shape[0] == rows else each.pooled() for each in known]
+        count, mean, var = fetched = _fetch(known, rows)
+        each_ran_once = [(each.layer, each.mean.shape[1]) for each in known] == self._widths
+        if not (each_ran_once and np.isfinite(mean).all() and np.isfinite(var).all()):
+            count, mean, var = self._merged(known, *fetched)
         mean -= self.centre
         mean /= self.spread
         var += self.eps
@@ -122,35 +127,51 @@ class Standardiser:
         ran = {name: self.columns(name) for name, at in self.index.items() if moments.count[at]}
         return {name: (mean[columns], var[columns]) for name, columns in ran.items()}
 
-    def _check(self, reading: LayerReading, mean: Floats, var: Floats, known_finite: bool) -> None:
+    def _merged(
+        self, readings: Sequence[LayerReading], counts: Floats, means: Floats, variances: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """From columns for each reading to columns for each layer. Raises `BadRecord`."""
+        count = np.zeros((len(counts), len(self.index)))
+        mean, var = np.zeros((2, len(counts), len(self.eps)))
+        called: set[int] = set()
+        end = 0
+        for reading, new_count in zip(readings, counts.T, strict=True):
+            index, columns = self.index[reading.layer], self.columns(reading.layer)
+            start, end = end, end + reading.mean.shape[1]
+            new_mean, new_var = means[:, start:end], variances[:, start:end]
+            self._check(reading, new_mean, new_var)
+            count[:, index] += new_count
+            if index in called:
+                share = (new_count / np.maximum(count[:, index], 1))[:, None]
+                gap = new_mean - mean[:, columns]
+                new_var = (1 - share) * (var[:, columns] + share * gap**2) + share * new_var
+                new_mean = mean[:, columns] + share * gap
+            mean[:, columns], var[:, columns] = new_mean, new_var
+            called.add(index)
+        return count, mean, var
+
+    def _check(self, reading: LayerReading, mean: Floats, var: Floats) -> None:
         channels = self.layout.layers[self.index[reading.layer]].channels
         if mean.shape[1] != channels:
             detail = f"{reading.layer} got {mean.shape[1]} channels, after {channels} before"
             raise BadRecord(Cause.WRONG_SHAPE, detail)
-        if not (known_finite or (np.isfinite(mean).all() and np.isfinite(var).all())):
+        if not (np.isfinite(mean).all() and np.isfinite(var).all()):
             detail = f"the input of {reading.layer} is not finite: values are NaN or far too large"
             raise BadRecord(Cause.NON_FINITE, detail)
 
 
-def _fetch(
-    readings: Sequence[LayerReading],
-) -> tuple[list[tuple[Floats | int, Floats, Floats]], bool]:
-    """Each reading's count, mean and variance on the host, and whether all are finite.
+def _fetch(readings: Sequence[LayerReading], rows: int) -> tuple[Floats, Floats, Floats]:
+    """The readings' counts, means and variances on the host, each side by side.
 
     They come in one transfer, so that a GPU synchronises once.
     """
+    count = np.empty((rows, len(readings)))
     if not readings:
-        return [], True
-    device = readings[0].mean.device
-    counts = [r.count.double()[:, None] for r in readings if isinstance(r.count, Tensor)]
-    parts = [*(x for reading in readings for x in (reading.mean, reading.var)), *counts]
-    parts = [x if x.device == device else x.to(device) for x in parts]
-    table = torch.cat(parts, dim=1).to("cpu", torch.float64).numpy()
-    fetched: list[tuple[Floats | int, Floats, Floats]] = []
-    start, host_counts = 0, iter(table[:, table.shape[1] - len(counts) :].T)
-    for reading in readings:
-        middle, end = start + reading.mean.shape[1], start + 2 * reading.mean.shape[1]
-        count = next(host_counts) if isinstance(reading.count, Tensor) else reading.count
-        fetched.append((count, table[:, start:middle], table[:, middle:end]))
-        start = end
-    return fetched, bool(np.isfinite(table).all())
+        return count, count, count
+    varying = {at: each for at, each in enumerate(readings) if isinstance(each.count, Tensor)}
+    mean, var = side_by_side(readings)
+    counts = (each.counts()[:, None].to(mean.device) for each in varying.values())
+    host, channels = torch.cat([mean, var, *counts], dim=1).cpu().numpy(), mean.shape[1]
+    count[:] = [0 if at in varying else each.count for at, each in enumerate(readings)]
+    count[:, list(varying)] = host[:, 2 * channels :]
+    return count, host[:, :channels].astype(float), host[:, channels : 2 * channels].astype(float)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from monitor.config.manifest import ModelEntry
@@ -75,18 +76,26 @@ class OnnxBackend(ExportedBackend):
         self, results: Sequence[Inputs], sizes: Sequence[int], samples: int
     ) -> Iterator[LayerReading]:
         for tap, names in zip(self.taps, self._moments, strict=True):
-            mean = torch.cat([result[names.mean] for result in results]).double()
-            var = torch.cat([result[names.var] for result in results]).double()
+            mean, squares = (
+                np.concatenate([result[name].numpy() for result in results], dtype=float)
+                for name in (names.mean, names.squares)
+            )
+            mean, squares = (x.reshape(x.shape[:2]) for x in (mean, squares))
+            with np.errstate(invalid="ignore"):  # infinities are refused later
+                var = np.maximum(squares - names.excess * mean**2, 0)
             if len(mean) == sum(sizes):
                 mean, var = mean[:samples], var[:samples]
             elif samples > 1:
                 raise SamplesMixed
-            yield LayerReading(tap.layer.name, int(results[0][names.counts]), mean, var)
+            count = int(results[0][names.counts])
+            yield LayerReading(tap.layer.name, count, *map(torch.from_numpy, (mean, var)))
 
     def _session(self, wants_output: bool) -> Session:
         """Without the outputs, the graph is cut after the last scored layer."""
         if wants_output not in self._sessions:
-            outputs = [name for names in self._moments for name in names]
+            outputs = [
+                name for each in self._moments for name in (each.counts, each.mean, each.squares)
+            ]
             outputs += self._graph.outputs if wants_output else []
             self._sessions[wants_output] = self._graph.open(self._added.nodes, outputs)
         return self._sessions[wants_output]

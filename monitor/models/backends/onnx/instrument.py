@@ -47,10 +47,10 @@ def instrument(
     add = NewNodes()
     moments = add_moments(add, graph.topology, taps, _real_tokens(add, graph))
     inputs, before = _trial(graph)
-    widths = _widths(graph, add, taps, moments, inputs)
+    shapes = _shapes(graph, add, taps, moments, inputs)
     layers = (
-        Layer(tap.layer.name, width, anchored=tap.layer.running is not None)
-        for tap, width in zip(taps, widths, strict=True)
+        Layer(tap.layer.name, shape[1], anchored=tap.layer.running is not None)
+        for tap, shape in zip(taps, shapes, strict=True)
     )
     description = Description(
         graph.version,
@@ -59,7 +59,7 @@ def instrument(
         tuple(port.name for port in graph.ports if port.channels_last),
         _scores(graph, before, samples=sizes_of([inputs])[0]),
     )
-    _add_output(add, description, [tap.layer for tap in taps], moments)
+    _add_output(add, description, [tap.layer for tap in taps], moments, shapes)
     after = graph.open(add.nodes, [*graph.outputs, MOMENTS]).run(inputs)
     model = _extended(graph, add, columns := after[MOMENTS].shape[1])
     return Instrumented(
@@ -124,13 +124,14 @@ def _scores(graph: OnnxGraph, outputs: Inputs, samples: int) -> ScoresOutput | N
     return found._replace(place=fitting.index(name))
 
 
-def _widths(
+def _shapes(
     graph: OnnxGraph,
     add: NewNodes,
     taps: Sequence[TensorTap],
     moments: Sequence[MomentTensors],
     inputs: Inputs,
-) -> list[int]:
+) -> list[torch.Size]:
+    """Those of the layers' means."""
     means = graph.open(add.nodes, [each.mean for each in moments]).run(inputs)
     (samples,) = sizes_of([inputs])
     for tap, each in zip(taps, moments, strict=True):
@@ -139,7 +140,7 @@ def _widths(
                 f"the first axis of {tap.layer.name} is not the sample, so it has no row for each; "
                 "choose other layers with --layers, or send this model's inputs to the daemon"
             )
-    return [means[each.mean].shape[1] for each in moments]
+    return [means[each.mean].shape for each in moments]
 
 
 def _add_output(
@@ -147,6 +148,7 @@ def _add_output(
     description: Description,
     layers: Sequence[ScoredLayer],
     moments: Sequence[MomentTensors],
+    shapes: Sequence[torch.Size],
 ) -> None:
     units = [
         Standardiser([layer], {}, {layer.name: described.channels})
@@ -156,10 +158,17 @@ def _add_output(
     spread = np.concatenate([each.spread for each in units])
     eps = add.constant(np.concatenate([each.eps for each in units]), np.float32)
     # One list of both, since ONNX Runtime would work through every layer for each list in turn.
-    both = add("Concat", *(name for each in moments for name in (each.mean, each.var)), axis=1)
+    names = [name for each in moments for name in (each.mean, each.squares)]
+    alike = len({len(shape) for shape in shapes}) == 1
+    both = add("Concat", *(name if alike else add("Flatten", name) for name in names), axis=1)
+    both = add("Flatten", both)
     is_mean = np.concatenate([np.repeat([True, False], len(each.eps)) for each in units])
     mean = add("Gather", both, add.constant(np.flatnonzero(is_mean)), axis=1)
-    var = add("Gather", both, add.constant(np.flatnonzero(~is_mean)), axis=1)
+    squares = add("Gather", both, add.constant(np.flatnonzero(~is_mean)), axis=1)
+    pairs = zip(moments, shapes, strict=True)
+    excess = np.concatenate([np.broadcast_to(each.excess, shape[1]) for each, shape in pairs])
+    excessive = add("Mul", add("Mul", mean, add.constant(excess, np.float32)), mean)
+    var = add("Relu", add("Sub", squares, excessive))
     mean = add("Div", add("Sub", mean, centre), add.constant(spread, np.float32))
     var = add("Div", add("Add", var, eps), add.constant(spread**2, np.float32))
     rows = add("Concat", add.size(both, 0), add.constant([1]), axis=0)

@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from monitor.domain.moments import Floats
 from monitor.models.backends.onnx.moments_output import MOMENTS
 from monitor.models.backends.onnx.taps import TensorTap
 from monitor.models.backends.onnx.topology import Topology, attribute, shape_of
 
-_DEAD = 1000  # a channel's squared bias, over the sum of its squared weights
+_MOSTLY_BIAS = 1000  # a channel's squared bias, over the sum of its squared weights
+_DEAD = 0.0005  # that sum, over `eps` and over the largest of its layer
+_ROUNDING = 0.01  # more than float32 loses in the sum of a channel's equal values
 
 
 class NewNodes:
@@ -39,9 +42,12 @@ class NewNodes:
 
 
 class MomentTensors(NamedTuple):
+    """The variance is `max(squares − excess · mean², 0)`, taken later for all layers at once."""
+
     counts: str  # of the values behind each entry: one number, or `(rows, 1)`
-    mean: str  # (rows, channels)
-    var: str
+    mean: str  # (rows, channels, 1, ...)
+    squares: str  # their mean, around zero or else around `mean`
+    excess: Floats  # one number, or one for each channel
 
 
 def add_moments(
@@ -57,33 +63,36 @@ def _moments(add: NewNodes, graph: Topology, tap: TensorTap, real: str | None) -
     x = _channels_first(add, graph, tap)
     if real and tap.layer.axis == -1:
         return _masked_moments(add, x, real)
-    # Pooling and products keep ONNX Runtime's blocked layout, which the Reduce operators leave.
+    # Pooling and products keep ONNX Runtime's blocked layout, which Sub and the Reduces leave.
     mean = add("GlobalAveragePool", x)
-    flat_mean = add("Flatten", mean)
-    if tap.layer.centred or _holds_batch_norm(graph, tap):
-        var = add("Relu", add("Sub", _mean_square(add, x), add("Mul", flat_mean, flat_mean)))
-    else:  # in float32, E[x²] − E[x]² cancels when the mean is far from zero
-        var = _mean_square(add, add("Sub", x, mean))
+    excess = np.ones(1) if tap.layer.centred else _excess_if_folded(graph, tap)
+    # In float32, E[x²] − E[x]² cancels when the mean is far from zero.
+    squares = _mean_square(add, x if excess.any() else add("Sub", x, mean))
     if (positions := _fixed_positions(graph, tap)) is not None:
-        return MomentTensors(add.constant(positions, np.float32), flat_mean, var)
-    return MomentTensors(add.floats(add("Div", add("Size", x), add("Size", var))), flat_mean, var)
+        return MomentTensors(add.constant(positions, np.float32), mean, squares, excess)
+    counts = add.floats(add("Div", add("Size", x), add("Size", mean)))
+    return MomentTensors(counts, mean, squares, excess)
 
 
-def _holds_batch_norm(graph: Topology, tap: TensorTap) -> bool:
-    """Whether it looks like an image's convolution with BatchNorm folded in, which centres it.
+def _excess_if_folded(graph: Topology, tap: TensorTap) -> Floats:
+    """Zero, unless it looks like an image's convolution that a folded BatchNorm centres.
 
     One of under three channels may read raw measurements, such as temperatures in kelvin. And
-    training leaves some channels dead: all bias, with a variance that rounding would drown.
+    training leaves some channels mostly bias, with a variance that rounding would drown. Where
+    that variance is far below `eps` anyway, a little more excess turns the rounding into zero.
     """
     node = tap.node
     if node.op_type not in ("Conv", "FusedConv") or not any(node.input[2:]):
-        return False
+        return np.zeros(1)
     weights, bias = map(graph.constant, node.input[1:3])
     if weights is None or bias is None or weights.ndim != 4:
-        return False
-    gain = np.square(weights, dtype=np.float32).sum((1, 2, 3)) + tap.layer.eps
-    has_dead = (np.square(bias, dtype=np.float32) > _DEAD * gain).any()
-    return weights.shape[1] * attribute(node, "group", 1) >= 3 and not has_dead
+        return np.zeros(1)
+    gain = np.square(weights, dtype=np.float32).sum((1, 2, 3))
+    biased = np.square(bias, dtype=np.float32) > _MOSTLY_BIAS * (gain + tap.layer.eps)
+    dead = gain < _DEAD * min(tap.layer.eps, gain.max())
+    if weights.shape[1] * attribute(node, "group", 1) < 3 or (biased & ~dead).any():
+        return np.zeros(1)
+    return np.where(biased, 1 + _ROUNDING, 1)
 
 
 def _masked_moments(add: NewNodes, x: str, real: str) -> MomentTensors:
@@ -100,13 +109,12 @@ def _masked_moments(add: NewNodes, x: str, real: str) -> MomentTensors:
     share = add("Add", add("GlobalAveragePool", add.floats(real)), tiny)
     mean = add("Div", add("GlobalAveragePool", add("Where", real, x, zero)), share)
     squares = _mean_square(add, add("Where", real, add("Sub", x, mean), zero))
-    share = add("Flatten", share)
-    count = add("Mul", share, add.floats(positions))
-    return MomentTensors(count, add("Flatten", mean), add("Div", squares, share))
+    count = add("Mul", add("Flatten", share), add.floats(positions))
+    return MomentTensors(count, mean, add("Div", squares, share), np.zeros(1))
 
 
 def _mean_square(add: NewNodes, x: str) -> str:
-    return add("Flatten", add("GlobalAveragePool", add("Mul", x, x)))
+    return add("GlobalAveragePool", add("Mul", x, x))
 
 
 def _channels_first(add: NewNodes, graph: Topology, tap: TensorTap) -> str:
