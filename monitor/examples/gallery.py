@@ -1,13 +1,15 @@
 """The most shifted samples of some windows, beside the same segment's samples from before."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import islice
 
 from monitor.examples import episodes
 from monitor.examples.display import THUMBNAIL, Shown, show
 from monitor.examples.picking import fair_order, most_shifted
-from monitor.examples.reading import draw, draw_from, fetch
+from monitor.examples.reading import draw, draw_from, fetch, in_chunks
 from monitor.examples.survey import Surveyed, class_names, survey
 from monitor.runtime.stream import Stream
 from monitor.store.charts import stretches
@@ -17,6 +19,8 @@ from monitor.store.database import Database
 SHOWN = 12
 POOL = 256
 """The samples that the most shifted are chosen from."""
+
+_EARLIER = 128  # samples, which say what is usual if no baseline does
 
 _GONE = "The source no longer has these inputs, or a probe never forwarded them."
 _EXPIRED = "Retention has removed these windows."
@@ -42,6 +46,7 @@ class Gallery:
     model: str | None = None  # that served the most shifted one
     drawn: int = 0  # how many samples were ranked
     missing: str | None = None  # why a side is empty
+    changes: list[str] = field(default_factory=list)  # in words, the most telling first
 
     @property
     def before_time(self) -> datetime | None:
@@ -54,21 +59,22 @@ def gather(database: Database, stream: Stream, stretch: Stretch, count: int = SH
         if stretches.oldest(tx, stretch) is None:
             return Gallery(missing=_EXPIRED)
         earlier = episodes.before(tx, stretch)
-    pool = survey(stream, draw(database, stream, stretch, POOL))
+    drawn = (sample for window in earlier for sample in draw_from(stream, window, _EARLIER))
+    with closing(drawn):
+        calm = next(in_chunks(islice(drawn, _EARLIER)), ())
+    pool, changes = survey(stream, draw(database, stream, stretch, POOL), earlier=calm)
     if not (shifted := most_shifted(pool, count)):
         return Gallery(missing=_GONE)
-    usual: list[Surveyed] = []
-    for window in earlier:
-        if len(usual := usual + survey(stream, draw_from(stream, window, 2 * count))) >= count:
-            break
-    usual = fair_order(usual)[:count]
+    usual = fair_order(survey(stream, calm[:: max(len(calm) // (3 * count), 1)]).samples)[:count]
     found = {each.id: each for each in examples_of(database, stream, [*shifted, *usual])}
     after, before = (
         [found[id] for each in side if (id := each.where.address.id()) in found]
         for side in (shifted, usual)
     )
     missing = None if before else _NONE_BEFORE
-    return Gallery(after, before, shifted[0].where.model, len(pool), missing)
+    return Gallery(
+        after, before, shifted[0].where.model, len(pool), missing, [each.text for each in changes]
+    )
 
 
 def examples_of(

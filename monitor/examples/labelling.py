@@ -62,7 +62,7 @@ def unlabelled_pool(
     with database.read() as tx:
         known = labels_in(tx, stretch)
     drawn = draw(database, stream, stretch, count + len(known))
-    return survey(stream, (sample for sample in drawn if sample.where.address not in known))
+    return survey(stream, (sample for sample in drawn if sample.where.address not in known)).samples
 
 
 def next_to_label(
@@ -96,10 +96,10 @@ def _class_count(
     if names := class_names(stream, model):
         return len(names)
     try:
-        found = survey(stream, fetch(database, stream, islice(addresses, 8)))
+        found = survey(stream, fetch(database, stream, islice(addresses, 8))).samples
     except Unavailable:  # a person's work is not refused for an outage
         return None
-    return max((each.classes or 0 for each in found), default=None)
+    return max((each.classes for each in found), default=None)
 
 
 class Predictions:
@@ -123,7 +123,7 @@ class Predictions:
     ) -> dict[SampleAddress, int]:
         """By the model that served each, unless one is named. Those that are gone are left out."""
         if new := [address for address in addresses if (model, address) not in self._known]:
-            surveyed = survey(stream, fetch(database, stream, new), model)
+            surveyed = survey(stream, fetch(database, stream, new), model).samples
             self._known.update(dict.fromkeys((model, address) for address in new))
             self.note(surveyed, model)
         found = ((address, self._known.get((model, address))) for address in addresses)

@@ -3,53 +3,70 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
 import structlog
 
+from monitor.diagnosis.changes import Change
 from monitor.domain.errors import BadRecord, ModelError
-from monitor.domain.moments import Floats, Measurement
 from monitor.domain.records import Batch, is_text
 from monitor.examples.reading import Sample, Whereabouts, in_chunks
 from monitor.runtime.stream import Stream
+from monitor.scoring.diagnosing.examination import examine
+from monitor.scoring.diagnosing.learning import learn_usual
 from monitor.scoring.scorer import Scorer
+
+_EXAMINED_BYTES = 256 << 20  # shifts compare well only among samples that are examined together
 
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
 class Surveyed:
-    """All after `digest` is None if the model that served the sample cannot be run any more."""
+    """All after `digest` is unknown if the model that served the sample cannot be run any more."""
 
     where: Whereabouts
     digest: bytes  # equal for equal inputs
     shift: float | None = None  # higher is further from the reference
     prediction: int | None = None
     confidence: float | None = None
-    classes: int | None = None
+    classes: int = 0
+
+
+class Survey(NamedTuple):
+    samples: list[Surveyed]
+    changes: Sequence[Change]  # of the largest part that has one segment and one model
 
 
 def survey(
-    stream: Stream, samples: Iterable[Sample], model: tuple[str, str] | None = None
-) -> list[Surveyed]:
-    """Run each sample through the model that served it, or else through this name and version."""
-    found: list[Surveyed] = []
-    for chunk in in_chunks(samples):
+    stream: Stream,
+    samples: Iterable[Sample],
+    model: tuple[str, str] | None = None,
+    earlier: Sequence[Sample] = (),
+) -> Survey:
+    """Run each sample through the model that served it, or else through this name and version.
+
+    `earlier` samples say what is usual, for a model whose baseline does not.
+    """
+    parts: list[Survey] = []
+    for chunk in in_chunks(samples, _EXAMINED_BYTES):
         groups = defaultdict(list)
         for sample in chunk:
             where = sample.where
             groups[*(model or (where.model, where.version)), where.segment].append(sample)
         for (name, version, _), group in sorted(groups.items()):
             try:
-                found += _measured(_scorer(stream, name, version), group)
+                parts.append(_examined(_scorer(stream, name, version), group, earlier))
             except (ModelError, BadRecord) as error:
                 log.warning("examples have no predictions", model=name, error=str(error))
-                found += [Surveyed(each.where, _digest(each.batch)) for each in group]
-    return found
+                parts.append(Survey([Surveyed(s.where, _digest(s.batch)) for s in group], ()))
+    largest = max(parts, key=lambda part: len(part.samples), default=Survey([], ()))
+    return Survey([each for part in parts for each in part.samples], largest.changes)
 
 
-def class_names(stream: Stream, model: str, count: int | None = None) -> list[str]:
+def class_names(stream: Stream, model: str, count: int = 0) -> list[str]:
     """The manifest's names, or else the indexes."""
     entry = stream.scorers.zoo.entries.get(model)
     names = entry.classes if entry and isinstance(entry.classes, tuple) else ()
@@ -65,25 +82,19 @@ def _scorer(stream: Stream, name: str, version: str) -> Scorer:
     return scorer
 
 
-def _measured(scorer: Scorer, group: Sequence[Sample]) -> list[Surveyed]:
-    rows: list[tuple[float | None, int | None, float | None, int | None]] = []
-    for measurement in scorer.measure([sample.batch for sample in group]):
-        shifts = _shifts(scorer, measurement, group[0].where.segment)
-        for row, distance in enumerate(shifts.tolist()):
-            shift = distance if np.isfinite(distance) else None
-            scores = None if measurement.log_probs is None else measurement.log_probs[row]
-            if scores is None or np.isnan(scores).any():
-                rows.append((shift, None, None, None))
-            else:
-                rows.append((shift, int(scores.argmax()), float(np.exp(scores.max())), len(scores)))
-    pairs = zip(group, rows, strict=True)
-    return [Surveyed(sample.where, _digest(sample.batch), *row) for sample, row in pairs]
-
-
-def _shifts(scorer: Scorer, measurement: Measurement, segment: str) -> Floats:
-    gaps = measurement.mean**2 + (np.sqrt(measurement.var) - 1) ** 2
-    shifts: Floats = measurement.layout.per_layer(gaps).mean(axis=1)
-    return shifts
+def _examined(scorer: Scorer, group: Sequence[Sample], earlier: Sequence[Sample]) -> Survey:
+    segment, usual = group[0].where.segment, None
+    if earlier and not ((baseline := scorer.baseline(segment)) and baseline.usual):
+        with suppress(BadRecord):  # an earlier model may have taken other inputs
+            usual = learn_usual(scorer, [sample.batch for sample in earlier])
+    found = examine(scorer, [sample.batch for sample in group], segment, usual)
+    samples = [
+        Surveyed(sample.where, _digest(sample.batch), shift, prediction, confidence, found.classes)
+        for sample, (_, shift, prediction, confidence) in zip(
+            group, sorted(found.ranked), strict=True
+        )
+    ]
+    return Survey(samples, found.changes)
 
 
 def _digest(batch: Batch) -> bytes:

@@ -32,6 +32,7 @@ class GalleryAnswer(Answer):
     model: str | None
     drawn: int = Field(description="How many samples were ranked.")
     missing: str | None = Field(description="Why a side is empty.")
+    changes: list[str] = Field(description="What differs in the ranked samples, in words.")
     kept: bool = Field(description="Whether these come from the database, and not the source.")
 
 

@@ -47,6 +47,7 @@ class Examination:
     ranked: Sequence[ShiftedSample]  # every sample, the most shifted first
     scores: Scores
     knows_usual: bool  # whether the plain properties could be compared
+    classes: int = 0  # 0 unless the model is a classifier
 
 
 def examine(
@@ -83,7 +84,8 @@ def examine(
     if shifted and not changes:
         changes = [CONTENT if found and len(seen.classes) >= FEWEST_DIAGNOSED else UNEXPLAINED]
     ranked = seen.ranked(shift_scores(np.hstack(departures)))
-    return Examination([*changes, *filter(None, [mix])], ranked, scores, found is not None)
+    changes = [*changes, *filter(None, [mix])]
+    return Examination(changes, ranked, scores, found is not None, seen.class_count)
 
 
 class _Pass:

@@ -24,7 +24,7 @@ const IDLE = {
 
 export function alertSheet(alert, scene) {
   const { now, obstacles } = scene;
-  const { id, explanation: why, stream, rule, segment } = alert;
+  const { id, diagnosis, explanation: why, stream, rule, segment } = alert;
   const state = alertState(alert);
   const at = (text) => fullTime(seconds(text));
   const [began, ended] = [seconds(why.began ?? alert.time), seconds(alert.resolved_at) || now];
@@ -40,12 +40,19 @@ export function alertSheet(alert, scene) {
     subtitle: `Alert ${id} · ${alert.severity}`,
     isWide: isOfInputs,
     body: html`
-      <p class="lead diagnosis ${state[1]}">${prose(alert.summary)}</p>
+      <p class="lead diagnosis ${state[1]}">${diagnosis?.summary ?? prose(alert.summary)}</p>
       ${isOfInputs ? story(alert, episode, scene) : ""}
       <div class="halves">
         ${facts([
+          diagnosis && ["Rule", prose(alert.summary)],
+          diagnosis?.changes.length && ["Changes", diagnosis.changes.map(({ text }) => line(text))],
+          diagnosis?.resembles && ["Resembles", earlier(diagnosis.resembles.alert_id)],
+          diagnosis?.notes.length && [
+            "Not known",
+            diagnosis.notes.map((note) => line(prose(note))),
+          ],
           muted && ["Silenced", `until ${at(muted.until)}`],
-          why.cause && ["Cause", CAUSES[why.cause]],
+          !diagnosis && why.cause && ["Cause", CAUSES[why.cause]],
           ["Began", fullTime(began)],
           alert.fired_at && ["Fired", at(alert.fired_at)],
           alert.resolved_at && [
@@ -57,7 +64,7 @@ export function alertSheet(alert, scene) {
             "Extent",
             `${plural(episode.samples, "sample")} in ${plural(episode.windows, "window")}`,
           ],
-          records?.length && ["Records", records.map((range) => html`<div>${range}</div>`)],
+          records?.length && ["Records", records.map(line)],
           episode?.windows && [
             "To label more",
             html`<code>drift-monitor export --alert ${id} -o FOLDER</code>`,
@@ -79,6 +86,9 @@ export function alertSheet(alert, scene) {
       }`,
   };
 }
+
+const line = (text) => html`<div>${text}</div>`;
+const earlier = (id) => html`<a href=${href({ alert: id })}>Alert ${id}</a>`;
 
 const story = (alert, episode, scene) => html`
   <div class="halves even">${harm(episode, scene)}${remedy(alert, episode, scene)}</div>
@@ -105,6 +115,7 @@ function remedy(alert, episode, scene) {
     known.find((swap) => swap.alert_id === alert.id);
   const waits = ["approval", "held"].includes(fix?.phase);
   const next = !waits && (nextStep(alert, scene) ?? (!fix && IDLE[alert.state]));
+  const advice = !alert.resolved_at && alert.diagnosis?.advice;
   const decision = fix?.id ?? episode?.decision;
   const title = fix && (waits ? capital(swapName(fix)) : decisionTitle(fix));
   const link = html`<a class="button" href=${href({ alert: null, decision })}>See the decision</a>`;
@@ -113,6 +124,7 @@ function remedy(alert, episode, scene) {
       <div class="buttons"><h3>What to do</h3>${fix ? badge(...decisionState(fix)) : ""}</div>
       ${fix ? html`<p><b>${title}:</b> ${prose(decisionNews(fix))}</p>` : ""}
       ${next ? html`<p class=${fix ? "muted" : ""}>${prose(next)}</p>` : ""}
+      ${advice ? html`<p>${prose(advice)}</p>` : ""}
       <div class="buttons">${nextAction(alert, fix, scene)}${decision ? link : ""}</div>
     </section>`;
 }

@@ -2,7 +2,8 @@
 
 import { get } from "../api.js";
 import { gallery } from "../examples/gallery.js";
-import { count, fullTime, iso, percent, score, seconds } from "../format.js";
+import { answerTo } from "../examples/loading.js";
+import { capital, count, fullTime, iso, percent, score, seconds } from "../format.js";
 import { html } from "../lit.js";
 import { facts, movers } from "../parts.js";
 import { go } from "../view.js";
@@ -12,6 +13,8 @@ const BLUR = 0.001; // seconds: the browser's times are coarser than the daemon'
 
 export function windowSheet(window, scene) {
   const { id, segment, signals, spans } = window;
+  const path = `windows/${id}/examples`;
+  const changes = !scene.about.inputs_hidden && answerTo(path).value?.changes;
   const place = ({ file, partition, offset }) => file ?? `partition ${partition} offset ${offset}`;
   const records = [...new Set([window.first, spans.at(-1)].map(place))].join(" to ");
   const shown = (name, format) =>
@@ -22,7 +25,8 @@ export function windowSheet(window, scene) {
     subtitle: `Window ${id} · ${fullTime(seconds(window.time))}`,
     isWide: true,
     body: html`
-      ${gallery(`windows/${id}/examples`, scene)}
+      ${changes?.length ? lead(`${capital(changes.join("; "))}.`) : ""}
+      ${gallery(path, scene)}
       <div class="halves">
         ${facts([
           ["Drift", score(window.drift)],
@@ -40,6 +44,8 @@ export function windowSheet(window, scene) {
       <button @click=${() => openNext(window, "oldest")}>Later window</button>`,
   };
 }
+
+const lead = (text) => html`<p class="lead diagnosis warn">${text}</p>`;
 
 /** A point of a chart may stand for many windows, of which the one that drifted most opens. */
 export async function openWindowAt(time, { view, series }) {

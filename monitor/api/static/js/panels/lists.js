@@ -26,7 +26,8 @@ export function alertList({ alerts, more, rules }) {
   const entries = alerts
     .toSorted((a, b) => URGENCY.indexOf(a.state) - URGENCY.indexOf(b.state))
     .map((alert) => {
-      const detail = [alert.segment, alert.summary].filter(Boolean).join(" · ");
+      const news = alert.diagnosis?.changes[0]?.text ?? alert.summary;
+      const detail = [alert.segment, news].filter(Boolean).join(" · ");
       return entry(href({ alert: alert.id }), alert.rule, alertState(alert), alert.time, detail);
     });
   const otherwise = rules.length
