@@ -5,9 +5,12 @@ import os
 # Before numpy and torch load. Children inherit these, and parallel tests do not fight for cores.
 os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
+from unittest import mock
+
 import hypothesis
 import pytest
 
+from tests.store import recorded_schema
 from tests.support.kafka import Kafka
 from tests.support.postgres import Postgres
 from tests.support.requirements import Missing, require
@@ -21,6 +24,12 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _migrate_once():
+    with mock.patch("monitor.store.upkeep.migrate.command", recorded_schema):
+        yield
 
 
 def _serve(service):

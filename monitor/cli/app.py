@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from typing import Annotated, NoReturn
 
@@ -85,13 +86,19 @@ def _start(
 
 def main() -> None:
     try:
-        app(prog_name="drift-monitor")
+        _command_line()(prog_name="drift-monitor")
     except Exception as error:
         if os.environ.get("DRIFT_MONITOR_DEBUG"):
             raise
         if isinstance(error, MonitorError):
             _fail(str(error), 2 if isinstance(error, UsageError) else 1)
         _fail(f"{type(error).__name__}: {error} (set DRIFT_MONITOR_DEBUG=1 for a traceback)", 1)
+
+
+@cache
+def _command_line() -> Callable[..., object]:
+    """Calling `app` would build every command anew, for each call in one process."""
+    return typer.main.get_command(app)
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -2,16 +2,20 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from monitor.domain.errors import MonitorError
 from monitor.store.schema.rollup_tables import metadata
 from monitor.store.upkeep.migrate import VERSION_TABLE, open_database
+from tests.store import recorded_schema
 from tests.support.site import Site
 
 
-def test_the_migrations_build_the_schema_that_the_code_uses(database_url):
+@pytest.mark.parametrize("builder", [command, recorded_schema], ids=["migrated", "recorded"])
+def test_the_migrations_build_the_schema_that_the_code_uses(database_url, monkeypatch, builder):
+    monkeypatch.setattr("monitor.store.upkeep.migrate.command", builder)
     with closing(open_database(database_url)) as database, database.read() as tx:
         context = MigrationContext.configure(tx, opts={"version_table": VERSION_TABLE})
         assert compare_metadata(context, metadata) == []
