@@ -18,7 +18,7 @@ from monitor.records.formats import arrays, cloudevents, images, requests, respo
 from monitor.records.formats.content import Content, check_size, listing
 from monitor.records.formats.documents import check_parsed_size, parse_documents, parse_json
 from monitor.records.formats.protobuf import read_protobuf
-from monitor.records.formats.recognition import Format, recognise, unread_kind
+from monitor.records.formats.recognition import NO_KNOWN_FORMAT, Format, recognise, unread_kind
 from monitor.records.objects import Objects
 from monitor.records.tables import frames, reading, rows
 from monitor.records.tables.delimited import MAX_LINE
@@ -30,7 +30,6 @@ ARRAY_FORMATS = {
     Format.SAFETENSORS: arrays.open_safetensors,
 }
 
-_KNOWN = ".npy, .npz, safetensors, an image, JSON, CSV, Parquet or an inference request"
 _LINE = re.compile(rb"[^\r\n]+")
 _MAX_WRAPPERS = 3  # the keys that may lead from a log's entry to its request
 
@@ -139,7 +138,7 @@ class Unwrapper:
                 raise BadRecord(Cause.PICKLED, "a pickle could run code; use .npy or safetensors")
         if known := unread_kind(data):
             raise BadRecord(Cause.MALFORMED, f"this is {known}")
-        raise BadRecord(Cause.MALFORMED, f"not {_KNOWN}; text must be uncompressed UTF-8")
+        raise BadRecord(Cause.MALFORMED, f"{NO_KNOWN_FORMAT}; text must be uncompressed UTF-8")
 
     def _read_json(self, data: bytes) -> Content | Log | None:
         settings, limit = self._settings, self._settings.max_decoded_size

@@ -105,6 +105,18 @@ def test_what_is_not_read_is_named(value, advice):
     assert "damaged" not in message
 
 
+@pytest.mark.parametrize("settings", [{}, {"features": ["age"]}])
+@pytest.mark.parametrize(
+    "value", [b"junk", b"not, an array", b"\xde\xad\xbe\xef", b"one\ntwo\n", b"\n\1\2", b"\1\2"]
+)
+def test_junk_is_not_called_a_table(value, settings):
+    assert str(rejection(value, **settings)).startswith("the bytes are of no known format")
+
+
+def test_a_table_of_other_columns_is_still_called_one():
+    assert str(rejection(b"age,fee\n1,2\n")).startswith("the CSV has no column 'text'")
+
+
 @pytest.mark.parametrize("kind", ["TIFF", "GIF", "PPM", "BMP"])
 def test_more_kinds_of_image(kind):
     assert (decode(encoded(PICTURE, kind)).inputs == PIXELS).all()

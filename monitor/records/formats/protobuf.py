@@ -94,7 +94,7 @@ def _request_in(data: bytes) -> Any:
             return request
     raise BadRecord(
         Cause.MALFORMED,
-        "not of a known format, nor a whole ModelInferRequest; "
+        "the bytes are of no known format, nor a whole ModelInferRequest; "
         "Avro and other protobuf messages are not read",
     )
 

@@ -6,6 +6,10 @@ from enum import Enum, auto
 from monitor.records.formats.images import is_image
 
 HEAD_BYTES = 1024
+NO_KNOWN_FORMAT = (
+    "the bytes are of no known format: not .npy, .npz, safetensors, an image, JSON, Parquet, "
+    "an inference request or CSV"
+)
 
 _AS_TABLE = "save it as CSV or Parquet"
 _AS_IMAGE = "save it as PNG or JPEG"

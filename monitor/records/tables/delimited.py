@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import IO, NamedTuple
@@ -27,11 +27,16 @@ class CsvRow(NamedTuple):
     fault: BadRecord | None = None
 
 
+class NoTable(BadRecord):
+    """Nothing shows that the bytes were meant as CSV."""
+
+
 class CsvFile:
     """The header is the first line that names every wanted column, which shows the delimiter too.
 
     Each of `wanted` lists the names that one column may have. `advice` follows a missing column.
-    `header` is the line to assume for a file that has none.
+    `header` is the line to assume for a file that has none. Raises `NoTable` if the file has
+    neither a wanted name nor two lines of as many cells.
     """
 
     def __init__(
@@ -43,7 +48,7 @@ class CsvFile:
     ) -> None:
         self._lines = text_lines(file)
         keys = {names[0]: set(map(column_key, names)) for names in wanted}
-        closest, undecoded = list(keys), False
+        closest, undecoded, shapes = list(keys), False, Counter[tuple[str, int]]()
         first_lines = enumerate(islice(self._lines, MAX_TITLE_LINES), start=1)
         for number, line in [(0, header)] if header else first_lines:
             for delimiter in sorted(",;\t|", key=line.count, reverse=True):
@@ -54,10 +59,13 @@ class CsvFile:
                     self.header, self.delimiter = CsvRow(number, names, line), delimiter
                     return
                 closest = min(closest, absent, key=len)
+                shapes[delimiter, len(names)] += len(names) > 1
             undecoded |= is_undecoded(line)
         if undecoded and not "".join(closest).isascii():
             raise BadRecord(Cause.MALFORMED, f"the CSV {NOT_UTF8}")
-        raise BadRecord(Cause.MALFORMED, f"the CSV has no column {listing(closest)}; {advice}")
+        is_table = len(closest) < len(keys) or max(shapes.values(), default=0) > 1
+        problem = f"the CSV has no column {listing(closest)}; {advice}"
+        raise (BadRecord if is_table else NoTable)(Cause.MALFORMED, problem)
 
     def column(self, *names: str | None) -> int | None:
         """Where the first of these names that the header has stands."""

@@ -14,13 +14,15 @@ from pydantic_core import from_json
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.records import TEXT_PAIR
-from monitor.records.formats.content import brief
+from monitor.records.formats.content import brief, listing
+from monitor.records.formats.recognition import NO_KNOWN_FORMAT
 from monitor.records.formats.responses import is_about_answers
 from monitor.records.keys import column_key, field_value, find_name
 from monitor.records.naming import field_name
 from monitor.records.tables.delimited import (
     NOT_UTF8,
     CsvFile,
+    NoTable,
     is_undecoded,
     text_lines,
 )
@@ -137,7 +139,13 @@ def from_csv(file: IO[bytes], settings: DecodeSettings) -> Table:
 
 
 def open_csv(file: IO[bytes], settings: DecodeSettings) -> CsvFile:
-    return CsvFile(file, wanted_columns(settings), advice(settings))
+    wanted = wanted_columns(settings)
+    try:
+        return CsvFile(file, wanted, advice(settings))
+    except NoTable:
+        header = f"with a header that names {listing([names[0] for names in wanted])}"
+        hint = "" if settings.features else f". If it is a table, {advice(settings)}"
+        raise BadRecord(Cause.MALFORMED, f"{NO_KNOWN_FORMAT} {header}{hint}") from None
 
 
 def is_json_lines(head: bytes, settings: DecodeSettings) -> bool:
