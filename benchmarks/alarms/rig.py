@@ -14,9 +14,9 @@ from monitor.baseline.calibration import Calibration
 from monitor.config.manifest import load_manifest
 from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.moments import Measurement
-from monitor.domain.packing import layout_from_json, layout_to_json
 from monitor.domain.records import NO_SEGMENT, Batch
 from monitor.domain.signals import Metric, Scores
+from monitor.drift.packing import layout_from_json, layout_to_json
 from monitor.models.zoo import Zoo
 from monitor.scoring.scorer import Scorer, Scorers
 

@@ -15,6 +15,8 @@ def upgrade() -> None:
     _health()
     _sources()
     _derived_models()
+    _segment_models()
+    _tasks()
     _rejected_rows()
     _galleries()
     _diagnoses()
@@ -97,6 +99,59 @@ def _derived_models() -> None:
         sa.Column("time", sa.DateTime(timezone=True), nullable=False),
         sa.Column("changes", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("stream", "name", name=op.f("pk_derived_models")),
+    )
+
+
+def _segment_models() -> None:
+    time = sa.DateTime(timezone=True)
+    op.create_table(
+        "segment_models",
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("stream", "segment")),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("model", "version")),
+        sa.Column("generation", sa.Integer(), nullable=False),
+        sa.Column("activated_at", time, nullable=False),
+        sa.Column("arrival", sa.BigInteger()),
+        sa.Column("pinned", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("stream", "segment", name=op.f("pk_segment_models")),
+    )
+    op.create_table(
+        "segment_quarantines",
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("stream", "segment", "model")),
+        sa.Column("until", time, nullable=False),
+        sa.PrimaryKeyConstraint("stream", "segment", "model", name=op.f("pk_segment_quarantines")),
+    )
+    for table, column in (
+        ("windows", sa.Column("signature", sa.LargeBinary())),
+        ("swaps", sa.Column("segments", sa.JSON())),
+        ("swaps", sa.Column("joins", sa.BigInteger())),
+        ("swaps", sa.Column("spared", sa.JSON())),
+        ("streams", sa.Column("arrival", sa.BigInteger())),
+        ("streams", sa.Column("requested_segments", sa.JSON())),
+        (
+            "streams",
+            sa.Column("default_generation", sa.Integer(), server_default="0", nullable=False),
+        ),
+    ):
+        op.add_column(table, column)
+    op.execute(
+        "UPDATE streams SET default_generation = generation, arrival = ("
+        "SELECT max(swaps.id) FROM swaps WHERE swaps.stream = streams.name "
+        "AND swaps.generation = streams.generation AND swaps.activated_at IS NOT NULL)"
+    )
+
+
+def _tasks() -> None:
+    op.create_table(
+        "tasks",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("stream", "purpose", "settings")),
+        sa.Column("question", sa.JSON(), nullable=False),
+        sa.Column("urgent", sa.Boolean(), nullable=False),
+        sa.Column("subject", sa.BigInteger(), nullable=False),
+        sa.Column("draft", sa.JSON()),
+        sa.Column("result", sa.JSON()),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tasks")),
+        sqlite_autoincrement=True,
     )
 
 

@@ -175,11 +175,25 @@ class Approval(SwapAction):
     swap: int = Field(ge=1, le=_MAX_ID, strict=True)
 
 
-class Choice(SwapAction):
+class SegmentAction(SwapAction):
+    segments: list[Annotated[str, StringConstraints(max_length=1000)]] | None = Field(
+        None,
+        min_length=1,
+        max_length=MAX_PAGE,
+        description="Only for these; needs `swap.per_segment`. The whole stream, if left out.",
+    )
+    segment: Name | None = Field(None, description="Short for one of `segments`.")
+
+    @property
+    def named(self) -> list[str]:
+        return [*(self.segments or ()), *filter(None, [self.segment])]
+
+
+class Choice(SegmentAction):
     model: Name
 
 
-class Pin(SwapAction):
+class Pin(SegmentAction):
     model: Name | None = Field(None, description="The active model, if left out.")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.domain.moments import Layout
-from monitor.domain.packing import layout_from_json, layout_to_json
+from monitor.drift.packing import layout_from_json, layout_to_json
 
 
 def flatten(value: Any, path: str) -> Iterator[tuple[str, NDArray[Any]]]:

@@ -29,7 +29,8 @@ class RowListing(NamedTuple):
 def _replayed(scope: ListingScope, config: Config) -> Iterator[Row]:
     for name in scope.streams:
         settings, stored = config.streams[name], windows.history(*scope._replace(streams=[name]))
-        for alert in replay(settings.built_rules, stored, settings.window.policy.min_samples):
+        rules, min_samples = settings.built_rules, settings.window.policy.min_samples
+        for alert in replay(rules, stored, min_samples, per_segment=settings.swap.per_segment):
             yield {**rows.alert_row(alert), "id": None}
 
 

@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor.cli.options import OutputFormat
+from monitor.domain.assignment import in_words
 from monitor.domain.time import format_time
 
 Row = Mapping[str, Any]
@@ -133,6 +134,8 @@ def _table_cell(key: str, value: Any) -> Text:
         return Text("–", style="dim")
     if isinstance(value, datetime):
         return Text(f"{value:%Y-%m-%d %H:%M:%S}")
+    if key == "segments" and isinstance(value, list):
+        return Text(_printable(in_words(value)))
     if isinstance(value, float):
         return Text(f"{value:.1%}" if key.endswith("accuracy") else f"{value:.3g}")
     style = _STYLES.get(str(value), "") if key in ("state", "health") else ""

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from monitor.domain.alerts import Alert
+from monitor.domain.assignment import in_words
 from monitor.domain.health import Obstacle
 from monitor.domain.signals import SIGNALS, Scores, Subject
 from monitor.domain.swaps import Swap
@@ -46,6 +47,7 @@ ALERT_COLUMNS = (
 SWAP_TABLE = {
     "id": "Id",
     "time": "Time (UTC)",
+    "segments": "Segments",
     "from_model": "From",
     "to_model": "To",
     "state": "State",
@@ -55,6 +57,7 @@ SWAP_TABLE = {
 SWAP_COLUMNS = (
     *("id", "time", "stream", "from_model", "to_model", "state", "phase", "trigger", "reason"),
     *("generation", "from_version", "to_version", "activated_at", "alert_id", "models", "steps"),
+    "segments",
 )
 
 REJECTION_TABLE = {
@@ -99,10 +102,12 @@ def alert_row(alert: Alert) -> dict[str, Any]:
 
 def swap_row(swap: Swap) -> dict[str, Any]:
     return {
-        **{key: getattr(swap, key) for key in SWAP_COLUMNS[:-2]},
+        **{key: getattr(swap, key) for key in SWAP_COLUMNS[:-3]},
         "models": [asdict(candidate) for candidate in swap.evidence.candidates],
         "steps": [asdict(step) for step in swap.steps],
         "problem": swap.problem,
+        "segments": swap.segments and list(swap.segments),
+        "joins": swap.joins,
     }
 
 
@@ -110,7 +115,12 @@ def status_remarks(status: StreamStatus) -> Iterator[str]:
     """What a table of numbers would not tell."""
     yield from (problem.text for problem in status.problems)
     if status.next_step:
-        yield status.next_step
+        yield from status.next_step.splitlines()
+    for model in sorted(set(status.segment_models.values())):
+        theirs = [segment for segment, own in status.segment_models.items() if own == model]
+        yield f"{model} serves {in_words(theirs)}"
+    if status.pinned_segments:
+        yield f"pinned: {in_words(status.pinned_segments)}"
     if status.pinned:
         yield f"pinned to {status.active_model}"
     is_told = any(problem.cause is Obstacle.NO_BASELINE for problem in status.problems)
@@ -125,3 +135,7 @@ def status_remarks(status: StreamStatus) -> Iterator[str]:
     for verb, ends in (("silenced", status.silenced), ("quarantined", status.quarantined)):
         for name, until in ends.items():
             yield f"{name} is {verb} until {until:%Y-%m-%d %H:%M} UTC"
+    held = status.segment_quarantines
+    for model in sorted({model for own in held.values() for model in own}):
+        theirs = [segment for segment, own in held.items() if model in own]
+        yield f"{model} is quarantined for {in_words(theirs)}"

@@ -1,12 +1,12 @@
-"""The controller's jobs. Only the replica that holds the lease runs them."""
+"""The controller's jobs, which the replica that holds the lease runs, and those for tasks."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from threading import Event
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from monitor.config.root import Config
 from monitor.controller.alerting.estimates import Estimates
@@ -21,10 +21,13 @@ from monitor.controller.notifying.dispatcher import Dispatcher, remind
 from monitor.controller.notifying.groups import Grouper
 from monitor.controller.swapping.edits import take_up_edits
 from monitor.controller.swapping.servers import ServerWatch
+from monitor.controller.swapping.strays import release_strays
 from monitor.controller.swapping.swapper import Swapper
+from monitor.controller.tasks.runner import Claims, TaskRunner
 from monitor.controller.upkeep.calibration import calibrate_from_reference
 from monitor.controller.upkeep.retention import apply_retention
 from monitor.domain.messages import notifier_destination, publish_destination
+from monitor.domain.tasks import COMPARISONS, Purpose
 from monitor.examples.kept import keep_examples
 from monitor.runtime.clock import Clock, utc_now
 from monitor.runtime.lease import Leadership
@@ -35,9 +38,10 @@ from monitor.telemetry.pulse import waiting_for
 
 _TARGET_POLL_SECONDS = 0.2
 _SERVERS_SECONDS = 15
+_REST = 9  # times the processor time that was spent in vain
 
-Step = Callable[[Leadership], bool | None]
-"""Some of a job's work. It returns True to be called again at once."""
+Step = Callable[[Any], bool | None]
+"""Some of a job's work, given the `Leadership`. It returns True to be called again at once."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,17 @@ class Job(NamedTuple):
     delay: float = 0
     stream: str | None = None  # whose health depends on it; None for every stream's
     rests: bool = False  # whether it slows down while nothing happens in that stream
+    shared: bool = False  # whether every replica runs it; all but the controller are given None
 
 
 class StreamController:
     def __init__(
-        self, stream: Stream, publisher: Publisher | None, metrics: Metrics, clock: Clock
+        self,
+        stream: Stream,
+        publisher: Publisher | None,
+        claims: Claims,
+        metrics: Metrics,
+        clock: Clock,
     ) -> None:
         self._stream, self._clock = stream, clock
         self._stage = partial(metrics.stage.labels, stream.name)
@@ -80,18 +90,27 @@ class StreamController:
         self._swapper = Swapper(stream, self.servers.published_generation, clock)
         self._selector, self._lapses = Selector(stream, clock), Lapses(stream, clock)
         self._estimates = Estimates(clock)
+        # Estimates have a runner of their own, since rules wait for them and adaptation is slow.
+        self._comparer, self._estimator = (
+            TaskRunner(f"{work} {stream.name}", stream, purposes, claims, metrics, clock)
+            for work, purposes in (("compare", COMPARISONS), ("estimate", [Purpose.ESTIMATE]))
+        )
+        self._decide_at = 0.0
         self._uncalibrated = list(stream.scorers.zoo.entries)
 
     def jobs(self) -> Iterator[Job]:
         name = self._stream.name
         job = partial(Job, stream=name, rests=True)
         yield job(f"evaluate {name}", 0.25, self.evaluate)
-        yield job(f"decide {name}", 0.5, self.decide)
-        # A job of its own, so that an operator's swap never waits for the zoo to be scored.
+        yield job(f"decide {name}", 0.25, self._decide_sparingly)
+        # A job of its own, so that an operator's swap never waits for a model to be calibrated.
         yield job(f"swap {name}", 0.25, self.apply)
         if self._stream.settings.swap.publish or self._stream.target:
             yield Job(f"servers {name}", _SERVERS_SECONDS, self.servers.run, stream=name)
-        yield job(f"estimate {name}", 1, self.estimate)
+        yield job(f"sample {name}", 0.5, self.estimate)
+        for runner in (self._comparer, self._estimator):
+            yield job(runner.name, 0.25, runner.run, shared=True)
+        yield job(f"strays {name}", 10, self._release_strays)
         if self._stream.settings.keep_examples:
             yield job(f"examples {name}", 2, self.keep_examples)
         # Rules on the stream as a whole count their readings, so those keep their pace.
@@ -107,8 +126,7 @@ class StreamController:
         return self._timed("labels", lambda: join_labels(leadership, self._stream, self._clock()))
 
     def estimate(self, leadership: Leadership, *, until_idle: bool = False) -> bool:
-        run = partial(self._estimates.run, leadership, self._stream, until_idle=until_idle)
-        return self._timed("estimate", run)
+        return self._estimates.run(leadership, self._stream, until_idle=until_idle)
 
     def keep_examples(self, leadership: Leadership) -> bool:
         return keep_examples(leadership, self._stream, self._clock())
@@ -117,7 +135,7 @@ class StreamController:
         evaluate_health(leadership, self._stream, self._clock())
 
     def decide(self, leadership: Leadership) -> bool:
-        """Do the work that runs models. Returns whether there may be more."""
+        """Returns whether there may be more to decide."""
         stream = self._stream
         take_up_edits(leadership, stream, self._clock())
         if self._uncalibrated:
@@ -128,8 +146,8 @@ class StreamController:
             return True
         return (
             self._lapses.run(leadership)
-            or self._timed("trial", lambda: advance_trials(leadership, stream, self._clock()))
-            or self._timed("select", lambda: self._selector.run(leadership))
+            or advance_trials(leadership, stream, self._clock())
+            or self._selector.run(leadership)
         )
 
     def apply(self, leadership: Leadership) -> bool:
@@ -142,17 +160,28 @@ class StreamController:
 
     def last_steps(self) -> list[Step]:
         """Repeated in turn, these make every decision that the stored windows lead to."""
-        estimate = partial(self.estimate, until_idle=True)
+        estimating = (partial(self.estimate, until_idle=True), self._estimator.run)
+        swapping = (self.apply, self.decide, self.apply, self._comparer.run)
         return [
             self.evaluate,
-            estimate,
-            self._apply_or_decide,
+            partial(_first_with_work, estimating),
+            self._release_strays,
+            partial(_first_with_work, swapping),
             self.keep_examples,
             self.watch_health,
         ]
 
-    def _apply_or_decide(self, leadership: Leadership) -> bool:
-        return self.apply(leadership) or self.decide(leadership) or self.apply(leadership)
+    def _decide_sparingly(self, leadership: Leadership) -> bool:
+        """Finding nothing to do is dear while thousands of segments fire, so a rest follows it."""
+        if time.monotonic() < self._decide_at:
+            return False
+        started = time.thread_time()
+        if not (worked := self.decide(leadership)):
+            self._decide_at = time.monotonic() + _REST * (time.thread_time() - started)
+        return worked
+
+    def _release_strays(self, leadership: Leadership) -> None:
+        release_strays(leadership, self._stream, self._clock())
 
     def _timed(self, stage: str, work: Callable[[], bool]) -> bool:
         """Idle turns are not timed, or they would drown the others."""
@@ -162,11 +191,17 @@ class StreamController:
         return worked
 
 
+def _first_with_work(steps: Iterable[Step], leadership: Leadership) -> bool:
+    return any(step(leadership) for step in steps)
+
+
 class Controller:
-    def __init__(self, setup: Setup, metrics: Metrics, clock: Clock = utc_now) -> None:
+    def __init__(
+        self, setup: Setup, claims: Claims, metrics: Metrics, clock: Clock = utc_now
+    ) -> None:
         self._setup, self._clock = setup, clock
         self.streams = {
-            name: StreamController(stream, setup.publishers.get(name), metrics, clock)
+            name: StreamController(stream, setup.publishers.get(name), claims, metrics, clock)
             for name, stream in setup.streams.items()
         }
         self.health = HealthWatch(setup.streams, clock)

@@ -29,7 +29,7 @@ log = structlog.get_logger()
 def run_until_idle(config: Config, stopping: Event) -> None:
     replica = Replica(config, stopping)
     try:
-        controller = Controller(replica.setup, replica.metrics)
+        controller = Controller(replica.setup, replica.claims, replica.metrics)
         _take_up_changed_models(replica, controller)
         with ExitStack() as stack:
             readers = {

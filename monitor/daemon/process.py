@@ -97,6 +97,7 @@ class Daemon:
         self._heartbeat.send()
         seconds = replica.lease.length.total_seconds() / RENEWALS_PER_LEASE
         scheduler.repeat(_HEARTBEAT, self._heartbeat.send, seconds)
+        scheduler.repeat("claims", lambda: replica.claims.renew(replica.health.hung()), seconds)
         self._schedule()
         for name, (reader, pulse) in readers.items():
             work = partial(keep_reading, replica, reader, pulse)
@@ -105,7 +106,7 @@ class Daemon:
 
     def _schedule(self) -> None:
         replica = self._replica
-        controller = Controller(replica.setup, replica.metrics)
+        controller = Controller(replica.setup, replica.claims, replica.metrics)
         replica.scheduler.schedule(replica.lease, controller.jobs())
         # A standby stays ready while streams fail, so it can show why, and replace the controller.
         watch = controller.health

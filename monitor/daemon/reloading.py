@@ -12,8 +12,8 @@ from monitor.daemon.assembly import assemble
 from monitor.domain.errors import ConfigError, ModelError
 from monitor.runtime.clock import utc_now
 from monitor.runtime.stream import Stream
-from monitor.store import streams
 from monitor.store.database import Database
+from monitor.store.zoo import assignments
 
 RELOADABLE = ("notifiers", "retention")
 RELOADABLE_IN_STREAM = ("zoo", "model", "rules", "swap", "estimate", "sampling")
@@ -48,12 +48,17 @@ def reload(path: Path, old: Setup, database: Database) -> tuple[Setup, list[str]
 def _loaded(new: Stream, old: Stream, database: Database) -> Stream:
     """Weights whose file was overwritten stay in use until their successor is activated."""
     with database.read() as tx:
-        state = streams.get(tx, new.name)
-    model = new.scorers.candidate(wanted_model(new, state)).model
-    if (model.name, model.version) != (state.model, state.version):
-        with suppress(ModelError):
-            return replace(new, retained=old.active_scorer(state))
-    return new
+        assignment = assignments.read(tx, new.name)
+    wanted = {assignment.default: wanted_model(new, assignment.stream)}
+    for (model, _), segments in assignment.exceptions.items():
+        wanted[assignment.of_all(segments)] = model if model in new.scorers.zoo.entries else ""
+    retained = []
+    for active, name in wanted.items():
+        loaded = new.scorers.candidate(name).model if name else None
+        if loaded is None or (loaded.name, loaded.version) != active.weights:
+            with suppress(ModelError):
+                retained.append(old.active_scorer(active))
+    return replace(new, retained=retained)
 
 
 def _keys(settings: Config | StreamSettings, names: tuple[str, ...]) -> dict[str, object]:

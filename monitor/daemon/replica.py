@@ -11,6 +11,7 @@ import structlog
 from monitor.config.root import Config
 from monitor.config.stream.sources import DirectorySourceSettings, SourceSettings
 from monitor.controller.swapping.edits import register_stream, take_up_edits, wanted_model
+from monitor.controller.tasks.runner import Claims
 from monitor.controller.upkeep.calibration import calibrate_from_reference
 from monitor.daemon.assembly import assemble
 from monitor.daemon.resources import release_compute_threads
@@ -53,6 +54,7 @@ class Replica:
         release_compute_threads()
         self.scheduler = Scheduler(self.metrics, self.health, stopping)
         self.lease = Lease(self.database, CONTROLLER, config.lease)
+        self.claims = Claims(self.database, config.lease)
         self.directories: dict[str, Lease] = {}
 
     def readers(self) -> dict[str, tuple[Reader, Pulse]]:

@@ -120,7 +120,7 @@ class Scheduler:
 
     def _pace(self, lease: Lease) -> None:
         """Slow down the jobs of streams in which nothing happens, and start the others' again."""
-        found = self._wakefulness.look(lease.leadership())
+        found = self._wakefulness.look(lease)
         with self._rescheduling, suppress(JobLookupError):
             for name, job in self._jobs.items():
                 seconds = found.get(job.stream, Alertness.ASLEEP).interval(job)
@@ -157,7 +157,7 @@ class Scheduler:
 
     def _step(self, lease: Lease, job: Job, pulse: Pulse, retries: Retries) -> bool:
         """Returns whether to go on. A job that failed does, or a rare one would stay failing."""
-        if (leadership := lease.leadership()) is None:
+        if (leadership := lease.leadership()) is None and not job.shared:
             pulse.note(None)
             return False
         if retries.wait:

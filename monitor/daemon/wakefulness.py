@@ -5,8 +5,9 @@ from collections.abc import Hashable
 from enum import Enum, auto
 
 from monitor.controller.jobs import Job
-from monitor.runtime.lease import Leadership
+from monitor.runtime.lease import Lease
 from monitor.store.health import activity
+from monitor.store.work import tasks
 
 _AWAKE_SECONDS = 5
 """One job's work leads to another's, so all of a stream's stay awake for a while after any."""
@@ -36,15 +37,16 @@ class Wakefulness:
     def wake(self, stream: str | None) -> None:
         self._woken_at[stream] = time.monotonic()
 
-    def look(self, leadership: Leadership | None) -> dict[str | None, Alertness]:
-        """The streams that are not asleep."""
-        if leadership is None:
-            return {}
-        with leadership.database.read() as tx:
-            found = activity.by_stream(tx)
+    def look(self, lease: Lease) -> dict[str | None, Alertness]:
+        """The streams that are not asleep. Only tasks wake them in a replica without the lease."""
+        leadership = lease.leadership()
+        with lease.database.read() as tx:
+            found = activity.by_stream(tx) if leadership else {}
+            for name in () if leadership else tasks.streams_waiting(tx):
+                self.wake(name)
         for name, now in found.items():
-            stamp = (leadership.epoch, now.stamp)
-            if now.has_windows or stamp != self._stamps.get(name):
+            stamp = (leadership, now.stamp)
+            if now.has_work or stamp != self._stamps.get(name):
                 self._stamps[name] = stamp
                 self.wake(name)
             if now.has_messages:

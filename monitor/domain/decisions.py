@@ -39,8 +39,19 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class SegmentRoute:
+    """A model that serves some segments in place of the default one."""
+
+    model: str
+    version: str
+    weights: str | None
+    segments: tuple[str, ...]
+    parent: str | None = None
+
+
+@dataclass(frozen=True)
 class Activation:
-    """A model version taking over a stream. This is the published swap."""
+    """The published swap: the whole assignment after it. `model` is the default."""
 
     stream: str
     generation: int
@@ -49,3 +60,5 @@ class Activation:
     weights: str | None
     time: datetime
     parent: str | None = None  # the manifest's model that it was derived from, if it was
+    exceptions: tuple[SegmentRoute, ...] = ()
+    segments: tuple[str, ...] | None = None  # those that this swap moved; None if not only some

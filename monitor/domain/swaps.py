@@ -6,6 +6,9 @@ from enum import StrEnum
 
 from monitor.domain.decisions import Candidate
 
+Scope = tuple[str, ...] | None
+"""Some segments, sorted, or None for the whole stream."""
+
 
 class SwapState(StrEnum):
     """What became of a decision."""
@@ -40,6 +43,7 @@ class Trigger(StrEnum):
     WEIGHTS = "weights"  # the active model's weights were replaced
     CONFIG = "config"  # the stream's `model` was edited
     SERVING = "serving"  # what is published or served was found to differ from the database
+    RETIRED = "retired"  # segments with their own model have gone
 
 
 SELECTED = frozenset({Trigger.RULE, Trigger.REQUEST, Trigger.HOME})
@@ -63,6 +67,7 @@ class Evidence:
     probation_windows: tuple[int, ...] = ()
     failed_tries: int = 0  # comparisons on probation that could not be made
     blameless: bool = False  # of a rollback: the data moved on, so no model is quarantined
+    signature: tuple[float, ...] = ()  # of a group's shift, by which later segments join it
 
 
 @dataclass(frozen=True)
@@ -93,12 +98,27 @@ class Swap:
     alert_id: int | None = None
     undoes: int | None = None  # the swap that this one rolls back
     problem: str | None = None  # what holds it up, such as the serving target's latest error
+    segments: Scope = None  # they all have `from_model`
+    joins: int | None = None  # the earlier swap whose decision these segments share
+    spared: Scope = None  # if its model becomes the default too: those that keep the old default
     id: int = 0  # given by the database
 
     @property
     def restores(self) -> bool:
-        """Whether it only gives servers the active model again."""
-        return (self.to_model, self.to_version) == (self.from_model, self.from_version)
+        """Whether it only gives servers the assignment again."""
+        is_same = (self.to_model, self.to_version) == (self.from_model, self.from_version)
+        return is_same and self.trigger is Trigger.SERVING
+
+    @property
+    def group(self) -> int:
+        """The swap that was compared and tried for these segments."""
+        return self.joins or self.id
+
+    def overlaps(self, segments: Scope) -> bool:
+        """Whether both are the whole stream, or have a segment in common."""
+        if self.segments is None or segments is None:
+            return self.segments is segments
+        return not set(self.segments).isdisjoint(segments)
 
     @property
     def is_waiting_edit(self) -> bool:
@@ -111,15 +131,41 @@ class Swap:
 
 
 @dataclass(frozen=True)
+class ActiveModel:
+    """The model that serves a segment, or the default one."""
+
+    model: str
+    version: str
+    generation: int  # at which it took over; the windows that it measures carry this
+    activated_at: datetime
+    arrival: int | None = None  # the swap that brought it in, which a rollback undoes
+    pinned: bool = False
+
+    @property
+    def weights(self) -> tuple[str, str]:
+        return self.model, self.version
+
+
+@dataclass(frozen=True)
 class StreamState:
+    """`model`, `version`, `activated_at` and `arrival` describe the default model."""
+
     name: str
     model: str
     version: str
-    generation: int
+    generation: int  # of the latest activation, for whichever segments
     activated_at: datetime
     created_at: datetime
     issued: int = 0  # the highest generation that any target or follower may have seen
     swapped: bool = False  # until then, the config names the model
     pinned: bool = False
     selection_requested: bool = False
-    fingerprint: str | None = None  # of the active model, as last loaded
+    fingerprint: str | None = None  # of the default model, as last loaded
+    default_generation: int = 0
+    arrival: int | None = None
+    requested_segments: Scope = None  # while `selection_requested`
+
+    @property
+    def default(self) -> ActiveModel:
+        since = (self.default_generation, self.activated_at, self.arrival)
+        return ActiveModel(self.model, self.version, *since, self.pinned)

@@ -55,6 +55,7 @@ class Window:
     first: Position
     spans: tuple[Span, ...]
     tally: Tally | None = None  # kept for an undersized window, until rules merge it with others
+    signature: bytes | None = None  # only with `swap.per_segment`; see `drift/signatures.py`
     id: int = 0  # given by the database
 
 
@@ -68,6 +69,8 @@ class Arrival(NamedTuple):
     stored_at: datetime | None = None
     generation: int = 0
     drift: float | None = None
+    signature: bytes | None = None
+    model: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from monitor.runtime.lease import CONTROLLER
 from monitor.store import baselines, leases, streams
 from monitor.store.database import Transaction, database_time
 from monitor.store.health import coverage, replicas, vitals
+from monitor.store.zoo import assignments
 
 BaselineState = Literal["current", "stale", "missing"]
 
@@ -50,13 +51,15 @@ def missing_baseline(
     blind = [rule.name for rule in settings.built_rules if rule.needs_baseline]
     if not blind or (state := streams.find(tx, stream)) is None:
         return None
-    if (baseline := baseline_state(tx, stream, state.model, state.fingerprint)) == "current":
-        return None
-    text = (
-        f"the baseline of {state.model} is {baseline}, so {', '.join(blind)} cannot fire; "
-        f"run `drift-monitor calibrate FILE... --model {state.model}`"
-    )
-    return HealthProblem(Obstacle.NO_BASELINE, text, state.activated_at)
+    for model in assignments.models_in_use(tx, state):
+        fingerprint = state.fingerprint if model == state.model else None
+        if (baseline := baseline_state(tx, stream, model, fingerprint)) != "current":
+            text = (
+                f"the baseline of {model} is {baseline}, so {', '.join(blind)} cannot fire; "
+                f"run `drift-monitor calibrate FILE... --model {model}`"
+            )
+            return HealthProblem(Obstacle.NO_BASELINE, text, state.activated_at)
+    return None
 
 
 def baseline_state(
@@ -75,7 +78,7 @@ def _missing_signal(tx: Transaction, stream: str, settings: StreamSettings) -> H
     rules = blind_rules.expecting_every_window(settings)
     if not rules or (state := streams.find(tx, stream)) is None:
         return None
-    last = vitals.last_scores(tx, stream, state.generation, blind_rules.WINDOWS)
+    last = vitals.last_scores(tx, stream, blind_rules.WINDOWS)
     if not (blind := blind_rules.blind(rules, last)):
         return None
     names = ", ".join(rule.name for rule in blind)

@@ -170,8 +170,8 @@ def _of_windows(
     """
     stream, policy = status.stream, settings.window.policy
     period = max(_RECENT, 2 * policy.max_age)
-    full = latest.full_windows(tx, stream, status.generation, period, policy.min_samples)
-    merged = latest.merged_readings(tx, stream, status.generation, period)
+    full = latest.full_windows(tx, stream, period, policy.min_samples)
+    merged = latest.merged_readings(tx, stream, period)
     found = {row.segment: row for row in sorted([*full, *merged], key=lambda row: row.id)}.values()
     for row in sorted(found, key=lambda row: (-(row.drift or 0), row.segment))[:MAX_SEGMENTS]:
         yield "drift", (stream, row.segment), row.drift

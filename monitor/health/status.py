@@ -15,6 +15,7 @@ from monitor.store import alerts, intake, leases, streams, swaps, windows
 from monitor.store.charts import latest
 from monitor.store.database import Transaction
 from monitor.store.intake import LAG_FRESH_FOR
+from monitor.store.zoo import assignments, quarantines
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,14 @@ class StreamStatus:
     stream: str
     health: HealthState
     problems: tuple[HealthProblem, ...]
-    active_model: str
+    active_model: str  # the default
+    segment_models: dict[str, str]  # where another serves
     model_version: str | None  # None before the first run
     generation: int
     mode: str
+    per_segment: bool
     pinned: bool
+    pinned_segments: list[str]
     baseline: BaselineState
     drift: float | None  # of the window stored last, whatever its producer's clock says
     last_window_at: datetime | None
@@ -45,6 +49,7 @@ class StreamStatus:
     next_step: str | None  # what a firing rule or a waiting swap leads to, or why to nothing
     silenced: dict[str, datetime]
     quarantined: dict[str, datetime]
+    segment_quarantines: dict[str, dict[str, datetime]]
     controller: str | None  # the host that holds the lease
 
 
@@ -66,16 +71,21 @@ def stream_status(
     newest = next(iter(windows.newest(tx, name, 1)), None)
     segments = streams.known_segments(tx, name)
     awaiting = [swap.id for swap in swaps.unfinished(tx, name) if swap.phase is Phase.APPROVAL]
+    assignment = assignments.of(tx, state) if state else None
+    own = assignment.own if assignment else {}
     controller = leases.holder(tx, CONTROLLER)
     return StreamStatus(
         stream=name,
         health=health.state,
         problems=health.problems,
         active_model=model,
+        segment_models=assignment.segment_models if assignment else {},
         model_version=state.version if state else None,
         generation=state.generation if state else 0,
         mode=settings.swap.mode,
+        per_segment=settings.swap.per_segment,
         pinned=bool(state and state.pinned),
+        pinned_segments=sorted(segment for segment, active in own.items() if active.pinned),
         baseline=baseline_state(tx, name, model, state.fingerprint if state else None),
         drift=latest.last_drift(tx, name),
         last_window_at=newest.time if newest else None,
@@ -93,6 +103,7 @@ def stream_status(
         awaiting_approval=max(awaiting, default=None),
         next_step=next_step(tx, name, settings, now, models),
         silenced=alerts.silenced(tx, name, now),
-        quarantined=streams.quarantined(tx, name, now),
+        quarantined=quarantines.of_stream(tx, name, now),
+        segment_quarantines=quarantines.by_segment(tx, name, now),
         controller=controller.host if controller else None,
     )

@@ -1,5 +1,6 @@
 """What rules would have made of stored history."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from monitor.alerts.episodes import follow
@@ -10,7 +11,9 @@ from monitor.domain.alerts import Alert, AlertState, Track
 from monitor.domain.windows import Window
 
 
-def replay(rules: Sequence[Rule], windows: Iterable[Window], min_samples: int) -> list[Alert]:
+def replay(
+    rules: Sequence[Rule], windows: Iterable[Window], min_samples: int, *, per_segment: bool = False
+) -> list[Alert]:
     """The episodes that would have fired, oldest first.
 
     Undersized windows are passed over, since their moments are not kept. The swaps are those
@@ -19,9 +22,10 @@ def replay(rules: Sequence[Rule], windows: Iterable[Window], min_samples: int) -
     tracks: dict[tuple[str, str], Track] = {}
     unresolved: dict[tuple[str, str], Alert] = {}
     resolved: list[Alert] = []
-    pace, generation = Pace(), 0
+    pace, generations = Pace(), Counter[str | None]()
     for window in windows:
-        generation = max(generation, window.origin.generation)
+        whose = window.segment if per_segment else None
+        generation = generations[whose] = max(generations[whose], window.origin.generation)
         if window.samples < min_samples or window.origin.generation < generation:
             continue
         reading = reading_of(window)

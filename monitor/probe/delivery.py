@@ -7,8 +7,8 @@ import numpy as np
 import structlog
 
 from monitor.domain.errors import BadRecord
-from monitor.domain.packing import layout_to_json
 from monitor.domain.records import Probed
+from monitor.drift.packing import layout_to_json
 from monitor.probe.counts import Counts, Loss
 from monitor.probe.reports import Inputs, cut, inputs_bytes, row_bytes
 from monitor.probe.sinks import Sink

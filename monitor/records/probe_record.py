@@ -27,8 +27,8 @@ from numpy.typing import NDArray
 from monitor.baseline.reference import layers_of
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.moments import Integers, Layout, SampleMoments, Tally
-from monitor.domain.packing import from_arrays, to_arrays
 from monitor.domain.records import UNNAMED, Batch, Probed, SampleId, Samples
+from monitor.drift.packing import from_arrays, to_arrays
 from monitor.records.formats.content import as_inputs, malformed
 
 FORMAT = 1

@@ -47,12 +47,19 @@ class Leadership:
 
 class Lease:
     def __init__(
-        self, database: Database, name: str, length: timedelta, holder: Holder | None = None
+        self,
+        database: Database,
+        name: str,
+        length: timedelta,
+        holder: Holder | None = None,
+        *,
+        quiet: bool = False,
     ) -> None:
         self.name = name
         self.length = length
-        self._database = database
+        self.database = database
         self._me = holder or this_process()
+        self._quiet = quiet
         self._epoch: int | None = None
         self._good_until = 0.0
         self._resting_until = 0.0
@@ -61,7 +68,7 @@ class Lease:
     def leadership(self) -> Leadership | None:
         if (epoch := self._epoch) is None or time.monotonic() > self._good_until:
             return None
-        return Leadership(self._database, self.name, epoch, self.step_aside)
+        return Leadership(self.database, self.name, epoch, self.step_aside)
 
     def renew(self) -> None:
         """Extend the lease if it is ours, or take it if it is free."""
@@ -78,7 +85,7 @@ class Lease:
             started = time.monotonic()
             if not (due := [lease for lease in ordered if started >= lease._resting_until]):
                 return
-            with due[0]._database.write() as tx:
+            with due[0].database.write() as tx:
                 epochs = [lease._extend_or_take(tx) for lease in due]
             for lease, epoch in zip(due, epochs, strict=True):
                 lease._hold(epoch, started)
@@ -89,7 +96,7 @@ class Lease:
             epoch, self._epoch = self._epoch, None
             self._resting_until = max(self._resting_until, time.monotonic() + rest)
             if epoch is not None:
-                with self._database.write() as tx:
+                with self.database.write() as tx:
                     leases.extend(tx, self.name, epoch, timedelta(0))
 
     def step_aside(self) -> None:
@@ -102,7 +109,7 @@ class Lease:
         return leases.acquire(tx, self.name, self._me, self.length, self._is_gone)
 
     def _hold(self, epoch: int | None, since: float) -> None:
-        if epoch != self._epoch:
+        if epoch != self._epoch and not self._quiet:
             log.info("lease taken" if epoch else "lease lost", lease=self.name, epoch=epoch)
         self._epoch, self._good_until = epoch, since + self.length.total_seconds()
 

@@ -20,6 +20,7 @@ from monitor.domain.records import NO_SEGMENT, Batch, Probed
 from monitor.domain.signals import LABELLED_SAMPLES, Metric, Scores, Signal, Subject, signals_of
 from monitor.drift.quality import label_values, quality_signals
 from monitor.drift.scores import known, score
+from monitor.drift.signatures import signature_of
 from monitor.scoring.adoption import sample_values
 from monitor.scoring.ports import Baselines, Catalogue, Estimator, Model
 from monitor.telemetry.pulse import beat, waiting_for
@@ -168,6 +169,11 @@ class Scorer:
         )
         layers = adjustment.scores.layers
         return Scores(scores.drift, scores.layers, signals, _largest(layers), _largest(features))
+
+    def signature(self, tally: Tally, segment: str = NO_SEGMENT) -> bytes:
+        baseline = self.baseline(segment)
+        usual = baseline.anchor(baseline.expected(baseline.mixture.mix)) if baseline else None
+        return signature_of(tally.moments, usual)
 
     def _digest(self, segment: str) -> str:
         return self._digests.get(segment) or self._digests.get(NO_SEGMENT, "")

@@ -16,9 +16,8 @@ _ACTIVATION = TypeAdapter(Activation)
 
 def swap_fields(activation: Activation) -> dict[str, Any]:
     fields = {**asdict(activation), "time": format_time(activation.time)}
-    if activation.parent is None:
-        del fields["parent"]
-    return fields
+    absent = {key for key in ("parent", "exceptions", "segments") if not fields[key]}
+    return {key: value for key, value in fields.items() if key not in absent}
 
 
 def encode_swap(activation: Activation) -> bytes:

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,15 @@ _BEGIN_SQLITE = "BEGIN IMMEDIATE"
 _LIMIT_LOCK_WAITS = "SET LOCAL lock_timeout = {milliseconds}"
 # A frozen replica's locks would otherwise keep the others from taking over.
 _LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'"
+# That limit misses a replica that froze while it sent a statement, since its session is not idle.
+_END_FROZEN = sa.text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+    "WHERE datname = current_database() AND usename = current_user "
+    "AND application_name = current_setting('application_name') AND backend_xid IS NOT NULL "
+    "AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite') "
+    "AND state_change < clock_timestamp() - :silence"
+)
+_LOCK_TIMED_OUT = "55P03"
 _MANY_ROWS = 8  # fewer are quicker one by one
 
 PATIENCE = timedelta(seconds=30)
@@ -91,8 +100,14 @@ class Database:
             with self.engine.connect() as connection:
                 yield connection
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
+            if getattr(getattr(error, "orig", None), "sqlstate", None) == _LOCK_TIMED_OUT:
+                self._end_frozen_sessions()
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise Unavailable(f"database {self}: {cause}") from error
+
+    def _end_frozen_sessions(self) -> None:
+        with suppress(sa.exc.SQLAlchemyError), self.engine.connect() as connection:
+            connection.execute(_END_FROZEN, {"silence": PATIENCE / 3})
 
 
 def database_time(tx: Transaction) -> datetime:
@@ -184,6 +199,13 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
         connection = ImpatientConnection.connect(*arguments, prepare_threshold=None, **options)
         connection.patience = PATIENCE
         return connection
+
+    @sa.event.listens_for(engine, "do_executemany")
+    def one_by_one(cursor: Any, statement: str, rows: Sequence[Any], _context: object) -> bool:
+        """psycopg would use a pipeline, in which the session never counts as idle."""
+        for row in rows:
+            cursor.execute(statement, row)
+        return True
 
     @sa.event.listens_for(engine, "checkin")
     def forget_patience(connection: Any, _record: object) -> None:

@@ -12,6 +12,7 @@ from monitor.domain.windows import Arrival, OpenWindow, Origin, Window
 from monitor.store.database import Database, Query, Row, Transaction, insert_many, upsert
 from monitor.store.paging import between, in_time_order
 from monitor.store.schema.tables import open_windows, windows
+from monitor.store.zoo.assignments import generation_of
 
 
 def add(tx: Transaction, closed: Sequence[Window]) -> None:
@@ -99,11 +100,15 @@ def leading_up_to(tx: Transaction, last: Window, limit: int) -> list[Window]:
 
 
 def following(
-    tx: Transaction, stream: str, generation: int, after_id: int, limit: int
-) -> list[Window]:
-    """A generation's first evaluated windows among those stored after the given one."""
-    query = _of(stream).filter_by(generation=generation).where(windows.c.evaluated)
-    return _fetch(tx, query.where(windows.c.id > after_id).order_by(windows.c.id).limit(limit))
+    tx: Transaction, stream: str, segments: Collection[str] | None, after_id: int, limit: int
+) -> list[Arrival]:
+    """The segments' first evaluated windows after the given one, of the models that serve now."""
+    c = windows.c
+    query = _arrivals(stream).where(c.evaluated, c.id > after_id)
+    query = query.where(c.generation == generation_of(stream, c.segment))
+    if segments is not None:
+        query = query.where(c.segment.in_(segments))
+    return [Arrival(*row) for row in tx.execute(query.order_by(c.id).limit(limit))]
 
 
 def recent_sizes(tx: Transaction, stream: str, limit: int) -> list[tuple[datetime, str, int]]:
@@ -114,9 +119,9 @@ def recent_sizes(tx: Transaction, stream: str, limit: int) -> list[tuple[datetim
     return [(row.time, row.segment, row.samples) for row in tx.execute(query)]
 
 
-def arrivals(tx: Transaction, stream: str, limit: int) -> list[Arrival]:
-    """The windows that were stored last, in that order."""
-    query = sa.select(*(windows.c[name] for name in Arrival._fields)).filter_by(stream=stream)
+def arrivals(tx: Transaction, stream: str, limit: int, **equal: str) -> list[Arrival]:
+    """The windows that were stored last, in that order. `equal` filters by column."""
+    query = _arrivals(stream).filter_by(**equal)
     rows = tx.execute(query.order_by(windows.c.id.desc()).limit(limit))
     return [Arrival(*row) for row in rows][::-1]
 
@@ -147,12 +152,17 @@ def from_row(row: Row) -> Window:
         first=row.spans[0].position,
         spans=row.spans[1:],
         tally=row.tally,
+        signature=row.signature,
         id=row.id,
     )
 
 
 def _of(stream: str) -> Query:
     return windows.select().where(windows.c.stream == stream)
+
+
+def _arrivals(stream: str) -> Query:
+    return sa.select(*(windows.c[name] for name in Arrival._fields)).filter_by(stream=stream)
 
 
 def _fetch(tx: Transaction, query: Query) -> list[Window]:
@@ -192,4 +202,5 @@ def _to_row(window: Window) -> dict[str, Any]:
         "layers": dict(scores.layers),
         "moved": {"layers": dict(scores.moved_layers), "features": dict(scores.moved_features)},
         "tally": window.tally,
+        "signature": window.signature,
     }

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from datetime import datetime
 
-from monitor.domain.swaps import Phase, StreamState, Swap, SwapState, Trigger
+from monitor.domain.assignment import Assignment
+from monitor.domain.swaps import ActiveModel, Phase, Scope, StreamState, Swap, SwapState, Trigger
 
 
 def draft(
@@ -14,6 +15,7 @@ def draft(
     now: datetime,
     to_version: str | None = None,
 ) -> Swap:
+    """For the whole stream."""
     return Swap(
         stream=state.name,
         time=now,
@@ -29,11 +31,19 @@ def draft(
     )
 
 
-def rollback_of(swap: Swap, state: StreamState, reason: str, now: datetime) -> Swap:
-    undoing = draft(state, Trigger.ROLLBACK, swap.from_model, reason, now)
+def limited(swap: Swap, segments: Scope, active: ActiveModel) -> Swap:
+    """The draft for some segments, which have this model."""
+    return replace(swap, segments=segments, from_model=active.model, from_version=active.version)
+
+
+def rollback_of(
+    swap: Swap, assignment: Assignment, segments: Scope, reason: str, now: datetime
+) -> Swap:
+    undoing = draft(assignment.stream, Trigger.ROLLBACK, swap.from_model, reason, now)
+    undoing = limited(undoing, segments, assignment.of_all(segments))
     return replace(undoing, undoes=swap.id, alert_id=swap.alert_id)
 
 
 def restoration(state: StreamState, reason: str, now: datetime) -> Swap:
-    """Gives servers the active model again, under a generation that none can have seen."""
+    """Gives servers the assignment again, under a generation that none can have seen."""
     return draft(state, Trigger.SERVING, state.model, reason, now, state.version)

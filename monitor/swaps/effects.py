@@ -5,7 +5,7 @@ from datetime import datetime
 
 from monitor.domain.alerts import Builtin
 from monitor.domain.messages import Event
-from monitor.domain.swaps import Swap
+from monitor.domain.swaps import Scope, Swap
 from monitor.swaps.events import Ordered, Outranked, Overtaken, Superseded
 
 
@@ -18,7 +18,7 @@ class TellOthers:
 
 @dataclass(frozen=True)
 class Undo:
-    """Tell the swap that this one rolls back."""
+    """Tell the swap that this one rolls back, and those that joined it."""
 
     swap: int
 
@@ -40,7 +40,7 @@ class Issue:
 
 @dataclass(frozen=True)
 class Activate:
-    """Make the swap's model the active one. Until a `lasting` swap, the config names the model."""
+    """Change the assignment. Until a `lasting` swap of the default, the config names that."""
 
     lasting: bool
 
@@ -49,6 +49,7 @@ class Activate:
 class Quarantine:
     model: str
     until: datetime
+    segments: Scope
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class RaiseAlert:
 @dataclass(frozen=True)
 class ClearAlert:
     name: Builtin
+    segments: Scope = None
 
 
 Report = Publish | Announce | RaiseAlert | ClearAlert

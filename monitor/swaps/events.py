@@ -1,9 +1,12 @@
-"""What can happen to a swap. A `why` is a clause, without a capital or a full stop."""
+"""What can happen to a swap.
+
+A `why` is a clause, without a capital or a full stop. An event with `segments` concerns only those.
+"""
 
 from dataclasses import dataclass
 
 from monitor.domain.decisions import Outcome
-from monitor.domain.swaps import Evidence
+from monitor.domain.swaps import Evidence, Scope
 from monitor.swaps.policy import Verdict
 
 
@@ -17,7 +20,15 @@ class Decided(SwapEvent):
 
     outcome: Outcome
     is_news: bool = True
-    made_today: int = 0  # automatic swaps in the last 24 hours
+    made_today: int = 0  # automatic swaps in the last 24 hours, of the segment that had most
+    total_today: int = 0  # the same for the stream, counting each group once
+
+
+@dataclass(frozen=True)
+class Joined(SwapEvent):
+    """More segments have shifted like the swap's own."""
+
+    segments: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,7 @@ class Approved(SwapEvent):
 @dataclass(frozen=True)
 class Pinned(SwapEvent):
     actor: str
+    segments: Scope = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,7 @@ class Lapsed(SwapEvent):
     """The reason for the swap has gone."""
 
     why: str
+    segments: Scope = None
 
 
 @dataclass(frozen=True)
@@ -68,11 +81,12 @@ class Superseded(SwapEvent):
     """A later decision was made."""
 
     by: int
+    segments: Scope = None
 
 
 @dataclass(frozen=True)
 class Overtaken(SwapEvent):
-    """Another swap changed the active model."""
+    """Another swap changed the assignment."""
 
     by: int
 
@@ -121,3 +135,4 @@ class Undone(SwapEvent):
     by: int
     why: str
     blameless: bool = False  # whether the data, and not the model, was at fault
+    segments: Scope = None

@@ -3,13 +3,16 @@
 Selection obeys the same answer that alerts, `status` and the dashboard show.
 """
 
-from collections.abc import Collection, Sequence
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from monitor.domain.alerts import Alert
-from monitor.domain.swaps import Phase, StreamState, Swap, SwapState, Trigger
+from monitor.domain.assignment import in_words
+from monitor.domain.records import OVERFLOW_SEGMENT
+from monitor.domain.swaps import ActiveModel, Phase, Swap, SwapState, Trigger
 from monitor.domain.time import format_duration
 from monitor.swaps.policy import SwapPolicy, cooldown_end
 from monitor.swaps.traffic import Traffic
@@ -17,13 +20,18 @@ from monitor.swaps.traffic import Traffic
 
 @dataclass(frozen=True)
 class Circumstances:
-    state: StreamState
+    """Of a whole stream, or of one segment that may have its own model."""
+
+    active: ActiveModel
     unfinished: Sequence[Swap]
     last: Swap | None  # the one that the cooldown runs from
     alerts: Sequence[Alert]  # those that fire, of rules with `select_model`
-    firing: Collection[str]  # their segments, if they fire on the active model's latest windows
+    # Their segments, if they fire on the active model's latest windows, with those windows' ids.
+    firing: Mapping[str, Collection[int]]
     traffic: Traffic
     behind: int | None  # unread records; 0 if the windows are too new for that to matter
+    segment: str | None = None
+    has_own_pin: bool = False
 
 
 class Outlook(NamedTuple):
@@ -49,7 +57,7 @@ def blocks_selection(swap: Swap) -> bool:
 
 def waits_for(swap: Swap) -> str | None:
     to = f"the new weights of {swap.to_model}" if swap.trigger is Trigger.WEIGHTS else swap.to_model
-    name = f"Swap {swap.id} to {to}"
+    name = f"Swap {swap.id} to {to}{for_whom(swap)}"
     match swap.phase:
         case Phase.SHADOW:
             return f"{name} waits for fresh windows to confirm it."
@@ -62,12 +70,20 @@ def waits_for(swap: Swap) -> str | None:
     return None
 
 
+def for_whom(swap: Swap) -> str:
+    return "" if swap.segments is None else f" for {in_words(swap.segments)}"
+
+
 def _obstacle(at: Circumstances, policy: SwapPolicy, now: datetime) -> str | None:
-    model = at.state.model
+    model = at.active.model
     if policy.mode == "off":
         return "No model is changed, as swap.mode is off."
-    if at.state.pinned:
-        return f"No model is changed, as {model} is pinned. To allow it, run: drift-monitor unpin"
+    if at.active.pinned:
+        only = f" --segment={shlex.quote(at.segment or '')}" if at.has_own_pin else ""
+        command = f"drift-monitor unpin{only}"
+        return f"No model is changed, as {model} is pinned. To allow it, run: {command}"
+    if at.segment == OVERFLOW_SEGMENT:
+        return "No model is changed, as segments past max_segments cannot have their own."
     if not at.traffic.samples({alert.segment for alert in at.alerts}):
         return "No model is changed, as the segments that fire have stopped sending."
     if not at.traffic.samples(at.firing):
@@ -75,8 +91,8 @@ def _obstacle(at: Circumstances, policy: SwapPolicy, now: datetime) -> str | Non
     if not at.traffic.is_majority(at.firing):
         return (
             f"No model is changed, as what fires is {at.traffic.share(at.firing):.0%} of the "
-            "traffic, and one model serves it all. To weigh a swap anyway, run: "
-            "drift-monitor select"
+            "traffic, and one model serves it all; swap.per_segment gives a segment its own. "
+            "To weigh a swap anyway, run: drift-monitor select"
         )
     if at.last and now < (end := cooldown_end(at.last, policy)):
         return (
@@ -88,7 +104,7 @@ def _obstacle(at: Circumstances, policy: SwapPolicy, now: datetime) -> str | Non
 
 def _promise(at: Circumstances, policy: SwapPolicy, models: int | None) -> str:
     if models == 1 and not policy.adapts:
-        return f"No model is changed, as the zoo has none but {at.state.model}."
+        return f"No model is changed, as the zoo has none but {at.active.model}."
     if at.behind:
         return (
             f"The zoo is scored once the monitor, now {at.behind:,} records behind, is within "
@@ -100,9 +116,8 @@ def _promise(at: Circumstances, policy: SwapPolicy, models: int | None) -> str:
             return f"{_last_word(last)} The zoo is scored again on new windows."
     ending = "is recommended" if policy.needs_approval else "takes over"
     adapting = ", a model is adapted if none fits" if policy.adapts else ""
-    return (
-        f"The zoo is scored next{adapting}, and a model that fits all the traffic better {ending}."
-    )
+    whom = "all the traffic" if at.segment is None else "the segment"
+    return f"The zoo is scored next{adapting}, and a model that fits {whom} better {ending}."
 
 
 def _last_word(last: Swap) -> str:

@@ -1,7 +1,8 @@
 """A stream's rules for swapping, and how a swap is judged afterwards."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -29,7 +30,10 @@ class SwapPolicy:
     max_accuracy_drop: float
     quarantine: timedelta
     return_home: bool
-    adapts: bool = False
+    adapts: bool
+    per_segment: bool
+    max_models_in_use: int
+    max_total_per_day: int
 
     @property
     def needs_approval(self) -> bool:
@@ -50,6 +54,13 @@ class Accuracy(NamedTuple):
 
 def cooldown_end(last: Swap, policy: SwapPolicy) -> datetime:
     return last.cooldown_start + policy.cooldown
+
+
+def swaps_each(made: Sequence[Swap], segments: Collection[str]) -> dict[str, int]:
+    """How many of these swaps each segment has had. One of the whole stream counts for all."""
+    own = Counter(name for swap in made for name in swap.segments or ())
+    shared = sum(swap.segments is None for swap in made)
+    return {name: shared + own[name] for name in segments}
 
 
 def home_fits_again(home: Candidate, active: Candidate) -> bool:

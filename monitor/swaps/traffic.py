@@ -60,16 +60,15 @@ class Traffic:
         largest = max((window.samples for window in mine), default=0)
         return bool(mine) and (not rest or self.samples(segments) - largest > rest)
 
-    def alike(self, segments: Collection[str]) -> list[list[str]]:
+    def alike(self, segments: Collection[str], model: str) -> list[list[str]]:
         """Groups whose inputs can be scored as one, going by each segment's latest drift.
 
         Only drifts of one model compare, so segments that it has yet to score are set apart.
         """
         latest = [self.by_segment[name][-1] for name in segments]
-        newest = max((window.generation for window in latest), default=0)
         groups = []
         for is_scored in (True, False):
-            mine = [window for window in latest if (window.generation == newest) is is_scored]
+            mine = [window for window in latest if (window.model == model) is is_scored]
             mine.sort(key=_drift)
             gaps = [_drift(high) / _drift(low) for low, high in pairwise(mine)]
             cut = gaps.index(max(gaps)) + 1 if max(gaps, default=0) >= _UNLIKE else 0
@@ -101,18 +100,21 @@ def current_traffic(recent: Sequence[Arrival], max_lag: timedelta) -> Traffic:
     )
 
 
-def newest_samples(windows: Sequence[Window], count: int) -> list[Window]:
-    """The windows, cut down to their last `count` samples."""
-    taken = []
-    for window in sorted(windows, key=lambda each: -each.id):
-        spans, room = [], count
-        for span in reversed(window.spans):
-            if count > 0:
-                spans.append(replace(span, start=max(span.start, span.stop - count)))
-                count -= span.stop - spans[-1].start
-        if spans:
-            taken.append(replace(window, spans=tuple(spans[::-1]), samples=room - count))
-    return taken
+def is_sending(own: Sequence[Arrival], newest: Arrival, max_lag: timedelta) -> bool:
+    """For a segment that is weighed by itself, and so need not keep pace with the others."""
+    return bool(own) and not _is_overdue(
+        own, _between(own[-1].stored_at, newest.stored_at), max_lag
+    )
+
+
+def newest_samples(window: Window, count: int) -> Window:
+    """The window, cut down to its last `count` samples."""
+    spans, room = [], count
+    for span in reversed(window.spans):
+        if room > 0:
+            spans.append(replace(span, start=max(span.start, span.stop - room)))
+            room -= span.stop - spans[-1].start
+    return replace(window, spans=tuple(spans[::-1]), samples=count - room)
 
 
 def _stopped(
@@ -128,6 +130,10 @@ def _stopped(
     if len(newest) - turns[-1] >= max(_TURNS, _OVERDUE * longest_turn):
         return True
     away = max(now.time - before.time, _between(last.stored_at, now.stored_at))
+    return _is_overdue(own, away, max_lag)
+
+
+def _is_overdue(own: Sequence[Arrival], away: timedelta, max_lag: timedelta) -> bool:
     longest_pause = max((b.time - a.time for a, b in pairwise(own)), default=max_lag / _OVERDUE)
     return away > max(max_lag, _OVERDUE * longest_pause)
 

@@ -24,14 +24,14 @@ class Decoded:
 
 
 def decode_groups(
-    stream: Stream, records: Iterable[Record], now: datetime
+    stream: Stream, records: Iterable[Record], now: datetime, models: int = 1
 ) -> Iterator[list[Decoded]]:
-    """Consecutive records of one partition, enough to fill a forward pass."""
+    """Consecutive records of one partition, enough to fill a forward pass of each model in use."""
     group: list[Decoded] = []
     samples = size = 0
     for record in records:
         partition = record.position.partition
-        is_full = samples >= GROUP_SAMPLES or size >= GROUP_BYTES
+        is_full = samples >= models * GROUP_SAMPLES or size >= GROUP_BYTES
         if group and (is_full or partition != group[0].record.position.partition):
             yield group
             group, samples, size = [], 0, 0

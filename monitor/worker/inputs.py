@@ -16,10 +16,12 @@ from monitor.runtime.ports import Source
 from monitor.runtime.stream import Stream
 from monitor.store import streams
 from monitor.store.database import Database
+from monitor.store.zoo import assignments
 from monitor.telemetry.metrics import Metrics
 from monitor.telemetry.pulse import Pulse
 from monitor.worker.admission import Segments, counted_requests
 from monitor.worker.decoding import Decoded, decode_groups, one_ahead
+from monitor.worker.models import ModelsInUse
 from monitor.worker.partitions import OwnedPartitions
 from monitor.worker.windowing import WindowFiller
 
@@ -141,7 +143,8 @@ class Worker:
         """Returns False if a stop was asked for before the last record."""
         if not records:
             return True
-        groups = decode_groups(self._current(), self._beating(records), self._clock())
+        models = len((self._filler or self._adopt()).models.scorers)
+        groups = decode_groups(self._current(), self._beating(records), self._clock(), models)
 
         def next_group() -> list[Decoded]:
             with self._metrics.stage.labels(self._name, "decode").time():
@@ -179,20 +182,25 @@ class Worker:
     def _adopt(self) -> WindowFiller:
         """Take up the active generation, a reload or a new baseline, between records."""
         stream, old = self._current(), self._filler
+        earlier = old.models if old and old.stream is stream else None
         with self._database.read() as tx:
             state = streams.get(tx, self._name)
+            is_same = earlier and earlier.assignment.stream.generation == state.generation
+            assignment = None if is_same else assignments.of(tx, state)
         partitions = list(self._owned.claimed.values()) if self._owned else []
-        if old and (old.stream, old.generation) == (stream, state.generation):
-            old.scorer.refresh()
+        if old and assignment is None:
             filler = old
         else:
+            assert assignment is not None
             filler = WindowFiller(
-                stream, stream.active_scorer(state), state.generation, self._pulse.beat
+                stream, ModelsInUse(stream, assignment, earlier), self._pulse.beat
             )
             log.info("scoring", stream=self._name, model=state.model, generation=state.generation)
+        if earlier:
+            filler.models.refresh()
         for partition in partitions:
-            if old and old.generation != state.generation:
-                old.close_all(partition)  # while their model's baseline is still at hand
+            if old and assignment:
+                old.close_swapped(partition, assignment)
             filler.close_outdated(partition)
         self._filler, self._adopted_at = filler, time.monotonic()
         return filler

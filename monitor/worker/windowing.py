@@ -1,6 +1,6 @@
 """Adding decoded records to a partition's windows. A record counts whole or not at all."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.domain.assignment import Assignment
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.moments import Floats, Tally
 from monitor.domain.progress import Progress
@@ -27,6 +28,7 @@ from monitor.runtime.stream import Stream
 from monitor.scoring.scorer import Piece, Scorer, plain_scores
 from monitor.worker.admission import request_digest
 from monitor.worker.decoding import Decoded
+from monitor.worker.models import ModelsInUse
 
 MAX_PASSES = 1024
 """The forward passes that one record may take, for each 64 MiB of `records.max_size`."""
@@ -44,11 +46,8 @@ class Partition:
 
 
 class WindowFiller:
-    def __init__(
-        self, stream: Stream, scorer: Scorer, generation: int, beat: Callable[[], None]
-    ) -> None:
-        self.stream, self.scorer, self.generation = stream, scorer, generation
-        self._beat = beat
+    def __init__(self, stream: Stream, models: ModelsInUse, beat: Callable[[], None]) -> None:
+        self.stream, self.models, self._beat = stream, models, beat
 
     def take(
         self, partition: Partition, group: Sequence[Decoded], counted: Collection[str]
@@ -75,11 +74,21 @@ class WindowFiller:
     def close_all(self, partition: Partition) -> None:
         self._finish(partition, partition.windower.close())
 
+    def close_swapped(self, partition: Partition, after: Assignment) -> None:
+        """Close the windows of segments that get another model, while their baseline is at hand."""
+
+        def is_swapped(window: OpenWindow) -> bool:
+            return not after.is_current(window.segment, window.origin.generation)
+
+        self._finish(partition, partition.windower.close(is_swapped))
+
     def _attempt(self, partition: Partition, group: Sequence[Decoded]) -> None:
         batches = [d.batch for d in group if d.batch is not None and not d.batch.probed]
-        for each in batches:
-            self._check_work(each)
-        pieces = self.scorer.observe(batches)
+        pieces = {}
+        for scorer, theirs in self.models.share_out(batches).items():
+            for each in theirs:
+                self._check_work(scorer, each)
+            pieces[scorer] = scorer.observe(theirs)
         for decoded in group:
             record, batch = decoded.record, decoded.batch
             self.close_aged(partition, record.time)
@@ -89,12 +98,12 @@ class WindowFiller:
                 self._add_inputs(partition, record, batch, pieces)
             note_read(partition.progress, decoded)
 
-    def _check_work(self, batch: Batch) -> None:
+    def _check_work(self, scorer: Scorer, batch: Batch) -> None:
         """Preprocessing may make a large image of each tiny one."""
         if len(batch) <= ALWAYS_TAKEN:
             return
         passes = MAX_PASSES * max(self.stream.settings.records.max_size >> 26, 1)
-        most = max(passes * self.scorer.model.batch_size(batch), ALWAYS_TAKEN)
+        most = max(passes * scorer.model.batch_size(batch), ALWAYS_TAKEN)
         if len(batch) > most:
             raise BadRecord(
                 Cause.OVERSIZED,
@@ -105,7 +114,7 @@ class WindowFiller:
     def _add_probed(
         self, partition: Partition, record: Record, batch: Batch, probed: Probed
     ) -> None:
-        tally, log_probs = self.scorer.adopt(probed, batch.segment)
+        tally, log_probs = self.models.scorer(batch.segment).adopt(probed, batch.segment)
         window = self._add(partition, record, batch, 0, tally)
         if probed.ids:  # the record's own id is only its file's name or its offset
             ids, places = zip(*(each or (None, 0) for each in probed.ids), strict=True)
@@ -115,18 +124,22 @@ class WindowFiller:
             self._keep_predictions(partition.progress, named, 0, window, log_probs)
 
     def _add_inputs(
-        self, partition: Partition, record: Record, batch: Batch, pieces: Iterator[Piece]
+        self,
+        partition: Partition,
+        record: Record,
+        batch: Batch,
+        pieces: Mapping[Scorer, Iterator[Piece]],
     ) -> None:
         start, rest = 0, None
         for run in batch.runs():
-            first, stop = start, start + len(run)
+            first, stop, scorer = start, start + len(run), self.models.scorer(run.segment)
             while start < stop:
                 if not rest:
-                    rest = next(pieces).measurement
+                    rest = next(pieces[scorer]).measurement
                     self._beat()
                 room = min(partition.windower.room(run.segment), stop - start)
                 rows, rest = rest[:room], rest[room:]
-                tally = self.scorer.tally(rows, run.segment)
+                tally = scorer.tally(rows, run.segment)
                 window = self._add(partition, record, run, start, tally)
                 self._keep_predictions(
                     partition.progress, run, start - first, window, rows.log_probs
@@ -159,8 +172,9 @@ class WindowFiller:
             progress.predictions += _predictions(batch, start, window.key, compact)
 
     def _origin(self, segment: str) -> Origin:
-        model, fingerprint = self.scorer.model, self.scorer.tally_fingerprint(segment)
-        return Origin(model.name, model.version, self.generation, self.scorer.metric, fingerprint)
+        scorer, generation = self.models.scorer(segment), self.models.generation(segment)
+        model, fingerprint = scorer.model, scorer.tally_fingerprint(segment)
+        return Origin(model.name, model.version, generation, scorer.metric, fingerprint)
 
     def _finish(self, partition: Partition, closed: Iterable[OpenWindow]) -> None:
         for window in closed:
@@ -169,8 +183,11 @@ class WindowFiller:
 
     def _scored(self, window: OpenWindow) -> Window:
         tally, segment = window.tally, window.segment
-        if window.origin.fingerprint == self.scorer.tally_fingerprint(segment):
-            scores = self.scorer.assess(tally, segment)
+        scorer, signature = self.models.scorer(segment), None
+        if window.origin.fingerprint == scorer.tally_fingerprint(segment):
+            scores = scorer.assess(tally, segment)
+            if self.stream.settings.swap.per_segment:
+                signature = scorer.signature(tally, segment)
         else:
             scores = plain_scores(tally, window.origin.metric)
         undersized = tally.samples < self.stream.settings.window.policy.min_samples
@@ -186,6 +203,7 @@ class WindowFiller:
             first=window.first.position,
             spans=window.spans,
             tally=tally if undersized else None,
+            signature=signature,
         )
 
 

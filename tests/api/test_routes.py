@@ -13,6 +13,7 @@ from monitor.health.status import StreamStatus
 from monitor.store import baselines, outbox, streams
 from monitor.store.schema import tables
 from monitor.store.upkeep.migrate import open_database
+from monitor.store.zoo import quarantines
 from tests.baseline.worlds import World, calibrate
 from tests.support.history import (
     STREAM,
@@ -176,7 +177,7 @@ def test_the_other_actions_take_effect(sqlite):
 
     store_swap(sqlite, phase=Phase.DONE, generation=1, activated_at=at(0))
     with sqlite.write() as tx:
-        streams.update(tx, STREAM, model="night/v2", generation=1)
+        streams.update(tx, STREAM, model="night/v2", generation=1, arrival=1)
     assert act("rollback").json()["swap"]["to_model"] == "day"
     done = ["select", "pin", "unpin", "silence", "silence", "rollback"]
     assert column(client, "audit", "action", order="oldest") == done
@@ -189,7 +190,7 @@ def test_an_action_on_a_generation_that_has_passed_is_refused(sqlite, action):
         action, {}
     )
     with sqlite.write() as tx:
-        streams.update(tx, STREAM, generation=2)
+        streams.update(tx, STREAM, generation=2, arrival=1)
     client = client_of(context_of(sqlite))
 
     stale = client.post(f"/api/v1/actions/{action}", json=body | {"generation": 1})
@@ -221,7 +222,7 @@ def test_rejections_include_those_of_the_label_source(sqlite):
 def test_the_zoo_shows_state_but_no_arguments(sqlite):
     later = datetime.now(UTC) + timedelta(days=1)
     with sqlite.write() as tx:
-        streams.quarantine(tx, STREAM, "night/v2", later)
+        quarantines.add(tx, STREAM, "night/v2", later)
     found = get(client_of(context_of(sqlite)), "zoo")["items"]
     assert [(m["name"], m["active"], m["baseline"], m["quarantined_until"]) for m in found] == [
         ("day", True, "missing", None),

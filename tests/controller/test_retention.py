@@ -12,7 +12,8 @@ from monitor.domain.decisions import Activation
 from monitor.domain.errors import Fenced
 from monitor.domain.messages import publish_destination
 from monitor.domain.records import labels_of
-from monitor.domain.swaps import Phase
+from monitor.domain.swaps import ActiveModel, Phase
+from monitor.domain.tasks import Question
 from monitor.runtime.lease import CONTROLLER, Leadership, Lease
 from monitor.store import alerts, outbox, streams
 from monitor.store.charts import series
@@ -158,7 +159,7 @@ def test_swaps_still_needed_stay(house):
     waiting = store_swap(house.database)
     for_cooldown = store_swap(house.database, phase=Phase.DONE, phase_time=house.day(-0.5))
     with house.database.write() as tx:
-        streams.update(tx, STREAM, generation=2)
+        streams.update(tx, STREAM, generation=2, arrival=current.id)
     house.config = config_of(retention={"events": "1m"})
     house.clean(0)
     assert house.column("swaps", "id") == [current.id, waiting.id, for_cooldown.id]
@@ -213,6 +214,7 @@ def test_in_the_end_nothing_remains_of_a_stream_that_left_the_config(house):
     bounded = {"leases", "streams", "partitions", "files", "open_windows", "baselines", "carries"}
     bounded |= {"marks", "horizons", "replicas", "rhythms", "earlier_baselines", "derived_models"}
     bounded |= {"sources"}  # a row each time that an operator changes the source
+    bounded |= {"segment_models"}  # servers still follow it, should the stream come back
     growing = [table for name, table in metadata.tables.items() if name not in bounded]
     store(house.database, [window(0, segment="a")])
     store_alert(house.database, resolved=1)
@@ -234,6 +236,8 @@ def test_in_the_end_nothing_remains_of_a_stream_that_left_the_config(house):
 
 def _filler(column, now):
     fillers = {"Time": now, "Text": "a", "JSON": {}, "Array": np.zeros(1), "Boolean": True}
+    if column.name == "question":
+        return Question(ActiveModel("day", "version", 0, now))
     return fillers.get(type(column.type).__name__, 1)
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.domain.moments import Layer, Layout, Measurement
-from monitor.domain.packing import pack, unpack
 from monitor.domain.signals import Metric
+from monitor.drift.packing import pack, unpack
 from monitor.drift.scores import score
 
 LAYOUT = Layout((Layer("a", 2, weight=0.5), Layer("b", 1)))

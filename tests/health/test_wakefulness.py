@@ -22,11 +22,11 @@ def test_only_a_stream_with_nothing_open_falls_asleep(database_url, monkeypatch)
         store_swap(database, stream="swapping")
         (lease := Lease(database, CONTROLLER, timedelta(hours=1))).renew()
         wakefulness = Wakefulness()
-        assert set(wakefulness.look(lease.leadership()).values()) == {Alertness.AWAKE}
+        assert set(wakefulness.look(lease).values()) == {Alertness.AWAKE}
 
         later = time.monotonic() + 600
         monkeypatch.setattr("monitor.daemon.wakefulness.time", Mock(monotonic=lambda: later))
-        assert wakefulness.look(lease.leadership()) == {
+        assert wakefulness.look(lease) == {
             STREAM: Alertness.AWAKE,
             "alerting": Alertness.DOZING,
             "swapping": Alertness.DOZING,

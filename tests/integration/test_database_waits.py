@@ -130,3 +130,26 @@ def test_a_thread_that_keeps_sqlite_locked_is_an_outage_for_the_others(tmp_path,
         error = pool.submit(write).exception(30)
     assert isinstance(error, Unavailable)
     assert "locked for" in str(error)
+
+
+def test_a_replica_that_froze_while_it_sent_a_statement_loses_its_locks(postgres_url, impatient):
+    with closing(open_database(postgres_url)) as database:
+        with database.write() as tx:
+            tx.exec_driver_sql("CREATE TABLE held AS SELECT 1 AS value")
+        frozen = database.engine.raw_connection()
+        frozen.detach()
+        wire = frozen.dbapi_connection.pgconn
+        wire.exec_(b"BEGIN; UPDATE held SET value = 2")
+        wire.enter_pipeline_mode()
+        wire.send_query_params(b"SELECT 1", [])
+        wire.send_flush_request()
+        wire.flush()
+
+        with pytest.raises(Unavailable, match="lock timeout"), database.write() as tx:
+            tx.exec_driver_sql("UPDATE held SET value = 3")
+        with database.write() as tx:
+            assert (
+                tx.exec_driver_sql("UPDATE held SET value = value + 10 RETURNING value").scalar()
+                == 11
+            )
+        wire.finish()

@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from monitor.controller.choosing import selector
+from monitor.controller.tasks import answers
 from tests.support.http_stub import HttpStub
 from tests.support.site import RULE
 from tests.support.swapping import AUTO, TO_DAY, TO_NIGHT, follow_advice, shift
@@ -23,10 +23,11 @@ def test_a_rule_that_repeats_an_operators_selection_keeps_to_the_cooldown(site):
     shift(site, "night", 1)
     site.cli("select")
     site.run()
-    with mock.patch.object(selector, "compare", wraps=selector.compare) as compare:
+    with mock.patch.object(answers, "compare", wraps=answers.compare) as compare:
         for _ in range(3):
             shift(site, "night", 1)
-    assert (compare.call_count, site.status["awaiting_approval"]) == (1, 1)
+    of_whole_zoo = [call for call in compare.call_args_list if call.kwargs["only"] is None]
+    assert (len(of_whole_zoo), site.status["awaiting_approval"]) == (1, 1)
 
 
 def test_a_recommended_rollback_stands_when_a_rule_agrees(site):

@@ -1,5 +1,11 @@
 """What the scenarios of swaps share."""
 
+import safetensors.torch
+import torch
+import yaml
+
+from monitor.demo import data, nets
+
 AUTO = {"mode": "auto", "cooldown": "0s"}
 TO_NIGHT = ("day", "night", "active")
 TO_DAY = ("night", "day", "active")
@@ -25,3 +31,20 @@ def follow_advice(site):
 def messages(hook, event):
     bodies = (request.json() for request in hook.requests)
     return [body["data"] for body in bodies if body["type"] == event]
+
+
+def add_specialist(site, kind):
+    """A model named after a shift: `day`, with the statistics of such inputs."""
+    manifest = yaml.safe_load(site.manifest.read_text())
+    network, day, scale = (
+        nets.build(),
+        manifest["models"]["day"],
+        manifest["defaults"]["preprocess"],
+    )
+    network.load_state_dict(safetensors.torch.load_file(site.manifest.parent / day["weights"]))
+    pixels = torch.from_numpy(data.reference().shifted(kind).inputs / 255).float()
+    torch.optim.swa_utils.update_bn([(pixels - scale["mean"][0]) / scale["std"][0]], network)
+    safetensors.torch.save_file(
+        network.state_dict(), site.manifest.with_name(f"{kind}.safetensors")
+    )
+    site.edit_model(kind, **{**day, "weights": f"{kind}.safetensors"})

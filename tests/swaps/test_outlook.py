@@ -5,13 +5,13 @@ import pytest
 
 from monitor.config.stream.swap import SwapSettings
 from monitor.domain.alerts import Alert, AlertState
-from monitor.domain.swaps import StreamState
+from monitor.domain.swaps import ActiveModel
 from monitor.swaps.outlook import Circumstances, outlook
 from tests.swaps.test_traffic import START, traffic
 
-STATE = StreamState("cameras", "day", "1", 0, START, START)
+DAY = ActiveModel("day", "1", 0, START)
 ALERT = Alert("cameras", "high-drift", "a", AlertState.FIRING, "warning", START, "")
-FIRING = Circumstances(STATE, [], None, [ALERT], {"a"}, traffic("aaa"), behind=0)
+FIRING = Circumstances(DAY, [], None, [ALERT], {"a"}, traffic("aaa"), behind=0)
 
 
 @pytest.mark.parametrize(
@@ -21,9 +21,17 @@ FIRING = Circumstances(STATE, [], None, [ALERT], {"a"}, traffic("aaa"), behind=0
         ({}, "recommend", "is recommended", True),
         ({}, "off", "swap.mode is off", False),
         ({"behind": 1200}, "auto", "now 1,200 records behind, is within 15m", True),
-        ({"state": replace(STATE, pinned=True)}, "auto", "day is pinned", False),
+        ({"active": replace(DAY, pinned=True)}, "auto", "day is pinned", False),
         ({"traffic": traffic("abbb")}, "auto", "25% of the traffic", False),
         ({"traffic": traffic("aa b")}, "auto", "have stopped sending", False),
+        ({"segment": "a"}, "auto", "a model that fits the segment better", True),
+        ({"segment": "(overflow)"}, "auto", "past max_segments", False),
+        (
+            {"active": replace(DAY, pinned=True), "segment": "a; rm", "has_own_pin": True},
+            "auto",
+            "unpin --segment='a; rm'",
+            False,
+        ),
         ({"firing": set()}, "auto", "The next windows of day", False),
     ],
 )

@@ -50,5 +50,5 @@ def test_samples_are_taken_by_traffic_and_not_by_what_is_at_hand():
 
 def test_segments_are_split_only_where_their_drifts_are_far_apart():
     near, far = {"a": 1, "b": 2, "c": 5}, {"a": 1, "b": 2, "c": 50}
-    assert traffic("abc", drifts=near).alike("abc") == [["a", "b", "c"]]
-    assert traffic("abc", drifts=far).alike("abc") == [["a", "b"], ["c"]]
+    assert traffic("abc", drifts=near).alike("abc", "") == [["a", "b", "c"]]
+    assert traffic("abc", drifts=far).alike("abc", "") == [["a", "b"], ["c"]]

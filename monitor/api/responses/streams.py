@@ -24,11 +24,14 @@ class StreamStatusAnswer(Answer):
     problems: list[HealthProblemAnswer] = Field(
         description="Why the health is not ok, oldest first."
     )
-    active_model: str
+    active_model: str = Field(description="The default model.")
+    segment_models: dict[str, str] = Field(description="For the segments that have another.")
     model_version: str | None = Field(description="Null before the first run.")
     generation: int
     mode: str
+    per_segment: bool
     pinned: bool
+    pinned_segments: list[str]
     baseline: BaselineState
     drift: float | None = Field(description="Of the newest window.")
     last_window_at: Time | None
@@ -47,6 +50,7 @@ class StreamStatusAnswer(Answer):
     next_step: str | None = Field(description="What a firing rule or a waiting swap leads to.")
     silenced: dict[str, Time]
     quarantined: dict[str, Time]
+    segment_quarantines: dict[str, dict[str, Time]]
     controller: str | None = Field(description="The host that holds the lease.")
 
 
@@ -101,7 +105,7 @@ class StoredBaselineAnswer(BaselineAnswer):
 
 class ModelAnswer(Answer):
     name: str
-    active: bool
+    active: bool = Field(description="Whether it is the default.")
     version: str | None = Field(description="Known for the active model.")
     factory: str
     weights: str | None = Field(description="The file's name.")
@@ -111,5 +115,5 @@ class ModelAnswer(Answer):
     baselines: list[BaselineAnswer]
     quarantined_until: Time | None
     arrival: SwapAnswer | None = Field(
-        description="Of the active model: the swap that brought it in, which a rollback undoes."
+        description="Of the model that took over last: its swap, which a rollback undoes."
     )

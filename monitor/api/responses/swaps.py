@@ -44,6 +44,8 @@ class SwapAnswer(Answer):
     state: SwapState
     phase: Phase = Field(description="What it waits for. In `approval` it can be approved.")
     reason: str
+    segments: list[str] | None = Field(description="Null for the whole stream.")
+    joins: int | None = Field(description="The earlier swap whose decision these segments share.")
     generation: int | None
     activated_at: Time | None
     alert_id: int | None

@@ -37,9 +37,9 @@ TheActions = Annotated[Actions, Depends(_actions)]
 
 
 @router.post("/actions/select")
-def select_now(actions: TheActions, body: requests.SwapAction | None = None) -> OutcomeAnswer:
+def select_now(actions: TheActions, body: requests.SegmentAction | None = None) -> OutcomeAnswer:
     """Score the zoo on the newest windows, whether or not a rule fires."""
-    actions.select_now(_seen(body))
+    actions.select_now(*_scope(body))
     return _outcome(None)
 
 
@@ -52,25 +52,25 @@ def approve(actions: TheActions, body: requests.Approval) -> OutcomeAnswer:
 @router.post("/actions/swap")
 def swap_to(actions: TheActions, body: requests.Choice) -> OutcomeAnswer:
     """Activate a model of the zoo."""
-    return _outcome(actions.swap(body.model, body.generation))
+    return _outcome(actions.swap(body.model, *_scope(body)))
 
 
 @router.post("/actions/rollback")
-def roll_back(actions: TheActions, body: requests.SwapAction | None = None) -> OutcomeAnswer:
+def roll_back(actions: TheActions, body: requests.SegmentAction | None = None) -> OutcomeAnswer:
     """Go back to the model before the last swap, and quarantine the active one."""
-    return _outcome(actions.roll_back(_seen(body)))
+    return _outcome(actions.roll_back(*_scope(body)))
 
 
 @router.post("/actions/pin")
 def pin(actions: TheActions, body: requests.Pin | None = None) -> OutcomeAnswer:
     """Allow no further swaps, after one to `model` if that is not the active model."""
-    return _outcome(actions.pin(body.model if body else None, _seen(body)))
+    return _outcome(actions.pin(body.model if body else None, *_scope(body)))
 
 
 @router.post("/actions/unpin")
-def unpin(actions: TheActions, body: requests.SwapAction | None = None) -> OutcomeAnswer:
+def unpin(actions: TheActions, body: requests.SegmentAction | None = None) -> OutcomeAnswer:
     """Allow swaps again."""
-    actions.unpin(_seen(body))
+    actions.unpin(*_scope(body))
     return _outcome(None)
 
 
@@ -107,8 +107,8 @@ def add_labels(
     return ReceivedAnswer(records=len(body.labels))
 
 
-def _seen(body: requests.SwapAction | None) -> int | None:
-    return body.generation if body else None
+def _scope(body: requests.SegmentAction | None) -> tuple[int | None, list[str]]:
+    return (body.generation, body.named) if body else (None, [])
 
 
 def _outcome(swap: Swap | None) -> OutcomeAnswer:

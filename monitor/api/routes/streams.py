@@ -34,6 +34,7 @@ from monitor.runtime.clock import utc_now
 from monitor.store import alerts, baselines, streams, swaps
 from monitor.store.charts import listings
 from monitor.store.database import Database
+from monitor.store.zoo import assignments, quarantines
 
 VERSION = version("bn-drift-monitor")
 
@@ -115,9 +116,9 @@ def zoo(context: TheContext, asked: Annotated[InStream, Query()]) -> Items[Model
     """The models, in the manifest's order."""
     stream, settings = context.stream(asked.stream)
     with context.database.read() as tx:
-        state, quarantined = streams.find(tx, stream), streams.quarantined(tx, stream, utc_now())
+        state, quarantined = streams.find(tx, stream), quarantines.of_stream(tx, stream, utc_now())
         catalogue = baselines.catalogue(tx, stream)
-        arrival = swaps.arrival(tx, state) if state else None
+        arrival = swaps.last_arrival(tx, assignments.of(tx, state)) if state else None
         in_use = baseline_state(tx, stream, state.model, state.fingerprint) if state else None
     models = []
     for name, entry in context.entries(stream).items():
@@ -138,7 +139,9 @@ def zoo(context: TheContext, asked: Annotated[InStream, Query()]) -> Items[Model
             baseline=baseline,
             baselines=list(map(BaselineAnswer.model_validate, newest.values())),
             quarantined_until=quarantined.get(name),
-            arrival=SwapAnswer.model_validate(arrival) if active and arrival else None,
+            arrival=SwapAnswer.model_validate(arrival)
+            if arrival and arrival.to_model == name
+            else None,
         )
         models.append(model)
     return Items(items=models)

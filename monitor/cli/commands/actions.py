@@ -17,14 +17,21 @@ if TYPE_CHECKING:
 Generation = Annotated[
     int | None, Option(min=0, help="Refuse unless `status` still shows this generation.")
 ]
+OnlySegments = Annotated[
+    list[str] | None,
+    Option("--segment", help="Only for this segment; needs swap.per_segment. May be repeated."),
+]
 
 
 def select(
-    stream: StreamName = None, generation: Generation = None, config: ConfigFile = CONFIG
+    segments: OnlySegments = None,
+    stream: StreamName = None,
+    generation: Generation = None,
+    config: ConfigFile = CONFIG,
 ) -> None:
     """Score the zoo on the newest windows now, whether or not a rule fires."""
     with _actions(config, stream) as actions:
-        actions.select_now(generation)
+        actions.select_now(generation, segments)
         print("Selection is requested. `drift-monitor swaps` will show the decision.")
 
 
@@ -41,43 +48,51 @@ def approve(
 
 def swap(
     model: Annotated[str, Argument(help="A zoo model.")],
+    segments: OnlySegments = None,
     stream: StreamName = None,
     generation: Generation = None,
     config: ConfigFile = CONFIG,
 ) -> None:
     """Make a model the active one."""
     with _actions(config, stream) as actions:
-        _report(actions.swap(model, generation))
+        _report(actions.swap(model, generation, segments))
 
 
 def rollback(
-    stream: StreamName = None, generation: Generation = None, config: ConfigFile = CONFIG
+    segments: OnlySegments = None,
+    stream: StreamName = None,
+    generation: Generation = None,
+    config: ConfigFile = CONFIG,
 ) -> None:
     """Undo the last swap, and quarantine its model."""
     with _actions(config, stream) as actions:
-        _report(actions.roll_back(generation))
+        _report(actions.roll_back(generation, segments))
 
 
 def pin(
     model: Annotated[str | None, Argument(help="By default, the active model.")] = None,
+    segments: OnlySegments = None,
     stream: StreamName = None,
     generation: Generation = None,
     config: ConfigFile = CONFIG,
 ) -> None:
     """Keep a model active until `unpin`. Alerts go on."""
     with _actions(config, stream) as actions:
-        if pending := actions.pin(model, generation):
+        if pending := actions.pin(model, generation, segments):
             _report(pending)
-        print(f"{actions.stream} is pinned.")
+        print(f"{_subject(actions, segments)} pinned.")
 
 
 def unpin(
-    stream: StreamName = None, generation: Generation = None, config: ConfigFile = CONFIG
+    segments: OnlySegments = None,
+    stream: StreamName = None,
+    generation: Generation = None,
+    config: ConfigFile = CONFIG,
 ) -> None:
     """Allow swaps again."""
     with _actions(config, stream) as actions:
-        actions.unpin(generation)
-        print(f"{actions.stream} is not pinned.")
+        actions.unpin(generation, segments)
+        print(f"{_subject(actions, segments)} not pinned.")
 
 
 def silence(
@@ -133,5 +148,13 @@ def _actions(path: Path, stream: str | None, swap_id: int = 0) -> "Iterator[Acti
         print("No daemon is running, so this takes effect at the next `drift-monitor run`.")
 
 
+def _subject(actions: "Actions", segments: list[str] | None) -> str:
+    names = segments or [actions.stream]
+    return f"{', '.join(names)} {'is' if len(names) == 1 else 'are'}"
+
+
 def _report(pending: "Swap") -> None:
-    print(f"Swap {pending.id} from {pending.from_model} to {pending.to_model} is pending.")
+    from monitor.swaps.outlook import for_whom
+
+    change = f"from {pending.from_model} to {pending.to_model}{for_whom(pending)}"
+    print(f"Swap {pending.id} {change} is pending.")

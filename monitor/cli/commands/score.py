@@ -95,17 +95,17 @@ def rank(
 
 
 def _select(bench: "Workbench", path: Path) -> dict[str, Any]:
-    from monitor.controller.choosing.comparison import rank_inputs
+    from monitor.controller.tasks.comparison import rank_inputs
     from monitor.runtime.clock import utc_now
     from monitor.scoring.comparing.ranking import Part
-    from monitor.store import streams
+    from monitor.store.zoo import quarantines
 
     stream, active = bench.stream, bench.scorer(None)
     batches = _sample(bench, path, stream.settings.swap.max_samples)
     # Selection would take a refusal by the active model for an unknown score.
     list(active.measure([batch[:1] for batch in batches[:1]]))
     with bench.database.read() as tx:
-        quarantined = streams.quarantined(tx, stream.name, utc_now())
+        quarantined = quarantines.of_stream(tx, stream.name, utc_now())
     with progress_bar("Scoring the zoo", len(stream.scorers.zoo.entries)) as advance:
         decision = rank_inputs(
             stream,

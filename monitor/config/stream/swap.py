@@ -55,6 +55,19 @@ class SwapSettings(Settings):
     restore_target: bool = False
     adapt: AdaptSettings | None = None
 
+    per_segment: bool = False
+    max_models_in_use: Annotated[int, Field(ge=2, le=32)] = 8
+    max_total_per_day: Annotated[int, Field(ge=1)] = 200
+
+    @model_validator(mode="after")
+    def _target_routes_by_segment(self) -> Self:
+        if self.per_segment and self.target and self.target.type not in ("http", "command"):
+            raise ValueError(
+                f".per_segment: a {self.target.type} target serves one model to every segment; "
+                "use an `http` or `command` target, or `publish` and a follower that routes"
+            )
+        return self
+
     @model_validator(mode="after")
     def _target_takes_new_files(self) -> Self:
         is_kserve = self.target and self.target.type == "kserve"

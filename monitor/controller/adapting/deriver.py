@@ -19,7 +19,7 @@ from monitor.scoring.scorer import Scorer
 from monitor.scoring.stored_baselines import save_baseline
 from monitor.store import streams, swaps
 from monitor.store.database import Transaction
-from monitor.store.zoo import derived
+from monitor.store.zoo import assignments, derived
 from monitor.telemetry.pulse import waiting_for
 
 log = structlog.get_logger()
@@ -112,5 +112,8 @@ class Deriver:
     def _needed(self, tx: Transaction) -> set[str]:
         """The models that serve, are about to, or could be rolled back to."""
         state = streams.get(tx, self._stream.name)
-        live = filter(None, [swaps.arrival(tx, state), *swaps.unfinished(tx, state.name)])
-        return {state.model, *(name for s in live for name in (s.from_model, s.to_model))}
+        assignment = assignments.of(tx, state)
+        arrivals = {active.arrival for active in (assignment.default, *assignment.own.values())}
+        made = (swaps.find(tx, arrival) for arrival in arrivals)
+        live = filter(None, [*made, *swaps.unfinished(tx, state.name)])
+        return assignment.models | {name for s in live for name in (s.from_model, s.to_model)}

@@ -1,6 +1,6 @@
 """Changing a stream's alerts within one controller transaction."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from datetime import datetime
 
@@ -12,6 +12,7 @@ from monitor.controller.notifying.holding import Holding
 from monitor.controller.notifying.messages import announce_alerts
 from monitor.domain.alerts import Alert, AlertState, Builtin, Track, is_covered
 from monitor.domain.records import NO_SEGMENT
+from monitor.domain.swaps import Scope
 from monitor.runtime.stream import Stream
 from monitor.store import alerts, segments, windows
 from monitor.store.database import Transaction
@@ -43,16 +44,16 @@ class Alerting:
         alerts.save_tracks(self._tx, self._stream.name, changed)
         self._announce()
 
-    def raise_builtin(self, name: Builtin, summary: str) -> None:
-        fresh = Alert(
-            self._stream.name, name, NO_SEGMENT, AlertState.FIRING, "warning", self._now, summary
-        )
-        alert = self._open.get((name, NO_SEGMENT), replace(fresh, fired_at=self._now))
-        self._store(replace(alert, summary=summary))
+    def raise_builtin(self, name: Builtin, summary: str, segments: Scope = None) -> None:
+        stream, now = self._stream.name, self._now
+        for segment in segments or [NO_SEGMENT]:
+            fresh = Alert(stream, name, segment, AlertState.FIRING, "warning", now, summary, now)
+            self._store(replace(self._open.get((name, segment), fresh), summary=summary))
         self._announce()
 
-    def clear_builtin(self, name: Builtin) -> None:
-        self._close(alert for alert in self._open.values() if alert.rule == name)
+    def clear_builtin(self, name: Builtin, segments: Scope = None) -> None:
+        theirs = {a.segment: a for a in self._open.values() if a.rule == name}
+        self._close(theirs[s] for s in (theirs if segments is None else segments) if s in theirs)
         self._announce()
 
     def segments_of(self, rule: str) -> tuple[set[str], set[str]]:
@@ -67,11 +68,13 @@ class Alerting:
         )
         self._announce()
 
-    def drop_pending(self) -> None:
+    def drop_pending(self, has_new_model: Callable[[str], bool]) -> None:
         """Streaks restart under a new model."""
         on_windows = {r.name for r in self._stream.settings.built_rules if not r.watches_health}
         pending = (alert for alert in self._open.values() if alert.state is AlertState.PENDING)
-        self._close(alert for alert in pending if alert.rule in on_windows)
+        self._close(
+            alert for alert in pending if alert.rule in on_windows and has_new_model(alert.segment)
+        )
 
     def tidy(self) -> None:
         """Close the alerts of rules that are gone, and report what an ended silence kept back."""

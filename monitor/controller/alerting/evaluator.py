@@ -10,6 +10,7 @@ from monitor.alerts.lifecycle import PACE_WINDOWS, Pace, Reading
 from monitor.alerts.readings import reading_of, readings
 from monitor.controller.alerting.alerts import Alerting
 from monitor.domain.alerts import Builtin
+from monitor.domain.assignment import Assignment
 from monitor.domain.errors import ModelError
 from monitor.domain.records import NO_SEGMENT
 from monitor.domain.signals import POOLED_SAMPLES, Scores, Signal
@@ -25,6 +26,7 @@ from monitor.store.charts import rollups
 from monitor.store.database import Transaction
 from monitor.store.health import coverage
 from monitor.store.intake import LAG_FRESH_FOR
+from monitor.store.zoo import assignments
 
 BATCH = 200
 REJECTION_PERIOD = timedelta(minutes=5)
@@ -37,17 +39,19 @@ def evaluate_windows(leadership: Leadership, stream: Stream, now: datetime) -> b
             return False
         state = streams.get(tx, stream.name)
         segments = {window.segment for window in waiting}
+        assignment = assignments.of(tx, state, segments)
         carries = alerts.load_carries(tx, stream.name, segments)
-    current = [window for window in waiting if window.origin.generation == state.generation]
+    current = [w for w in waiting if assignment.is_current(w.segment, w.origin.generation)]
     min_samples = stream.settings.window.policy.min_samples
-    found = list(readings(current, min_samples, carries, partial(_assess, stream, state)))
+    found = list(readings(current, min_samples, carries, partial(_assess, stream, assignment)))
 
     with leadership.write() as tx:
-        if streams.lock(tx, stream.name).generation == state.generation:
-            rules = [rule for rule in stream.settings.built_rules if not rule.watches_health]
-            Alerting(tx, stream, now).judge(rules, found, stored_pace(tx, stream))
-            alerts.replace_carries(tx, stream.name, segments, carries)
-            coverage.note_readings(tx, stream.name, found)
+        if streams.lock(tx, stream.name).generation != state.generation:
+            return True  # a swap came between, and may have been for only some of these segments
+        rules = [rule for rule in stream.settings.built_rules if not rule.watches_health]
+        Alerting(tx, stream, now).judge(rules, found, stored_pace(tx, stream))
+        alerts.replace_carries(tx, stream.name, segments, carries)
+        coverage.note_readings(tx, stream.name, found)
         streams.touch_segments(tx, stream.name, segments - {NO_SEGMENT}, now)
         rollups.add(tx, waiting, min_samples)
         windows.mark_evaluated(tx, [window.id for window in waiting])
@@ -71,7 +75,8 @@ def amend(
     new = {n: v for n, v in signals.items() if v is not None and known.get(n) is None}
     rollups.amend(tx, window, new, stream.settings.window.policy.min_samples)
     rules = [rule for rule in stream.settings.built_rules if rule.signal in new]
-    if rules and window.origin.generation == state.generation:
+    segment, generation = window.segment, window.origin.generation
+    if rules and assignments.of(tx, state, [segment]).is_current(segment, generation):
         reading = reading_of(replace(window, scores=scores))
         Alerting(tx, stream, now).judge(rules, [reading], Pace())
 
@@ -109,9 +114,9 @@ def stored_pace(tx: Transaction, stream: Stream) -> Pace:
     return Pace(time for time, *_ in reversed(windows.recent_sizes(tx, stream.name, PACE_WINDOWS)))
 
 
-def _assess(stream: Stream, state: StreamState, carry: Carry, last: Window) -> Scores:
+def _assess(stream: Stream, assignment: Assignment, carry: Carry, last: Window) -> Scores:
     with suppress(ModelError):
-        scorer = stream.active_scorer(state)
+        scorer = stream.active_scorer(assignment.of(last.segment))
         if scorer.tally_fingerprint(last.segment) == carry.fingerprint:
             return scorer.assess(carry.tally, last.segment)
     return plain_scores(carry.tally, last.origin.metric)

@@ -1,33 +1,34 @@
-"""Making a decision when one is due, and storing it."""
+"""Asking for a selection when one is due, and turning its result into a decision."""
 
 import hashlib
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import partial
+from itertools import chain, islice
 
-from monitor.controller.adapting.deriver import Deriver
-from monitor.controller.alerting.alerts import Alerting
-from monitor.controller.choosing.adaptation import decide_with_adaptation
-from monitor.controller.choosing.comparison import compare
-from monitor.controller.choosing.home import compare_with_home
-from monitor.controller.choosing.inputs import window_ids
+from monitor.controller.choosing.decisions import join_group, store_decision, unmoved
+from monitor.controller.choosing.segments import DueSegments
 from monitor.controller.choosing.trigger import DueSelection, due_selection, lags
-from monitor.controller.swapping.journal import Journal, open_journal
-from monitor.domain.alerts import Builtin
-from monitor.domain.decisions import Decision, Outcome
+from monitor.controller.swapping.journal import open_journal
+from monitor.domain.decisions import Outcome
 from monitor.domain.errors import ModelError
-from monitor.domain.swaps import SELECTED, Evidence, Phase, StreamState, Swap, SwapState, Trigger
+from monitor.domain.swaps import SELECTED, Evidence, StreamState, Swap, Trigger
+from monitor.domain.tasks import Purpose, Task
+from monitor.runtime.circumstances import swaps_by_segment
 from monitor.runtime.clock import Clock
 from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
 from monitor.store import baselines, streams, swaps
 from monitor.store.database import Transaction
-from monitor.swaps.drafts import draft
-from monitor.swaps.events import Decided, DecidedAgain
+from monitor.store.work import tasks
+from monitor.store.zoo import assignments
+from monitor.swaps.drafts import draft, limited
 
 _HOME_CHECKS = timedelta(seconds=5)  # the least time between two, whatever the cooldown
+_AT_ONCE = 32  # selections that are asked for, of each trigger
+_REMEMBERED = 256
+_BETWEEN_JOINS = (timedelta(seconds=1), timedelta(seconds=30))
 
 
 class Selector:
@@ -35,152 +36,146 @@ class Selector:
 
     def __init__(self, stream: Stream, clock: Clock) -> None:
         self._stream, self._clock = stream, clock
-        self._deriver = Deriver(stream, clock) if stream.settings.swap.adapt else None
-        self._considered = ""
+        self._considered: deque[str] = deque(maxlen=_REMEMBERED)
         self._home_check_at = clock()
+        self._join_at: dict[int, datetime] = {}  # by the group's swap
 
     def run(self, leadership: Leadership) -> bool:
-        """Returns whether a decision was stored."""
+        """Returns whether it asked for a selection or ended one."""
+        with leadership.database.read() as tx:
+            asked = tasks.listed(tx, self._stream.name, [Purpose.SELECTION])
+            state = streams.get(tx, self._stream.name)
+            assignment = assignments.of(tx, state) if asked else None
+        if outdated := [task for task in asked if assignment and unmoved(assignment, task) == ()]:
+            with leadership.write() as tx:
+                tasks.remove(tx, outdated)
+            return True
+        if any(self._conclude(leadership, task) for task in asked if task.result):
+            return True
+        may_ask = self._stream.settings.swap.mode != "off" and not state.pinned
+        return may_ask and self._ask(leadership, state, [t.draft for t in asked if t.draft])
+
+    def _ask(self, leadership: Leadership, state: StreamState, asked: Sequence[Swap]) -> bool:
         stream, now = self._stream, self._clock()
         with leadership.database.read() as tx:
-            state = streams.get(tx, stream.name)
-            due = due_selection(tx, stream, state, now, homeward=now >= self._home_check_at)
-            if due is None:
-                return False
-            quarantined = streams.quarantined(tx, stream.name, now)
-            basis = _basis(tx, stream, due, quarantined)
-            last = swaps.latest(tx, stream.name, SELECTED)
-        if due.trigger is not Trigger.REQUEST:
-            if basis in (self._considered, last and last.evidence.basis):
-                return False
-            if lags(stream, due):
-                self._considered = basis
-                return False
-
-        stream.active_scorer(state)  # a replica without the model must leave this to another
-        if due.trigger is Trigger.HOME:
-            self._home_check_at = now + max(stream.settings.swap.cooldown, _HOME_CHECKS)
-        decide = partial(self._decide, state, due, quarantined)
-        if self._deriver and due.trigger is not Trigger.HOME:
-            decision, evidence = decide_with_adaptation(
-                leadership, stream, self._deriver, due.samples, quarantined, decide
-            )
-            with leadership.database.read() as tx:  # the zoo may have gained a model
-                basis = _basis(tx, stream, due, quarantined)
-        else:
-            decision, evidence = decide()
-        if due.trigger is Trigger.HOME and (
-            decision.outcome is not Outcome.SWAP or decision.choice in quarantined
-        ):
-            self._considered = basis
+            if swaps_by_segment(tx, stream.name, stream.settings):
+                joining, due = self._of_segments(tx, state, asked, now)
+            else:
+                joining, due = {}, [] if asked else self._of_stream(tx, state, now)
+        if any(self._join(leadership, group, names) for group, names in joining.items()):
+            return True
+        if lagging := [each for each in due if lags(stream, each)]:
+            with leadership.database.read() as tx:
+                self._considered += (_basis(tx, stream, each) for each in lagging)
+        if not (due := [each for each in due if each not in lagging]):
             return False
-        # Weights may be mended while the daemon is down, which changes nothing in the basis.
-        evidence = replace(evidence, basis="" if _unreadable(decision) else basis)
-        with open_journal(leadership, stream, self._clock()) as journal:
-            if _standing(journal.state) != _standing(state):
-                return False  # an operator stepped in meanwhile
-            self._store(journal, due, decision, evidence)
-            self._considered = basis
+        with open_journal(leadership, stream, now) as journal:
+            if journal.state != state:
+                return True  # an operator has stepped in, so the next turn looks again
+            for each in due:
+                tasks.add(journal.tx, _task(stream, state, each, now))
+            if due[0].trigger is Trigger.REQUEST:
+                journal.update(selection_requested=False, requested_segments=None)
+        if any(each.trigger is Trigger.HOME for each in due):
+            self._home_check_at = now + max(stream.settings.swap.cooldown, _HOME_CHECKS)
+        return True
+
+    def _of_stream(self, tx: Transaction, state: StreamState, now: datetime) -> list[DueSelection]:
+        due = due_selection(tx, self._stream, state, now, homeward=now >= self._home_check_at)
+        found = [due] if due else []
+        return found if state.selection_requested else self._new(tx, found, ())
+
+    def _of_segments(
+        self, tx: Transaction, state: StreamState, asked: Sequence[Swap], now: datetime
+    ) -> tuple[dict[int, list[str]], list[DueSelection]]:
+        """A request that cannot be met yet stays, and holds up no other segment."""
+        segments = DueSegments(tx, self._stream, asked, now)
+        if state.selection_requested and (
+            due := list(segments.requested(state.requested_segments))
+        ):
+            return {}, due
+        joining, firing = segments.firing()
+        due = self._new(tx, firing, asked)
+        if not due and now >= self._home_check_at:
+            self._home_check_at = now + _HOME_CHECKS
+            due = self._new(tx, segments.homeward(), asked)
+        return joining, due
+
+    def _new(
+        self, tx: Transaction, due: Iterable[DueSelection], asked: Sequence[Swap]
+    ) -> list[DueSelection]:
+        """Those that could end otherwise than an earlier one, as far as there is room."""
+        if (first := next(due := iter(due), None)) is None:
+            return []
+        recent = swaps.recent(tx, self._stream.name, SELECTED, _AT_ONCE)
+        known = {*self._considered, *(swap.evidence.basis for swap in recent)}
+        room = _AT_ONCE - sum(swap.trigger is first.trigger for swap in asked)
+        looked_at = islice(chain([first], due), _REMEMBERED)
+        new = (each for each in looked_at if _basis(tx, self._stream, each) not in known)
+        return list(islice(new, max(room, 0)))
+
+    def _join(self, leadership: Leadership, group: int, segments: Sequence[str]) -> bool:
+        """Each join is an activation that servers hear of, so later ones gather for longer."""
+        now = self._clock()
+        self._join_at = {swap: time for swap, time in self._join_at.items() if time > now}
+        if group in self._join_at:
+            return False
+        with open_journal(leadership, self._stream, now) as journal:
+            if (joined := join_group(journal, group, segments)) and joined.activated_at:
+                least, most = _BETWEEN_JOINS
+                self._join_at[group] = now + min(max((now - joined.activated_at) / 2, least), most)
+            return joined is not None
+        return False
+
+    def _conclude(self, leadership: Leadership, task: Task) -> bool:
+        if not self._has_winner(task):
+            with leadership.write() as tx:
+                tasks.remove(tx, [task])
+                tasks.add(tx, replace(task, settings="", result=None, id=0))
+            return True
+        with open_journal(leadership, self._stream, self._clock()) as journal:
+            assert task.draft is not None
+            # The zoo may have gained a derived model, which is no reason to compare again.
+            due = DueSelection(task.draft.trigger, task.question)
+            basis = _basis(journal.tx, self._stream, due)
+            store_decision(journal, self._stream, task, basis)
+            tasks.remove(journal.tx, [task])
+            self._considered.append(basis)
             return True
         return False
 
-    def _decide(
-        self, state: StreamState, due: DueSelection, quarantined: Mapping[str, datetime]
-    ) -> tuple[Decision, Evidence]:
-        """The winner may come from the cache, so its file is read before anyone hears of it."""
-        stream, verified = self._stream, set()
-        while True:
-            if due.trigger is Trigger.HOME:
-                decision, evidence = compare_with_home(stream, state.model, due.samples)
-            else:
-                samples = due.samples
-                decision, evidence = compare(stream, state.model, samples, quarantined=quarantined)
-            winner = decision.candidate(decision.choice)
-            if decision.outcome is not Outcome.SWAP or winner is None or winner.name in verified:
-                return decision, evidence
-            verified.add(winner.name)
-            with suppress(ModelError):  # the next round reports it, as the cache has let it go
-                if stream.scorers.zoo.verify(winner.name).version == winner.version:
-                    return decision, evidence
-
-    def _store(
-        self, journal: Journal, due: DueSelection, decision: Decision, evidence: Evidence
-    ) -> None:
-        tx, state, now = journal.tx, journal.state, journal.now
-        chosen, reason = decision.candidate(decision.choice), decision.reason
-        if decision.outcome is not Outcome.SWAP and (unreadable := _unreadable(decision)):
-            reason = f"{state.model} stays, though a better fit may be out of reach: {unreadable}"
-        version = chosen.version if chosen and decision.outcome is Outcome.SWAP else state.version
-        swap = replace(
-            draft(state, due.trigger, decision.choice, reason, now, version),
-            evidence=evidence,
-            alert_id=due.alert.id if due.alert else None,
-        )
-        standing = next((s for s in journal.unfinished if _recommends(s, swap)), None)
-        if standing and self._stream.settings.swap.policy.needs_approval:
-            journal.tell(standing, DecidedAgain(reason, evidence, swap.alert_id))
-        else:
-            last = swaps.latest(tx, state.name, SELECTED)
-            is_news = due.trigger is Trigger.REQUEST or not _repeats(last, swap)
-            made = swaps.count_selected(tx, state.name, now - timedelta(days=1))
-            journal.tell(swap, Decided(decision.outcome, is_news, made))
-        streams.update(tx, state.name, selection_requested=False)
-        if decision.outcome is not Outcome.UNKNOWN:
-            _advise(Alerting(tx, self._stream, now), decision, due)
+    def _has_winner(self, task: Task) -> bool:
+        """Another replica may have other weights. Then this one does the task itself."""
+        decision = task.result.decision if task.result else None
+        winner = decision.candidate(decision.choice) if decision else None
+        if not (task.settings and decision and winner and decision.outcome is Outcome.SWAP):
+            return True
+        try:
+            return self._stream.scorers.zoo.load_in_time(winner.name).version == winner.version
+        except ModelError:
+            return False
 
 
-def _advise(alerting: Alerting, decision: Decision, due: DueSelection) -> None:
-    """Retraining is advised only once every model of the zoo has had its say."""
-    advice = {}
-    if due.alert and decision.outcome is Outcome.NO_FIT:
-        if unreadable := _unreadable(decision):
-            advice[Builtin.MODEL_UNREADABLE] = (
-                f"no readable model fits the inputs, and {unreadable}"
-            )
-        else:
-            advice[Builtin.RETRAINING_NEEDED] = (
-                f"no model in the zoo fits the inputs: {decision.reason}"
-            )
-    for builtin in (Builtin.MODEL_UNREADABLE, Builtin.RETRAINING_NEEDED):
-        if builtin in advice:
-            alerting.raise_builtin(builtin, advice[builtin])
-        else:
-            alerting.clear_builtin(builtin)
+def _task(stream: Stream, state: StreamState, due: DueSelection, now: datetime) -> Task:
+    active = due.question.active
+    swap = replace(
+        limited(draft(state, due.trigger, active.model, "", now), due.segments, active),
+        evidence=Evidence(signature=due.signature),
+        alert_id=due.alert.id if due.alert else None,
+    )
+    urgent = due.trigger is not Trigger.HOME
+    return Task(stream.name, Purpose.SELECTION, due.question, stream.digest, urgent, draft=swap)
 
 
-def _unreadable(decision: Decision) -> str:
-    return "; ".join(str(c.excluded) for c in decision.candidates if c.version is None)
-
-
-def _basis(
-    tx: Transaction, stream: Stream, due: DueSelection, quarantined: Mapping[str, datetime]
-) -> str:
+def _basis(tx: Transaction, stream: Stream, due: DueSelection) -> str:
     facts = (
         due.trigger,
-        window_ids(due.samples),
-        stream.settings.swap.policy,
-        stream.settings.swap.selection,
+        due.question.windows,
+        sorted(due.question.quarantined),
+        due.question.room,
+        stream.digest,
         stream.settings.swap.adapt,
         dict(stream.scorers.zoo.entries),
-        sorted(quarantined),
         [info.digest for info in baselines.catalogue(tx, stream.name)],
     )
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
-
-
-def _standing(state: StreamState) -> tuple[int, bool]:
-    return state.generation, state.pinned
-
-
-def _recommends(standing: Swap, swap: Swap) -> bool:
-    """A rollback names no version until it is applied."""
-    same = standing.to_model == swap.to_model and standing.to_version in (None, swap.to_version)
-    return standing.phase is Phase.APPROVAL and same
-
-
-def _repeats(last: Swap | None, swap: Swap) -> bool:
-    """Whether the last decision kept the same model, for the same alert."""
-    kept = last is not None and last.state is SwapState.KEPT and not last.steps
-    return bool(
-        last and kept and (last.from_version, last.alert_id) == (swap.from_version, swap.alert_id)
-    )

@@ -1,76 +1,90 @@
-"""Whether there is a reason to score the zoo now, and on which windows."""
+"""Whether there is a reason to score the zoo for a whole stream now, and on which windows."""
 
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 
-from monitor.controller.choosing.inputs import TrafficSample, sample_traffic
+from monitor.controller.choosing.inputs import read_samples, sample_traffic
 from monitor.domain.alerts import Alert
-from monitor.domain.swaps import SELECTED, Phase, StreamState, Trigger
-from monitor.runtime.circumstances import behind, circumstances
+from monitor.domain.assignment import Assignment
+from monitor.domain.swaps import SELECTED, ActiveModel, Phase, Scope, StreamState, Swap, Trigger
+from monitor.domain.tasks import Question
+from monitor.domain.windows import Arrival
+from monitor.runtime.circumstances import behind, circumstances, read_traffic
 from monitor.runtime.stream import Stream
 from monitor.store import swaps
 from monitor.store.database import Transaction
-from monitor.swaps.outlook import Circumstances, blocks_selection, outlook
+from monitor.store.zoo import quarantines
+from monitor.swaps.outlook import blocks_selection, outlook
 from monitor.swaps.policy import cooldown_end
 
 
 @dataclass(frozen=True)
 class DueSelection:
     trigger: Trigger
-    samples: Sequence[TrafficSample]
+    question: Question
     alert: Alert | None = None
-    may_lag: bool = False
+    newest: datetime | None = None  # of its windows, if the source may have moved far beyond
+    segments: Scope = None
+    signature: tuple[float, ...] = ()
 
 
 def due_selection(
     tx: Transaction, stream: Stream, state: StreamState, now: datetime, *, homeward: bool
 ) -> DueSelection | None:
     """`homeward` says whether it is time to look at the home model again."""
-    policy = stream.settings.swap.policy
-    if policy.mode == "off" or state.pinned:
-        return None
+    settings, policy = stream.settings, stream.settings.swap.policy
     if any(map(blocks_selection, swaps.unfinished(tx, stream.name))):
         return None
-    if state.selection_requested:
-        return DueSelection(Trigger.REQUEST, sample_traffic(tx, stream, state))
-    if (last := swaps.cooling(tx, stream.name)) and now < cooldown_end(last, policy):
+    last = swaps.cooling(tx, stream.name)
+    if last and now < cooldown_end(last, policy) and not state.selection_requested:
         return None
-    at = circumstances(tx, state, stream.settings, now)
+    quarantined = quarantines.of_stream(tx, stream.name, now)
+    if state.selection_requested:
+        samples = read_samples(tx, stream, Assignment(state), None)
+        return DueSelection(Trigger.REQUEST, Question(state.default, samples, quarantined))
+    at = circumstances(tx, state, settings, now)
     if outlook(at, policy, now).may_select:
         alert = next(alert for alert in at.alerts if alert.segment in at.firing)
-        return DueSelection(Trigger.RULE, sample_traffic(tx, stream, state), alert, at.behind != 0)
-    return _homeward(tx, stream, at, now) if homeward else None
+        samples = sample_traffic(at.traffic, at.firing, settings, state.model)
+        newest = at.traffic.newest_time if at.behind != 0 else None
+        question = Question(state.default, samples, quarantined)
+        return DueSelection(Trigger.RULE, question, alert, newest)
+
+    arrival = swaps.find(tx, state.arrival) if homeward else None
+    if not (arrival and may_return_home(stream, state.default, arrival, at.unfinished)):
+        return None
+    traffic = read_traffic(tx, stream.name, settings)
+    recent = [window for own in traffic.by_segment.values() for window in own]
+    if not has_enough(stream, [w for w in recent if w.generation == state.default_generation]):
+        return None
+    after = max(arrival.evidence.windows, default=0)
+    samples = sample_traffic(traffic, at.firing, settings, state.model, after=after)
+    is_behind = behind(tx, stream.name, settings, traffic.newest_time, now) != 0
+    question = Question(state.default, samples, quarantined, homeward=True)
+    return DueSelection(Trigger.HOME, question, newest=traffic.newest_time if is_behind else None)
+
+
+def may_return_home(
+    stream: Stream, active: ActiveModel, arrival: Swap | None, unfinished: Sequence[Swap]
+) -> bool:
+    """A model that the daemon chose may go on looking healthy after its shift has passed."""
+    is_away = stream.settings.swap.return_home and active.model != stream.settings.model
+    is_waiting = any(swap.phase is Phase.APPROVAL or blocks_selection(swap) for swap in unfinished)
+    was_chosen = arrival is not None and arrival.trigger in SELECTED
+    return is_away and was_chosen and not is_waiting and not active.pinned
+
+
+def has_enough(stream: Stream, some: Sequence[Arrival]) -> bool:
+    fewest = min(stream.settings.window.policy.min_samples, stream.settings.swap.max_samples)
+    return sum(window.samples for window in some) >= fewest
 
 
 def lags(stream: Stream, due: DueSelection) -> bool:
     """Whether the source has moved so far on that the windows no longer describe today's data."""
-    times = [window.time for sample in due.samples for window in sample.windows]
-    if not times or not due.may_lag:
+    if due.newest is None:
         return False
     with closing(stream.open_archive()) as archive:
         newest = archive.newest_time()
-    return newest is not None and newest - max(times) > stream.settings.swap.max_lag
-
-
-def _homeward(
-    tx: Transaction, stream: Stream, at: Circumstances, now: datetime
-) -> DueSelection | None:
-    """A model that the daemon chose may go on looking healthy after its shift has passed."""
-    settings = stream.settings
-    if not settings.swap.return_home or at.state.model == settings.model:
-        return None
-    arrival = swaps.arrival(tx, at.state)
-    if arrival is None or arrival.trigger not in SELECTED:
-        return None
-    if any(swap.phase is Phase.APPROVAL for swap in at.unfinished):
-        return None
-    after = max(arrival.evidence.windows, default=0)
-    samples = sample_traffic(tx, stream, at.state, after=after)
-    taken = [window for sample in samples for window in sample.windows]
-    fresh = sum(w.samples for w in taken if w.origin.generation == at.state.generation)
-    if fresh < min(settings.window.policy.min_samples, settings.swap.max_samples):
-        return None
-    unread = behind(tx, stream.name, settings, max(window.time for window in taken), now)
-    return DueSelection(Trigger.HOME, samples, may_lag=unread != 0)
+    return newest is not None and newest - due.newest > stream.settings.swap.max_lag

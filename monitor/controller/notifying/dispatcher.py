@@ -9,7 +9,7 @@ import structlog
 
 from monitor.config.notifiers import NotifierSettings
 from monitor.controller.notifying.groups import Grouper
-from monitor.controller.notifying.messages import alert_message, step_after
+from monitor.controller.notifying.messages import alert_message, steps_after
 from monitor.domain.alerts import AlertState, is_covered
 from monitor.domain.errors import Unavailable
 from monitor.domain.messages import Message
@@ -114,6 +114,6 @@ def remind(
             silences = alerts.silences(tx, stream.name, now)
             told = alerts.unresolved(tx, stream.name, state=AlertState.FIRING, notified=True)
             audible = (each for each in told if not is_covered(silences, each.rule, each.segment))
-            step = step_after(tx, stream, told, now)
-            firing += (alert_message(stream, alert, step, now) for alert in audible)
+            steps = steps_after(tx, stream, told, now)
+            firing += (alert_message(stream, a, steps.get(a.segment), now) for a in audible)
     receiver.remind([message for message in firing if settings.wants(message)])

@@ -11,29 +11,38 @@ from monitor.alerts.explanation import sentences
 from monitor.controller.notifying.holding import Holding
 from monitor.domain.alerts import Alert, AlertState
 from monitor.domain.messages import Event, Message, notifier_destination
-from monitor.runtime.circumstances import next_step
+from monitor.runtime.circumstances import next_steps
 from monitor.runtime.stream import Stream
-from monitor.store import outbox
+from monitor.store import outbox, streams
 from monitor.store.database import Transaction
 
 log = structlog.get_logger()
 
 
 def announce_alerts(tx: Transaction, stream: Stream, news: Sequence[Alert], now: datetime) -> None:
-    step = step_after(tx, stream, news, now)
+    steps = steps_after(tx, stream, news, now)
     for alert in news:
-        post(tx, stream, f"alert:{alert.id}", alert_message(stream, alert, step, now))
+        post(
+            tx,
+            stream,
+            f"alert:{alert.id}",
+            alert_message(stream, alert, steps.get(alert.segment), now),
+        )
 
 
-def step_after(tx: Transaction, stream: Stream, told: Sequence[Alert], now: datetime) -> str | None:
-    """The stream's next step, if one of these alerts leads to it."""
-    if not any(alert.state is AlertState.FIRING and _selects(stream, alert) for alert in told):
-        return None
-    return next_step(tx, stream.name, stream.settings, now, len(stream.scorers.zoo.entries))
+def steps_after(
+    tx: Transaction, stream: Stream, told: Sequence[Alert], now: datetime
+) -> dict[str, str | None]:
+    """The next step of each segment whose alert leads to one."""
+    segments = {a.segment for a in told if a.state is AlertState.FIRING and _selects(stream, a)}
+    if not segments:
+        return {}
+    state, models = streams.get(tx, stream.name), len(stream.scorers.zoo.entries)
+    return next_steps(tx, state, stream.settings, segments, now, models)
 
 
 def alert_message(stream: Stream, alert: Alert, step: str | None, now: datetime) -> Message:
-    """`step` is the stream's next step, which a rule with `select_model` leads to."""
+    """`step` is the next step, which a rule with `select_model` leads to."""
     step = step if _selects(stream, alert) else None
     where = f"{alert.stream}, segment {alert.segment}" if alert.segment else alert.stream
     message = Message(

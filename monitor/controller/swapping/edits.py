@@ -1,17 +1,27 @@
-"""Turning an edit of the stream's `model`, or of the active weights, into a swap."""
+"""Turning an edit of the stream's `model`, or of weights in use, into a swap."""
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from monitor.controller.swapping.journal import Journal, open_journal
-from monitor.domain.swaps import EDITS, Phase, StreamState, Swap, Trigger
+from monitor.domain.swaps import EDITS, ActiveModel, Phase, Scope, StreamState, Swap, Trigger
 from monitor.runtime.lease import CONTROLLER, Leadership, this_process
 from monitor.runtime.stream import Stream
 from monitor.scoring.ports import Model
 from monitor.store import leases, streams, swaps
 from monitor.store.database import Database
-from monitor.swaps.drafts import draft
+from monitor.store.zoo import assignments
+from monitor.swaps.drafts import draft, limited
 from monitor.swaps.events import Lapsed, Ordered
+
+_RECENT_EDITS = 32
+
+
+class _EditsSeen(NamedTuple):
+    state: StreamState
+    open: Sequence[Swap]
+    edits: Sequence[Swap]  # newest first
 
 
 def register_stream(database: Database, stream: Stream, now: datetime) -> StreamState:
@@ -43,26 +53,68 @@ def take_up_edits(writer: Leadership | Database, stream: Stream, now: datetime) 
         state, unfinished = streams.get(tx, stream.name), swaps.unfinished(tx, stream.name)
         if any(swap.phase is Phase.APPLYING for swap in unfinished):
             return
-        last = swaps.latest(tx, stream.name, EDITS)
+        edits = swaps.recent(tx, stream.name, EDITS, _RECENT_EDITS)
+        in_use = assignments.models_in_use(tx, state)
+    seen = _EditsSeen(state, unfinished, edits)
     scorer = stream.scorers.candidate(wanted_model(stream, state))
-    model = scorer.model
-    is_active = (model.name, model.version) == (state.model, state.version)
-    learnt = is_active and scorer.fingerprint != state.fingerprint
-    outdated = _outdated(stream, model, unfinished)
-    is_edit = not is_active and stream.is_newer_than(state) and not _tried(stream, model, last)
-    if not (learnt or outdated or is_edit):
+    _take_up(writer, stream, seen, None, state.default, scorer.model, now)
+    is_active = (scorer.model.name, scorer.model.version) == state.default.weights
+    if is_active and scorer.fingerprint != state.fingerprint:
+        with open_journal(writer, stream, now) as journal:
+            if journal.state.default_generation == state.default_generation:
+                journal.update(fingerprint=scorer.fingerprint)
+    others = {(name, version) for name in in_use for version in in_use[name]}
+    others.remove(state.default.weights)
+    loaded = [_take_up_exception(writer, stream, seen, weights, now) for weights in sorted(others)]
+    stream.in_use[:] = [scorer.model, *loaded]
+
+
+def _take_up_exception(
+    writer: Leadership | Database,
+    stream: Stream,
+    seen: _EditsSeen,
+    weights: tuple[str, str],
+    now: datetime,
+) -> Model:
+    """Segments go back to the default if their model has left the zoo, or they may have none."""
+    name, zoo = weights[0], stream.scorers.zoo
+    may_stay = stream.settings.swap.per_segment and name in zoo.entries
+    model = zoo.load_in_time(name if may_stay else seen.state.model)
+    if (model.name, model.version) == weights and not any(s.is_waiting_edit for s in seen.open):
+        return model
+    with (writer.database if isinstance(writer, Leadership) else writer).read() as tx:
+        assignment = assignments.of(tx, seen.state)
+    if segments := assignment.exceptions.get(weights):
+        _take_up(writer, stream, seen, segments, assignment.of_all(segments), model, now)
+    return model
+
+
+def _take_up(
+    writer: Leadership | Database,
+    stream: Stream,
+    seen: _EditsSeen,
+    segments: Scope,
+    active: ActiveModel,
+    model: Model,
+    now: datetime,
+) -> None:
+    """`model` is what this replica's files say that these segments should have."""
+    last = next((swap for swap in seen.edits if swap.overlaps(segments)), None)
+    outdated = _outdated(stream, model, [s for s in seen.open if s.overlaps(segments)])
+    is_active = (model.name, model.version) == active.weights
+    is_edit = not is_active and stream.is_newer_than(active) and not _tried(stream, model, last)
+    if not (outdated or is_edit):
         return
     with open_journal(writer, stream, now) as journal:
-        if (journal.state, journal.unfinished) != (state, unfinished):
+        if (journal.state, journal.unfinished) != (seen.state, seen.open):
             return
-        if learnt:
-            streams.update(journal.tx, stream.name, fingerprint=scorer.fingerprint)
         for swap in outdated:
             journal.tell(swap, Lapsed("the files have changed again"))
         if is_edit:
             # A replica that restarts with its old files in a rolling update looks just the same.
             goes_back = last is not None and last.from_version == model.version
-            _order(journal, model, needs_approval=goes_back and _another_leads(journal))
+            swap = _edit(journal, segments, active, model)
+            journal.tell(swap, Ordered(needs_approval=goes_back and _another_leads(journal)))
 
 
 def _outdated(stream: Stream, model: Model, unfinished: Sequence[Swap]) -> list[Swap]:
@@ -85,12 +137,13 @@ def _another_leads(journal: Journal) -> bool:
     return leases.holder(journal.tx, CONTROLLER) not in (None, this_process())
 
 
-def _order(journal: Journal, model: Model, needs_approval: bool) -> None:
-    state = journal.state
-    if model.name == state.model:
-        versions = f"{state.version[:12]} by {model.version[:12]}"
+def _edit(journal: Journal, segments: Scope, active: ActiveModel, model: Model) -> Swap:
+    if model.name == active.model:
+        versions = f"{active.version[:12]} by {model.version[:12]}"
         trigger, reason = Trigger.WEIGHTS, f"the weights of {model.name} were replaced ({versions})"
-    else:
+    elif segments is None:
         trigger, reason = Trigger.CONFIG, f"the config now names {model.name}"
-    swap = draft(state, trigger, model.name, reason, journal.now, model.version)
-    journal.tell(swap, Ordered(needs_approval))
+    else:
+        trigger, reason = Trigger.CONFIG, f"the config no longer lets segments have {active.model}"
+    swap = draft(journal.state, trigger, model.name, reason, journal.now, model.version)
+    return limited(swap, segments, active)

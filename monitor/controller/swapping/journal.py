@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
-from typing import assert_never
+from typing import Any, assert_never
 
 from monitor.controller.swapping.reports import deliver
+from monitor.domain.assignment import Assignment
 from monitor.domain.errors import Conflict
-from monitor.domain.swaps import Phase, StreamState, Swap
+from monitor.domain.swaps import Phase, Scope, StreamState, Swap
 from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
 from monitor.store import streams, swaps
 from monitor.store.database import Database, Transaction
+from monitor.store.zoo import assignments, quarantines
 from monitor.swaps import effects as do
-from monitor.swaps.events import SwapEvent, Undone
-from monitor.swaps.machine import Situation, advance
+from monitor.swaps.events import Superseded, SwapEvent, Undone
+from monitor.swaps.machine import advance
 from monitor.swaps.policy import SwapPolicy
+from monitor.swaps.situation import Situation
 
 
 class Journal:
@@ -25,10 +29,28 @@ class Journal:
         self.tx, self.now = tx, now
         self._stream, self._policy = stream, policy
         self.reports: list[tuple[Swap, do.Report]] = []
+        self._assignment: Assignment | None = None
+
+    @property
+    def assignment(self) -> Assignment:
+        self._assignment = self._assignment or assignments.read(self.tx, self._stream)
+        return self._assignment
 
     @property
     def state(self) -> StreamState:
-        return streams.get(self.tx, self._stream)
+        return self.assignment.stream
+
+    def update(self, **changes: Any) -> None:
+        """Change the stream's state, apart from its models."""
+        self._assign(replace(self.assignment, stream=replace(self.state, **changes)))
+
+    def set_pin(self, segments: Scope, pinned: bool) -> None:
+        if segments is None:
+            self.update(pinned=pinned)
+            return
+        before = self.assignment
+        pins = {n: replace(before.own.get(n, before.default), pinned=pinned) for n in segments}
+        self._assign(replace(before, own={**before.own, **pins}))
 
     @property
     def unfinished(self) -> list[Swap]:
@@ -37,7 +59,7 @@ class Journal:
     def situation(self, of: int = 0) -> Situation:
         others = (swap for swap in self.unfinished if swap.id != of)
         applying = next((swap for swap in others if swap.phase is Phase.APPLYING), None)
-        return Situation(self.state, self._policy, self.now, applying)
+        return Situation(self.assignment, self._policy, self.now, applying)
 
     def tell(self, swap: Swap, event: SwapEvent) -> Swap:
         """Raises `Conflict` if the event may not happen, or the swap has moved on."""
@@ -58,22 +80,32 @@ class Journal:
     def _carry_out(self, swap: Swap, effect: do.Effect) -> None:
         match effect:
             case do.TellOthers(event):
-                self.tell_all(event(swap.id), but=swap.id)
+                told = Superseded(swap.id, swap.segments) if event is Superseded else event(swap.id)
+                self.tell_all(told, but=swap.id)
             case do.Undo(undone_id):
+                undoing = Undone(swap.id, swap.reason, swap.evidence.blameless, swap.segments)
                 if undone := swaps.find(self.tx, undone_id):
-                    self.tell(undone, Undone(swap.id, swap.reason, swap.evidence.blameless))
+                    for each in (undone, *swaps.joined_to(self.tx, undone)):
+                        self.tell(each, undoing)
             case do.Open(other, order):
                 self.tell(other, order)
             case do.Issue(generation):
-                streams.update(self.tx, self._stream, issued=generation)
+                self.update(issued=generation)
             case do.Activate(lasting):
-                streams.activate(self.tx, swap, self.now, lasting=lasting)
-            case do.Quarantine(model, until):
-                streams.quarantine(self.tx, self._stream, model, until)
+                self._assign(self.assignment.after(swap, self.now))
+                if lasting and (swap.segments is None or swap.spared is not None):
+                    self.update(swapped=True)
+                quarantines.lift(self.tx, self._stream, swap.to_model, swap.segments)
+            case do.Quarantine(model, until, segments):
+                quarantines.add(self.tx, self._stream, model, until, segments)
             case do.Publish() | do.Announce() | do.RaiseAlert() | do.ClearAlert():
                 self.reports.append((swap, effect))
             case _:
                 assert_never(effect)
+
+    def _assign(self, after: Assignment) -> None:
+        assignments.save(self.tx, self.assignment, after)
+        self._assignment = after
 
 
 @contextmanager
@@ -84,7 +116,7 @@ def open_journal(writer: Leadership | Database, stream: Stream, now: datetime) -
         journal = Journal(tx, stream.name, stream.settings.swap.policy, now)
         yield journal
         for swap, report in journal.reports:
-            deliver(tx, stream, swap, report, now)
+            deliver(tx, stream, journal.assignment, swap, report, now)
 
 
 def tell(writer: Leadership, stream: Stream, swap: Swap, event: SwapEvent, now: datetime) -> bool:
@@ -96,4 +128,4 @@ def tell(writer: Leadership, stream: Stream, swap: Swap, event: SwapEvent, now: 
 
 
 def _progress(swap: Swap | None) -> object:
-    return swap and (swap.phase, swap.steps)
+    return swap and (swap.phase, swap.steps, swap.segments)

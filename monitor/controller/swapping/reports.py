@@ -6,15 +6,15 @@ from datetime import datetime
 from monitor.controller.alerting.alerts import Alerting
 from monitor.controller.notifying.messages import cause_of, new_id, post
 from monitor.domain.alerts import Alert, Builtin
+from monitor.domain.assignment import Assignment, in_words
 from monitor.domain.decisions import Activation
-from monitor.domain.derived import DerivedModel
 from monitor.domain.messages import Event, Message, publish_destination
 from monitor.domain.swaps import Phase, Swap
 from monitor.runtime.stream import Stream
 from monitor.store import alerts, outbox
 from monitor.store.database import Transaction
 from monitor.swaps import effects as do
-from monitor.swaps.outlook import waits_for
+from monitor.swaps.outlook import for_whom, waits_for
 
 _TITLES = {
     Event.SWAP_KEPT: "{from_model} stays",
@@ -25,24 +25,32 @@ _TITLES = {
     Event.SWAP_ROLLED_BACK: "{to_model} rolled back to {from_model}",
     Event.SWAP_INCONCLUSIVE: "{to_model} stays, though its probation was inconclusive",
 }
+_MAX_LISTED = 1000  # segments in a message's details, which a broker must be able to take
 _SETBACKS = (Event.SWAP_FAILED, Event.SWAP_ROLLED_BACK, Event.SWAP_INCONCLUSIVE)
 
 
-def deliver(tx: Transaction, stream: Stream, swap: Swap, report: do.Report, now: datetime) -> None:
+def deliver(
+    tx: Transaction,
+    stream: Stream,
+    assignment: Assignment,
+    swap: Swap,
+    report: do.Report,
+    now: datetime,
+) -> None:
     match report:
         case do.Publish():
-            version, generation = swap.to_version or "", swap.generation or 0
-            publish(tx, stream, stream.activation(swap.to_model, version, generation, now), now)
-            Alerting(tx, stream, now).drop_pending()
-            _show_healed_fault(Alerting(tx, stream, now), stream.scorers.zoo.derived(swap.to_model))
+            generation, alerting = swap.generation or 0, Alerting(tx, stream, now)
+            publish(tx, stream, stream.activation(assignment, generation, now, swap.segments), now)
+            alerting.drop_pending(lambda segment: assignment.is_current(segment, generation))
+            _show_healed_fault(alerting, stream, assignment)
         case do.Announce(event):
             alert = alerts.find(tx, swap.alert_id) if swap.alert_id else None
             message = _message(swap, event or Event(f"swap.{swap.state}"), alert, now)
             post(tx, stream, f"swaps:{stream.name}", message)
         case do.RaiseAlert(name, summary):
             Alerting(tx, stream, now).raise_builtin(name, summary)
-        case do.ClearAlert(name):
-            Alerting(tx, stream, now).clear_builtin(name)
+        case do.ClearAlert(name, segments):
+            Alerting(tx, stream, now).clear_builtin(name, segments)
 
 
 def publish(tx: Transaction, stream: Stream, activation: Activation, now: datetime) -> None:
@@ -51,16 +59,21 @@ def publish(tx: Transaction, stream: Stream, activation: Activation, now: dateti
         outbox.add(tx, [destination], destination, activation, now)
 
 
-def _show_healed_fault(alerting: Alerting, active: DerivedModel | None) -> None:
+def _show_healed_fault(alerting: Alerting, stream: Stream, assignment: Assignment) -> None:
     """A derived model quiets the rules, but whatever changed the inputs is still there."""
-    if active is None:
+    served = {assignment.default.model: "the inputs"}
+    for (model, _), segments in assignment.exceptions.items():
+        served.setdefault(model, f"the inputs of {in_words(segments)}")
+    faults = [
+        f"{inputs} still differ from those that {derived.parent} was made for, and {model} "
+        "makes up for it"
+        for model, inputs in served.items()
+        if (derived := stream.scorers.zoo.derived(model))
+    ]
+    if faults:
+        alerting.raise_builtin(Builtin.MODEL_ADAPTED, "; ".join([*faults, "check their source"]))
+    else:
         alerting.clear_builtin(Builtin.MODEL_ADAPTED)
-        return
-    summary = (
-        f"the inputs still differ from those that {active.parent} was made for, and {active.name} "
-        "makes up for it; check their source"
-    )
-    alerting.raise_builtin(Builtin.MODEL_ADAPTED, summary)
 
 
 def _message(swap: Swap, event: Event, alert: Alert | None, now: datetime) -> Message:
@@ -71,11 +84,14 @@ def _message(swap: Swap, event: Event, alert: Alert | None, now: datetime) -> Me
         lines.append(f"To approve it, run: drift-monitor approve {swap.id}")
     elif waiting := waits_for(swap):
         lines.append(waiting)
+    if swap.spared is not None and event is Event.SWAP_ACTIVE:
+        lines.append(f"Most segments now have {swap.to_model}, so it is the default.")
     details = {
         "swap_id": swap.id,
         "from_model": swap.from_model,
         "to_model": swap.to_model,
         "generation": swap.generation,
+        "segments": swap.segments and swap.segments[:_MAX_LISTED],
         "candidates": [asdict(candidate) for candidate in swap.evidence.candidates],
     }
     if alert:
@@ -86,9 +102,10 @@ def _message(swap: Swap, event: Event, alert: Alert | None, now: datetime) -> Me
         event=event,
         time=now,
         stream=swap.stream,
-        title=f"{swap.stream}: {_TITLES[event].format_map(vars(swap))}",
+        title=f"{swap.stream}: {_TITLES[event].format_map(vars(swap))}{for_whom(swap)}",
         text="\n".join(lines),
         severity="warning" if event in _SETBACKS else "info",
         rule=alert.rule if alert else None,
+        segment=swap.segments[0] if swap.segments and len(swap.segments) == 1 else None,
         details=details,
     )

@@ -13,6 +13,7 @@ from monitor.controller.alerting.alerts import Alerting
 from monitor.controller.swapping.journal import open_journal
 from monitor.controller.swapping.reports import publish
 from monitor.domain.alerts import Builtin
+from monitor.domain.assignment import Assignment
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ModelError, Refused, Unavailable
 from monitor.domain.messages import publish_destination
@@ -21,7 +22,8 @@ from monitor.runtime.clock import Clock
 from monitor.runtime.lease import Leadership
 from monitor.runtime.ports import Publisher
 from monitor.runtime.stream import Stream
-from monitor.store import alerts, outbox, streams, swaps
+from monitor.store import alerts, outbox, swaps
+from monitor.store.zoo import assignments
 from monitor.swaps.drafts import draft, restoration
 from monitor.swaps.events import Ordered
 
@@ -53,7 +55,8 @@ class ServerWatch:
             return
         name = self._stream.name
         with leadership.database.read() as tx:
-            state, phases = streams.get(tx, name), {s.phase for s in swaps.unfinished(tx, name)}
+            assignment = assignments.read(tx, name)
+            phases = {swap.phase for swap in swaps.unfinished(tx, name)}
             is_queued = outbox.is_waiting(tx, publish_destination(name))
         if Phase.APPLYING in phases:
             return
@@ -61,17 +64,19 @@ class ServerWatch:
         may_swap = Phase.REVERTING not in phases
         if not is_queued:
             with _unless_unavailable(name):
-                self._check_published(leadership, state, may_swap)
+                self._check_published(leadership, assignment, may_swap)
         if may_swap:
             with _unless_unavailable(name):
-                self._check_target(leadership, state)
+                self._check_target(leadership, assignment)
 
     def _look(self) -> Activation | None:
         seen = self._publisher.published(self._stream.name) if self._publisher else None
         self._published = seen.generation if seen else 0
         return seen
 
-    def _check_published(self, leadership: Leadership, state: StreamState, may_swap: bool) -> None:
+    def _check_published(
+        self, leadership: Leadership, assignment: Assignment, may_swap: bool
+    ) -> None:
         if self._publisher is None:
             return
         try:
@@ -80,23 +85,25 @@ class ServerWatch:
             if self._announced:
                 return
             seen = None
-        active = self._stream.activation(
-            state.model, state.version, state.generation, state.activated_at
-        )
+        state = assignment.stream
+        active = self._stream.activation(assignment, state.generation, assignment.changed_at)
         if seen is None or seen.generation < state.generation:
             with open_journal(leadership, self._stream, self._clock()) as journal:
                 if journal.state.generation == state.generation:
                     publish(journal.tx, self._stream, active, journal.now)
                     self._announced = True
         elif may_swap and _identity(seen) != _identity(active):
-            self._order(leadership, state, self._reconciling(leadership, state, seen))
+            self._order(leadership, state, self._reconciling(leadership, assignment, seen))
 
-    def _reconciling(self, leadership: Leadership, state: StreamState, seen: Activation) -> Swap:
+    def _reconciling(
+        self, leadership: Leadership, assignment: Assignment, seen: Activation
+    ) -> Swap:
         """If the database is the one that is out of date, servers keep the model that they have."""
+        state = assignment.stream
         with leadership.database.read() as tx:
             last = swaps.latest(tx, state.name, [Trigger.SERVING])
         found = f"{seen.model} is published as generation {seen.generation}"
-        is_later = seen.time > state.activated_at or not state.generation
+        is_later = seen.time > assignment.changed_at or not state.generation
         may_adopt = not state.pinned and not (last and last.state is SwapState.FAILED)
         if seen.generation > state.generation and is_later and may_adopt and self._has(seen):
             reason = f"{found}, which is later than this database"
@@ -109,12 +116,13 @@ class ServerWatch:
         except ModelError:
             return False
 
-    def _check_target(self, leadership: Leadership, state: StreamState) -> None:
+    def _check_target(self, leadership: Leadership, assignment: Assignment) -> None:
         """Until the daemon has told the target anything, what it serves is its owner's affair."""
+        state = assignment.stream
         if (target := self._stream.target) is None or not state.issued:
             return
         now = self._clock()
-        told = self._stream.activation(state.model, state.version, state.issued, state.activated_at)
+        told = self._stream.activation(assignment, state.issued, assignment.changed_at)
         try:
             confirmed = target.confirm(told)
         except Refused as error:

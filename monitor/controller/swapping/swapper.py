@@ -9,15 +9,17 @@ from datetime import timedelta
 
 from monitor.controller.adapting.checkpoints import Checkpoints
 from monitor.controller.swapping.journal import tell
+from monitor.domain.assignment import Assignment
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ModelError, Refused, Unavailable
-from monitor.domain.swaps import EDITS, Phase, StreamState, Swap
+from monitor.domain.swaps import EDITS, Phase, Swap
 from monitor.domain.time import Backoff, format_duration
 from monitor.runtime.clock import Clock
 from monitor.runtime.lease import Leadership
 from monitor.runtime.ports import Target
 from monitor.runtime.stream import Stream
-from monitor.store import streams, swaps
+from monitor.store import swaps
+from monitor.store.zoo import assignments
 from monitor.swaps.events import Delayed, Failed, Lapsed, SwapEvent, Switched, Verified
 
 _LONGEST_WAIT = timedelta(minutes=10)
@@ -69,11 +71,11 @@ class Swapper:
             by_phase = {swap.phase: swap for swap in swaps.unfinished(tx, self._stream.name)}
             if not (swap := by_phase.get(Phase.APPLYING) or by_phase.get(Phase.REVERTING)):
                 return False
-            state = streams.get(tx, self._stream.name)
+            assignment = assignments.read(tx, self._stream.name)
         if swap.phase is Phase.REVERTING:
-            event = self._revert(leadership, swap, state)
+            event = self._revert(leadership, swap, assignment)
         elif swap.generation is not None:
-            event = self._apply(leadership, swap)
+            event = self._apply(leadership, swap, assignment)
         elif self._lacks_files(swap):
             self._leave_to_another(leadership, swap)
             return False
@@ -97,12 +99,13 @@ class Swapper:
             return Failed(f"the serving target needs models.{swap.to_model}.{key} in the manifest")
         return Verified(version, self._published())
 
-    def _apply(self, leadership: Leadership, swap: Swap) -> SwapEvent | None:
+    def _apply(self, leadership: Leadership, swap: Swap, before: Assignment) -> SwapEvent | None:
         target, settings = self._stream.target, self._stream.settings.swap.target
         if target is None or settings is None:
             return Switched()
-        version, generation = swap.to_version or "", swap.generation or 0
-        activation = self._stream.activation(swap.to_model, version, generation, swap.phase_time)
+        time, generation = swap.phase_time, swap.generation or 0
+        after = before.after(swap, time)
+        activation = self._stream.activation(after, generation, time, swap.segments)
         handover = self._handover_of(target, activation)
         try:
             if handover.is_served(leadership):
@@ -115,10 +118,10 @@ class Swapper:
             return Failed(f"the serving target did not switch within {waited}: {problem}")
         return Delayed(handover.problem) if handover.problem else None
 
-    def _revert(self, leadership: Leadership, swap: Swap, state: StreamState) -> SwapEvent | None:
+    def _revert(self, leadership: Leadership, swap: Swap, before: Assignment) -> SwapEvent | None:
         if (target := self._stream.target) is None:
             return Switched()
-        old = self._stream.activation(state.model, state.version, state.issued, swap.phase_time)
+        old = self._stream.activation(before, before.stream.issued, swap.phase_time, swap.segments)
         handover = self._handover_of(target, old)
         try:
             if handover.is_served(leadership):

@@ -98,8 +98,11 @@ def _of_stream(tx: Transaction, config: Config, stream: str, now: datetime) -> I
         (tables.retirements.c.time, keep.segments),
         (tables.silences.c.until, timedelta(0)),
         (tables.quarantines.c.until, timedelta(0)),
+        (tables.segment_quarantines.c.until, timedelta(0)),
     ):
         yield _Chore(time.table, (time.table.c.stream == stream) & (time < now - age))
+    if settings is None:  # otherwise whichever job asked for a task removes it
+        yield _Chore(tables.tasks, tables.tasks.c.stream == stream)
 
     own, time = tables.labels.c.stream == stream, tables.labels.c.time
     yield _Chore(tables.labels, own & ~OF_SAMPLE & (time < now - wait))

@@ -10,6 +10,7 @@ from monitor.domain.records import NO_SEGMENT
 from monitor.store.database import Row, Transaction
 from monitor.store.schema.columns import Text
 from monitor.store.schema.tables import alerts, last_readings, segments, swaps, windows
+from monitor.store.zoo.assignments import generation_of
 
 
 def last_drift(tx: Transaction, stream: str) -> float | None:
@@ -20,7 +21,7 @@ def last_drift(tx: Transaction, stream: str) -> float | None:
 
 
 def full_windows(
-    tx: Transaction, stream: str, generation: int, period: timedelta, min_samples: int
+    tx: Transaction, stream: str, period: timedelta, min_samples: int
 ) -> Sequence[Row]:
     """Each segment's last window that is not undersized: id, segment, drift, signals.
 
@@ -33,7 +34,7 @@ def full_windows(
         sa.select(w.id)
         .where(w.stream == stream, w.segment == every.c.segment)
         .where(w.id >= _first_recent_id(tx, stream, period))
-        .where(w.generation == generation, w.samples >= min_samples)
+        .where(w.generation == generation_of(stream, w.segment), w.samples >= min_samples)
         .order_by(w.id.desc())
         .limit(1)
     )
@@ -42,13 +43,12 @@ def full_windows(
     return tx.execute(sa.select(c.id, c.segment, c.drift, c.signals).where(c.id.in_(ids))).all()
 
 
-def merged_readings(
-    tx: Transaction, stream: str, generation: int, period: timedelta
-) -> Sequence[Row]:
+def merged_readings(tx: Transaction, stream: str, period: timedelta) -> Sequence[Row]:
     """As `full_windows`, for segments whose last reading was of a run of undersized windows."""
     c = last_readings.c
     query = sa.select(c.window_id.label("id"), c.segment, c.drift, c.signals)
-    query = query.where(c.stream == stream, c.generation == generation, c.is_merged)
+    is_current = c.generation == generation_of(stream, c.segment)
+    query = query.where(c.stream == stream, is_current, c.is_merged)
     return tx.execute(query.where(c.window_id >= _first_recent_id(tx, stream, period))).all()
 
 

@@ -16,6 +16,7 @@ from monitor.store.schema.tables import (
     outbox,
     streams,
     swaps,
+    tasks,
     windows,
 )
 
@@ -27,7 +28,7 @@ def _has(table: sa.Table, condition: sa.ColumnElement[bool]) -> sa.Exists:
 _NEWEST_LABEL = sa.select(sa.func.max(labels.c.time)).where(labels.c.stream == streams.c.name)
 _QUERY = sa.select(
     sa.exists().where(~outbox.c.held).label("has_messages"),
-    _has(windows, ~windows.c.evaluated).label("has_windows"),
+    (_has(windows, ~windows.c.evaluated) | _has(tasks, sa.true())).label("has_work"),
     sa.or_(
         _has(alerts, alerts.c.state.in_([AlertState.PENDING, AlertState.FIRING])),
         _has(swaps, swaps.c.phase.in_(sorted(set(Phase) - {Phase.DONE}))),
@@ -43,11 +44,11 @@ _QUERY = sa.select(
 
 class Activity(NamedTuple):
     has_messages: bool  # whether the outbox has any to send, of whichever stream
-    has_windows: bool  # whether any of the stream's wait to be evaluated
+    has_work: bool  # whether the stream has windows to evaluate, or tasks
     is_unsettled: bool  # whether time alone may bring work, as when a cooldown or a silence ends
     stamp: Hashable  # changes with the stream's state, labels, baselines and operators' actions
 
 
 def by_stream(tx: Transaction) -> dict[str, Activity]:
     rows = tx.execute(_QUERY)
-    return {r.name: Activity(r.has_messages, r.has_windows, r.is_unsettled, r[3:]) for r in rows}
+    return {r.name: Activity(r.has_messages, r.has_work, r.is_unsettled, r[3:]) for r in rows}

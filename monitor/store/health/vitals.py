@@ -11,6 +11,7 @@ from monitor.domain.signals import Scores
 from monitor.domain.swaps import Phase
 from monitor.store.database import Query, Transaction
 from monitor.store.schema.tables import alerts, outbox, partitions, streams, swaps, windows
+from monitor.store.zoo.assignments import generation_of
 
 _NAMES: sa.BindParameter[list[str]] = sa.bindparam("names", expanding=True)
 
@@ -99,12 +100,13 @@ def differing_targets(tx: Transaction, names: Collection[str]) -> dict[str, Diff
     return {name: DifferingTarget(*rows[0]) for name, rows in _rows(tx, _DIFFERING, names).items()}
 
 
-def last_scores(tx: Transaction, stream: str, generation: int, limit: int) -> list[Scores]:
-    """Of the `limit` windows that were stored last, those of this generation."""
+def last_scores(tx: Transaction, stream: str, limit: int) -> list[Scores]:
+    """Of the `limit` windows that were stored last, those of the models that serve now."""
     c = windows.c
-    query = sa.select(c.generation, c.drift, c.layers, c.signals).where(c.stream == stream)
+    is_current = (c.generation == generation_of(stream, c.segment)).label("is_current")
+    query = sa.select(is_current, c.drift, c.layers, c.signals).where(c.stream == stream)
     rows = tx.execute(query.order_by(c.id.desc()).limit(limit))
-    return [Scores(r.drift, r.layers, r.signals) for r in rows if r.generation == generation]
+    return [Scores(r.drift, r.layers, r.signals) for r in rows if r.is_current]
 
 
 def _rows(tx: Transaction, query: Query, names: Collection[str]) -> dict[str, list[list[Any]]]:

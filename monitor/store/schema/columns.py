@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from monitor.domain import packing
 from monitor.domain.moments import Tally
 from monitor.domain.records import FileKey, Position, Span
+from monitor.drift import packing
 
 Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")  # only INTEGER auto-increments there
 
@@ -50,7 +50,7 @@ def escaped(text: str) -> str:
 class Structured(sa.TypeDecorator[Any]):
     """A dataclass, or a tuple of them, as JSON."""
 
-    impl = sa.JSON
+    impl = sa.JSON(none_as_null=True)
     cache_ok = True
 
     def __init__(self, kind: Any) -> None:

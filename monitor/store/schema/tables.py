@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from monitor.domain.alerts import Track
 from monitor.domain.health import ReplicaReport
 from monitor.domain.records import SourceId
-from monitor.domain.swaps import Evidence, Step
+from monitor.domain.swaps import Evidence, Scope, Step, Swap
+from monitor.domain.tasks import Question, TaskResult
 from monitor.store.schema.columns import Array, Id, PackedTally, Spans, Structured, Text, Time
 
 metadata = sa.MetaData(
@@ -94,6 +95,9 @@ streams = sa.Table(
     column("pinned", sa.Boolean),
     column("selection_requested", sa.Boolean),
     optional("fingerprint"),
+    sa.Column("default_generation", sa.Integer, nullable=False, server_default="0"),
+    optional("arrival", sa.BigInteger),
+    optional("requested_segments", Structured(Scope)),
 )
 
 # What workers write.
@@ -154,6 +158,7 @@ windows = log_table(
     column("layers", sa.JSON),
     column("moved", sa.JSON),
     optional("tally", PackedTally),
+    optional("signature", sa.LargeBinary),
     # `time` is by the producer's clock, which may be wrong. This and `id` tell of arrival.
     sa.Column("stored_at", Time, default=lambda: datetime.now(UTC)),
     sa.Index(None, "stream", "id"),
@@ -309,6 +314,9 @@ swaps = log_table(
     optional("alert_id", sa.BigInteger),
     optional("undoes", sa.BigInteger),
     optional("problem"),
+    optional("segments", Structured(Scope)),
+    optional("joins", sa.BigInteger),
+    optional("spared", Structured(Scope)),
     sa.Index(None, "stream", "time"),
     sa.Index(None, "stream", "phase"),
 )
@@ -320,7 +328,33 @@ galleries = state_table(
     optional("gallery", sa.JSON(none_as_null=True)),  # null once it has expired
 )
 
+segment_models = state_table(
+    "segment_models",
+    key("segment"),
+    column("model"),
+    column("version"),
+    column("generation", sa.Integer),
+    column("activated_at", Time),
+    optional("arrival", sa.BigInteger),
+    column("pinned", sa.Boolean),
+)
+
 quarantines = state_table("quarantines", key("model"), column("until", Time))
+
+segment_quarantines = state_table(
+    "segment_quarantines", key("segment"), key("model"), column("until", Time)
+)
+
+tasks = log_table(
+    "tasks",
+    column("purpose"),
+    column("question", Structured(Question)),
+    column("settings"),
+    column("urgent", sa.Boolean),
+    column("subject", sa.BigInteger),
+    optional("draft", Structured(Swap | None)),
+    optional("result", Structured(TaskResult | None)),
+)
 
 outbox = log_table(
     "outbox",

@@ -69,10 +69,13 @@ def beyond_newest(tx: Transaction, table: sa.Table, stream: str, count: int) -> 
 
 
 def finished_swaps(stream: str, before: datetime) -> Condition:
-    """Never the one that activated the current generation, which a rollback undoes."""
-    c = tables.swaps.c
-    current = sa.select(tables.streams.c.generation).filter_by(name=stream).scalar_subquery()
-    is_over = c.activated_at.is_(None) | (c.generation != current)
+    """Never one that brought in an active model, since a rollback undoes that."""
+    c, state, own = tables.swaps.c, tables.streams.c, tables.segment_models.c
+    arrivals = sa.union(
+        sa.select(state.arrival).where(state.name == stream, state.arrival.is_not(None)),
+        sa.select(own.arrival).where(own.stream == stream, own.arrival.is_not(None)),
+    )
+    is_over = sa.func.coalesce(c.joins, c.id).not_in(arrivals)
     is_old = (c.time < before) & (c.phase_time < before)
     return (c.stream == stream) & is_old & (c.phase == Phase.DONE) & is_over
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from monitor.controller.choosing.comparison import compare, would_fire
-from monitor.controller.choosing.inputs import TrafficSample
+from monitor.controller.tasks.comparison import SampledWindows, compare, would_fire
 from monitor.domain.decisions import Decision, Outcome
 from monitor.domain.swaps import Evidence
 from monitor.runtime.stream import Stream
@@ -12,7 +11,7 @@ from monitor.swaps.policy import home_fits_again
 
 
 def compare_with_home(
-    stream: Stream, active: str, samples: Sequence[TrafficSample]
+    stream: Stream, active: str, samples: Sequence[SampledWindows]
 ) -> tuple[Decision, Evidence]:
     # With home as the incumbent, the accuracy floor cannot lock it out.
     ranked, evidence = compare(stream, stream.settings.model, samples, only=[active])

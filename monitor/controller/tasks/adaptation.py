@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from monitor.controller.adapting.deriver import Deriver, NotDerived
-from monitor.controller.choosing.comparison import would_fire
-from monitor.controller.choosing.inputs import TrafficSample
+from monitor.controller.tasks.comparison import SampledWindows, would_fire
 from monitor.domain.decisions import Decision, Outcome
 from monitor.domain.swaps import Evidence
 from monitor.runtime.lease import Leadership
@@ -14,10 +13,10 @@ from monitor.runtime.stream import Stream
 
 
 def decide_with_adaptation(
-    leadership: Leadership,
+    claim: Leadership,
     stream: Stream,
     deriver: Deriver,
-    samples: Sequence[TrafficSample],
+    samples: Sequence[SampledWindows],
     quarantined: Collection[str],
     decide: Callable[[], tuple[Decision, Evidence]],
 ) -> tuple[Decision, Evidence]:
@@ -35,20 +34,20 @@ def decide_with_adaptation(
 
     parent = origin.parent if (origin := zoo.derived(best.name)) else best.name
     try:
-        model = deriver.derive(leadership, parent, max(samples, key=_need).windows)
+        model = deriver.derive(claim, parent, max(samples, key=_need).windows)
     except NotDerived as why_not:
         return _without_adapting(decision, str(why_not)), evidence
     again, new_evidence = decide()
     if again.choice != model.name:
-        deriver.discard(leadership, model)
+        deriver.discard(claim, model)
         why = f"one derived from {parent} did no better on all the traffic"
         return _without_adapting(decision, why), evidence
-    deriver.keep(leadership, model)
+    deriver.keep(claim, model)
     reason = f"{model.name} was derived from {parent}: {model.reason}"
     return replace(again, reason=reason), new_evidence
 
 
-def _need(sample: TrafficSample) -> float:
+def _need(sample: SampledWindows) -> float:
     """One model is derived, for the part of the traffic that has shifted most, by its share."""
     drifts = [window.scores.drift or 0.0 for window in sample.windows]
     return sample.share * statistics.fmean(drifts or [0.0])

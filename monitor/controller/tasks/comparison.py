@@ -2,21 +2,29 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
-from monitor.controller.choosing.inputs import TrafficSample, window_ids
 from monitor.domain.decisions import Candidate, Decision, Outcome
 from monitor.domain.records import OVERFLOW_SEGMENT
 from monitor.domain.signals import Scores, Signal
 from monitor.domain.swaps import Evidence
+from monitor.domain.windows import Window
 from monitor.runtime.reread import Reread, reread
 from monitor.runtime.stream import Stream
 from monitor.scoring.comparing.ranking import Part, rank_parts
 
 
+class SampledWindows(NamedTuple):
+    """Windows that stand for a share of the traffic, each cut down to the samples to read."""
+
+    share: float
+    windows: Sequence[Window]
+
+
 def compare(
     stream: Stream,
     active: str,
-    samples: Sequence[TrafficSample],
+    samples: Sequence[SampledWindows],
     *,
     quarantined: Mapping[str, datetime] | None = None,
     only: Collection[str] | None = None,
@@ -30,7 +38,7 @@ def compare(
     evidence = Evidence(
         strategy=decision.strategy,
         samples=sum(each.samples for each in found),
-        windows=window_ids(samples),
+        windows=tuple(sorted(window.id for each in samples for window in each.windows)),
         candidates=decision.candidates,
     )
     return decision, evidence
@@ -73,7 +81,7 @@ def would_fire(stream: Stream, candidate: Candidate) -> bool:
     )
 
 
-def _shortfall(samples: Sequence[TrafficSample], found: Sequence[Reread]) -> str | None:
+def _shortfall(samples: Sequence[SampledWindows], found: Sequence[Reread]) -> str | None:
     """Why the inputs do not stand for the traffic: too few, or none from a tenth of it."""
     if samples and (largest := max(found, key=lambda each: each.samples)).shortfall:
         return largest.shortfall
