@@ -12,15 +12,29 @@ from benchmarks.chaos.run import run
 from tests.support.kafka import Kafka
 from tests.support.postgres import Postgres
 
+PARTS = ("stream", "segments", "disk")
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", choices=PARTS)
     parser.add_argument("--broken-fence", action="store_true", help="plant a bug for the checker")
     options = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
-    folder = Path(tempfile.mkdtemp(prefix="chaos-"))
+    folder, problems = Path(tempfile.mkdtemp(prefix="chaos-")), []
     print(f"The replicas' logs are in {folder}")
+    for part in [options.only] if options.only else PARTS:
+        print(f"\n{part}:")
+        if part == "disk":
+            problems += full_disk.violations(folder / part, report=print)
+        else:
+            problems += _with_faults(folder / part, options, per_segment=part == "segments")
+    print("\n".join(problems) or "Every promise held.")
+    sys.exit(bool(problems))
+
+
+def _with_faults(folder, options, per_segment):
     with Kafka() as kafka, Postgres(durable=True) as postgres:
         result = run(
             folder,
@@ -28,20 +42,18 @@ def main():
             postgres,
             schedule.FULL,
             options.seed,
+            per_segment=per_segment,
             broken_fence=options.broken_fence,
             report=lambda fault: print(fault, end=" ", flush=True),
         )
-    problems = [*result.violations, *full_disk.violations(folder / "disk", report=print)]
-    if result.alerts < 20 or result.swaps < 10:
-        problems.append("the run had too few alerts or swaps to show anything")
-    if max(result.failovers) > 2 * LEASE_SECONDS:
-        problems.append("a failover took over twice the lease")
-    print(f"\n{result.faults}")
-    print(f"{result.samples:,} samples, {result.alerts} alerts, {result.swaps} swaps")
+    print(f"\n{result.samples:,} samples, {result.alerts} alerts, {result.swaps} swaps")
     leases = ", ".join(f"{seconds / LEASE_SECONDS:.2f}" for seconds in result.failovers)
-    print(f"From a controller's death to the next decision, in leases: {leases}")
-    print("\n".join(problems) or "Every promise held.")
-    sys.exit(bool(problems))
+    print(f"From a controller's death to the next decision, in leases: {leases}", flush=True)
+    yield from result.violations
+    if result.alerts < 10 or (result.segment_swaps if per_segment else result.swaps) < 5:
+        yield "the run had too few alerts or swaps to show anything"
+    if max(result.failovers) > 2 * LEASE_SECONDS:
+        yield "a failover took over twice the lease"
 
 
 if __name__ == "__main__":

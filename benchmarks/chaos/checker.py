@@ -8,15 +8,14 @@ from itertools import pairwise
 import psycopg
 from psycopg.rows import namedtuple_row
 
+from benchmarks.chaos.outside import SEGMENTS
 from tests.support.site import RULE
 
-FIRST = (0, "day")
 TABLES = {
     "windows": "id",
     "rejections": "id",
     "alerts": "id",
     "swaps": "generation",
-    "streams": "name",
     "seen_evaluations": "turn",
     "seen_generations": "turn",
 }
@@ -82,24 +81,34 @@ def _alerts(tables):
 
 
 def _swaps(tables, calls, published):
-    (stream,), history = (
-        tables["streams"],
-        [(g.generation, g.model) for g in tables["seen_generations"]],
-    )
+    history = [(g.generation, _models(g.model, g.own or {})) for g in tables["seen_generations"]]
+    history.insert(0, (0, _models("day", {})))
     if any(earlier[0] >= later[0] for earlier, later in pairwise(history)):
         yield f"generations did not only rise: {history}"
     made = [swap for swap in tables["swaps"] if swap.activated_at]
-    if [(swap.generation, swap.to_model) for swap in made] != history:
-        yield "the swaps are not the changes of the active model"
-    if any(a.to_model != b.from_model or b.from_model == b.to_model for a, b in pairwise(made)):
-        yield "a swap did not start from the model before it, or was made twice"
-    if {(each["generation"], each["model"]) for each in published} != {FIRST, *history}:
+    if [swap.generation for swap in made] != [generation for generation, _ in history[1:]]:
+        yield "the swaps are not the changes of the assignment"
+    for swap, ((_, before), (_, after)) in zip(made, pairwise(history), strict=False):
+        changes = zip(SEGMENTS, before, after, strict=True)
+        moved = {(name, old, new) for name, old, new in changes if old != new}
+        if moved != {(name, swap.from_model, swap.to_model) for name in swap.segments or SEGMENTS}:
+            yield f"swap {swap.id} did not move just its own segments, from the model they had"
+    if set(map(_assignment, published)) != set(history):
         yield "the topic does not hold exactly the first model and the swaps that were made"
-    told = {(call["generation"], call["model"]) for call in calls}
-    if len(told) != len(dict(told)) or not told.issuperset(history):
-        yield "the target missed a swap, or was told two models for one generation"
-    if told and max(told)[1] != stream.model:
-        yield f"the target serves {max(told)[1]}, but the database says {stream.model}"
+    told = set(map(_assignment, calls))
+    if len(told) != len(dict(told)) or not told.issuperset(history[1:]):
+        yield "the target missed a swap, or was told two assignments for one generation"
+    if told and max(told)[1] != history[-1][1]:
+        yield f"the target serves {max(told)[1]}, but the database says {history[-1][1]}"
+
+
+def _assignment(told):
+    own = {name: each["model"] for each in told.get("exceptions", ()) for name in each["segments"]}
+    return told["generation"], _models(told["model"], own)
+
+
+def _models(default, own):
+    return tuple(own.get(name, default) for name in SEGMENTS)
 
 
 def _messages(tables, messages):
@@ -111,9 +120,10 @@ def _messages(tables, messages):
             ids[body["type"], each.get("swap_id") or each["alert_id"]].add(message_id)
     expected = {("alert.firing", a.id) for a in tables["alerts"] if a.fired_at}
     expected |= {("alert.resolved", a.id) for a in tables["alerts"] if a.resolved_at}
-    rollbacks = [swap for swap in tables["swaps"] if swap.activated_at and swap.undoes]
-    expected |= {("swap.rolled_back", swap.undoes) for swap in rollbacks}
-    expected |= {("swap.active", s.id) for s in tables["swaps"] if s.activated_at and not s.undoes}
+    # Segments that join a swap share its messages.
+    made = [swap for swap in tables["swaps"] if swap.activated_at and not swap.joins]
+    expected |= {("swap.rolled_back", swap.id) for swap in made if swap.state == "rolled_back"}
+    expected |= {("swap.active", swap.id) for swap in made if not swap.undoes}
     if lost := expected - ids.keys():
         yield f"messages were lost: {sorted(lost)}"
     if doubled := [key for key, seen in ids.items() if len(seen) > 1]:

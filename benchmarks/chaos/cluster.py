@@ -31,32 +31,35 @@ def build():
     return network
 """
 
-# The checker needs the order in which windows were evaluated, and every change of generation.
+# The checker needs the order in which windows were evaluated, and the assignment of each generation.
 WITNESS = """
 CREATE TABLE seen_evaluations (turn bigint, window_id bigint, generation int);
-CREATE TABLE seen_generations (turn bigserial, generation int, model text);
+CREATE TABLE seen_generations (turn bigserial, generation int, model text, own json);
 CREATE FUNCTION see_evaluation() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO seen_evaluations
-    SELECT nextval('seen_generations_turn_seq'), id, (SELECT generation FROM streams)
-    FROM (SELECT id FROM changed WHERE evaluated ORDER BY time, id) AS ordered;
+    SELECT nextval('seen_generations_turn_seq'), id, coalesce(
+        (SELECT generation FROM segment_models WHERE segment = ordered.segment),
+        (SELECT default_generation FROM streams))
+    FROM (SELECT id, segment FROM changed WHERE evaluated ORDER BY time, id) AS ordered;
     RETURN NULL;
 END $$;
 CREATE FUNCTION see_generation() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-    INSERT INTO seen_generations (generation, model) VALUES (NEW.generation, NEW.model);
+    INSERT INTO seen_generations (generation, model, own)
+    SELECT NEW.generation, NEW.model, json_object_agg(segment, model) FROM segment_models;
     RETURN NULL;
 END $$;
 CREATE TRIGGER see AFTER UPDATE ON windows REFERENCING NEW TABLE AS changed
     FOR EACH STATEMENT EXECUTE FUNCTION see_evaluation();
-CREATE TRIGGER see AFTER UPDATE OF generation ON streams
+CREATE CONSTRAINT TRIGGER see AFTER UPDATE OF generation ON streams INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION see_generation();
 """
 
 
 class Cluster:
-    def __init__(self, folder, url, servers, topic, receiver, target, *, broken_fence=False):
+    def __init__(self, folder, url, servers, topic, receiver, target, *, per_segment, broken_fence):
         from monitor.store.upkeep.migrate import open_database
 
-        self.url, self._broken_fence = url, broken_fence
+        self.url, self.per_segment, self._broken_fence = url, per_segment, broken_fence
         kafka = {"type": "kafka", "bootstrap_servers": servers}
         hook = {"type": "webhook", "url": receiver.url, "timeout": "1s"}
         top = {"database": url, "lease": f"{LEASE_SECONDS}s", "notifiers": {"hook": hook}}
@@ -67,7 +70,9 @@ class Cluster:
             "swap": {
                 "mode": "auto",
                 "cooldown": "0s",
+                "per_segment": per_segment,
                 "max_per_day": 10_000,
+                "max_total_per_day": 10_000,
                 "quarantine": "1s",
                 "publish": {**kafka, "topic": f"{topic}-active"},
                 "target": {"type": "http", "url": target.url, "timeout": "3s"},
@@ -109,6 +114,16 @@ class Cluster:
     @property
     def records(self):
         return int(self.ask("SELECT coalesce(sum(records), 0) FROM partitions"))
+
+    @property
+    def calm_models(self):
+        """The model of each segment, unless it fires."""
+        query = """
+            SELECT json_object_agg(segment, coalesce(model, (SELECT model FROM streams)))
+            FROM segments LEFT JOIN segment_models USING (segment)
+            WHERE segment NOT IN (SELECT segment FROM alerts WHERE state = 'firing')
+        """
+        return self.ask(query) or {}
 
     def controller(self):
         query = "SELECT host FROM leases WHERE name = 'controller' AND expires > now()"

@@ -11,7 +11,7 @@ from tests.support.http_stub import HttpStub
 from tests.support.records import npy
 from tests.support.site import images
 
-SEGMENTS = ("gate", "yard")
+SEGMENTS = ("dock", "gate", "yard")
 
 
 class Producer:
@@ -22,13 +22,15 @@ class Producer:
         self._servers, self._topic, self._rng = servers, topic, random.Random(seed)
         self._producer = None
 
-    def send(self, shift, records):
+    def send(self, shifts, records):
+        """`shifts` has each segment's."""
         self._producer = self._producer or KafkaProducer(bootstrap_servers=self._servers)
         rng, sent = self._rng, []
         for _ in range(records):
             samples = 0 if rng.random() < 0.03 else rng.randint(8, 72)
-            value = npy(images(shift, samples, rng.randrange(2**32)).inputs) if samples else b"junk"
-            headers = [("segment", rng.choice(SEGMENTS).encode())]
+            segment, seed = rng.choice(SEGMENTS), rng.randrange(2**32)
+            value = npy(images(shifts[segment], samples, seed).inputs) if samples else b"junk"
+            headers = [("segment", segment.encode())]
             partition = rng.randrange(self.partitions)
             future = self._producer.send(self._topic, value, headers=headers, partition=partition)
             sent.append((future, samples))

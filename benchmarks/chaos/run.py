@@ -20,9 +20,20 @@ class Result:
     samples: int
     alerts: int
     swaps: int
+    segment_swaps: int
 
 
-def run(folder, kafka, postgres, counts, seed, *, broken_fence=False, report=lambda fault: None):
+def run(
+    folder,
+    kafka,
+    postgres,
+    counts,
+    seed,
+    *,
+    per_segment,
+    broken_fence=False,
+    report=lambda fault: None,
+):
     topic, url = kafka.create_topic(partitions=3), postgres.create_database()
     with (
         Peer() as receiver,
@@ -30,7 +41,14 @@ def run(folder, kafka, postgres, counts, seed, *, broken_fence=False, report=lam
         closing(Producer(kafka.servers, topic, seed)) as producer,
     ):
         cluster = Cluster(
-            folder, url, kafka.servers, topic, receiver, target, broken_fence=broken_fence
+            folder,
+            url,
+            kafka.servers,
+            topic,
+            receiver,
+            target,
+            per_segment=per_segment,
+            broken_fence=broken_fence,
         )
         with closing(cluster):
             schedule = Schedule(cluster, kafka, postgres, topic, producer, receiver, target, seed)
@@ -53,6 +71,7 @@ def run(folder, kafka, postgres, counts, seed, *, broken_fence=False, report=lam
         samples=sum(producer.ledger.values()),
         alerts=sum(alert.fired_at is not None for alert in tables["alerts"]),
         swaps=len(tables["seen_generations"]),
+        segment_swaps=sum(bool(swap.activated_at and swap.segments) for swap in tables["swaps"]),
     )
 
 

@@ -6,18 +6,19 @@ import time
 from collections import Counter
 
 from benchmarks.chaos.cluster import HOSTS, LEASE_SECONDS, SESSION_SECONDS
+from benchmarks.chaos.outside import SEGMENTS
 from tests.support.processes import wait_until
 
 FULL = {
-    "kill": 100,
-    "freeze_controller": 4,
-    "freeze_worker": 4,
-    "failover": 5,
-    "restart_broker": 2,
-    "restart_database": 3,
-    "add_partition": 2,
-    "hang_receiver": 3,
-    "hang_target": 3,
+    "kill": 50,
+    "freeze_controller": 2,
+    "freeze_worker": 2,
+    "failover": 3,
+    "restart_broker": 1,
+    "restart_database": 2,
+    "add_partition": 1,
+    "hang_receiver": 2,
+    "hang_target": 2,
 }
 SHORT = dict.fromkeys(FULL, 1) | {"kill": 3}
 
@@ -29,7 +30,7 @@ class Schedule:
     def __init__(self, cluster, kafka, postgres, topic, producer, receiver, target, seed):
         self._cluster, self._kafka, self._postgres, self._topic = cluster, kafka, postgres, topic
         self._producer, self._receiver, self._target = producer, receiver, target
-        self._rng, self._shift = random.Random(seed), "night"
+        self._rng, self._shifts = random.Random(seed), dict.fromkeys(SEGMENTS, "night")
         self.made, self.failovers = Counter(), []
 
     def run(self, counts, report=lambda fault: None):
@@ -49,7 +50,7 @@ class Schedule:
         victim = cluster.controller() if self._rng.random() < 0.5 else self._rng.choice(HOSTS)
         time.sleep(self._rng.uniform(0, 0.3))
         while True:
-            self._producer.send(self._shift, 5)
+            self._producer.send(self._shifts, 5)
             cluster.replicas[victim].kill()
             if self._backlog():
                 return
@@ -65,7 +66,7 @@ class Schedule:
         zoos = {host: site.manifest.parent for host, site in self._cluster.sites.items()}
 
         def holding():
-            self._producer.send(self._shift, 2)
+            self._producer.send(self._shifts, 2)
             return [host for host, zoo in zoos.items() if (zoo / "holding").exists()]
 
         def let_go():
@@ -131,18 +132,18 @@ class Schedule:
         peer.answering.set()
 
     def _get_busy(self):
-        """Shift the inputs once the stream has adapted, and return when a backlog is being read."""
+        """Shift the inputs of segments that have adapted, and return once a backlog is being read."""
         cluster = self._cluster
         wait_until(lambda: self._backlog() < _BURST, "the backlog to shrink", 180, 0.1)
-        adapted = (
-            "SELECT model FROM streams WHERE NOT EXISTS (SELECT FROM alerts WHERE state = 'firing')"
-        )
-        if cluster.ask(adapted) == _FITS[self._shift]:
-            self._shift = "clean" if self._shift == "night" else "night"
-        self._producer.send(self._shift, _BURST)
+        models = cluster.calm_models
+        adapted = [name for name in SEGMENTS if models.get(name) == _FITS[self._shifts[name]]]
+        for name in adapted:
+            if self._rng.random() < 0.5 if cluster.per_segment else len(adapted) == len(SEGMENTS):
+                self._shifts[name] = "clean" if self._shifts[name] == "night" else "night"
+        self._producer.send(self._shifts, _BURST)
         before = cluster.records
         wait_until(lambda: cluster.records > before or not self._backlog(), "progress", 180, 0.05)
-        self._producer.send(self._shift, _BURST // 2)
+        self._producer.send(self._shifts, _BURST // 2)
 
     def _calm_down(self):
         wait_until(lambda: self._backlog() <= 0, "the backlog to clear", 180, 0.2)

@@ -75,8 +75,8 @@ def class_names(stream: Stream, model: str, count: int = 0) -> list[str]:
 
 
 def _scorer(stream: Stream, name: str, version: str) -> Scorer:
-    kept = stream.retained
-    scorer = kept if kept and kept.model.version == version else stream.scorers.candidate(name)
+    kept = (each for each in stream.retained if each.model.version == version)
+    scorer = next(kept, None) or stream.scorers.candidate(name)
     if scorer.model.version != version:
         raise ModelError(f"the weights of {name} have been replaced since")
     return scorer
