@@ -31,7 +31,7 @@ def build():
     return network
 """
 
-# The checker needs the order in which windows were evaluated, and the assignment of each generation.
+# The checker needs the order in which windows were evaluated, and each generation's assignment.
 WITNESS = """
 CREATE TABLE seen_evaluations (turn bigint, window_id bigint, generation int);
 CREATE TABLE seen_generations (turn bigserial, generation int, model text, own json);

@@ -132,7 +132,7 @@ class Schedule:
         peer.answering.set()
 
     def _get_busy(self):
-        """Shift the inputs of segments that have adapted, and return once a backlog is being read."""
+        """Shift the segments that have adapted, and return once a backlog is being read."""
         cluster = self._cluster
         wait_until(lambda: self._backlog() < _BURST, "the backlog to shrink", 180, 0.1)
         models = cluster.calm_models

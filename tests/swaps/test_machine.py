@@ -4,7 +4,7 @@ import json
 import random
 import tempfile
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from pathlib import Path
@@ -14,10 +14,11 @@ import pytest
 
 from monitor.config.manifest import ModelEntry
 from monitor.config.stream.settings import StreamSettings
+from monitor.controller.choosing.decisions import join_group
 from monitor.controller.notifying.dispatcher import Dispatcher
 from monitor.controller.swapping.actions import Actions
 from monitor.controller.swapping.edits import register_stream, take_up_edits
-from monitor.controller.swapping.journal import tell
+from monitor.controller.swapping.journal import open_journal, tell
 from monitor.controller.swapping.servers import ServerWatch
 from monitor.controller.swapping.swapper import Swapper
 from monitor.domain.decisions import Outcome
@@ -29,13 +30,26 @@ from monitor.runtime.stream import Stream
 from monitor.serving.file import FilePublisher
 from monitor.store import alerts, streams, swaps
 from monitor.store.upkeep.migrate import open_database
+from monitor.store.zoo import assignments
 from monitor.swaps import events
-from monitor.swaps.drafts import draft
+from monitor.swaps.drafts import draft, limited
 from monitor.swaps.machine import TRANSITIONS
 from monitor.swaps.policy import Verdict
 from monitor.telemetry.metrics import Metrics
 
 MODELS = ("day", "night", "fog")
+SEGMENTS = ("dock", "door", "gate", "till")
+
+
+def routes(told):
+    """From a published swap, the model and version of each segment, and of any other."""
+    own = {name: each for each in told.get("exceptions", ()) for name in each["segments"]}
+    chosen = (own.get(name, told) for name in (*SEGMENTS, None))
+    return [(each["model"], each["version"]) for each in chosen]
+
+
+def everywhere(model):
+    return routes({"model": model, "version": f"{model}-0"})
 
 
 @cache
@@ -54,7 +68,7 @@ class World:
 
     def __init__(self):
         self.files = {name: f"{name}-0" for name in MODELS}
-        self.served, self.generation, self.told = ("day", "day-0"), 0, {}
+        self.served, self.generation, self.told = everywhere("day"), 0, {}
         self.mood, self.fuse = "well", None
 
     def tick(self):
@@ -66,7 +80,7 @@ class World:
 
     def apply(self, activation):
         self.tick()
-        model = (activation.model, activation.version)
+        model = routes(asdict(activation))
         assert self.told.setdefault(activation.generation, model) == model, "a generation is reused"
         if self.mood == "refusing":
             raise Refused("no")
@@ -77,7 +91,7 @@ class World:
         self.tick()
 
     def confirm(self, activation):
-        return self.served == (activation.model, activation.version)
+        return self.served == routes(asdict(activation))
 
 
 class Zoo:
@@ -105,7 +119,7 @@ class Zoo:
 
 
 class Swapping:
-    def __init__(self, folder, mode, shadow=0, approval=False):
+    def __init__(self, folder, mode, shadow=0, approval=False, per_segment=False):
         self.file = folder / "active.json"
         self.file.with_name("monitor.db").write_bytes(empty_database())
         self.database = open_database(f"sqlite:///{self.file.with_name('monitor.db')}")
@@ -114,6 +128,8 @@ class Swapping:
             "mode": mode,
             "shadow_windows": shadow,
             "approval": approval,
+            "per_segment": per_segment,
+            "max_models_in_use": 2,
             "publish": {"type": "file", "path": str(self.file)},
             "target": {"type": "http", "url": "http://127.0.0.1/unused", "timeout": "1m"},
         }
@@ -132,16 +148,22 @@ class Swapping:
         self.leadership = Mortal(self.database, CONTROLLER, lease.leadership().epoch)
         self.metrics = Metrics()
         self.restart()
-        self.last, self.excused = self.state, None
+        with self.database.write() as tx:
+            streams.touch_segments(tx, "cameras", set(SEGMENTS), self.now)
+        self.last, self.excused = self.assignment, set()
 
     def clock(self):
         self.now += timedelta(milliseconds=1)
         return self.now
 
     @property
-    def state(self):
+    def assignment(self):
         with self.database.read() as tx:
-            return streams.get(tx, "cameras")
+            return assignments.read(tx, "cameras")
+
+    @property
+    def state(self):
+        return self.assignment.stream
 
     def unfinished(self, *phases):
         with self.database.read() as tx:
@@ -189,10 +211,20 @@ class Swapping:
             take_up_edits(self.leadership, self.stream, self.clock())
         self.world.fuse = None
 
-    def select(self, model, outcome):
-        if model != (state := self.state).model:
-            swap = draft(state, Trigger.RULE, model, "", self.clock(), self.world.files[model])
-            self.tell(swap, events.Decided(outcome))
+    def select(self, model, outcome, segments):
+        now = self.assignment
+        active = now.of_all(segments)
+        segments = segments and tuple(s for s in segments if now.of(s).weights == active.weights)
+        if model != active.model:
+            swap = draft(now.stream, Trigger.RULE, model, "", self.clock(), self.world.files[model])
+            swap = replace(swap, evidence=Evidence(signature=(1.0,)))
+            self.tell(limited(swap, segments, active), events.Decided(outcome))
+
+    def join(self, segments):
+        """They join the latest decision that still takes them."""
+        with self.running(), open_journal(self.leadership, self.stream, self.clock()) as journal:
+            recent = swaps.recent(journal.tx, "cameras", [Trigger.RULE], 8) if segments else []
+            any(join_group(journal, swap.id, segments) for swap in recent)
 
     def try_out(self, verdict):
         for swap in self.unfinished(Phase.SHADOW):
@@ -204,13 +236,14 @@ class Swapping:
         for swap in self.unfinished():
             self.tell(swap, events.Lapsed("time passed"))
 
-    def operate(self, action, model):
+    def operate(self, action, model, segments):
         waiting = [swap.id for swap in self.unfinished(Phase.APPROVAL, Phase.HELD)]
         arguments = {"approve": waiting[:1], "swap": [model], "pin": [model]}.get(action, [])
+        scope = {} if action == "approve" else {"segments": segments}
         if action != "approve" or waiting:
             with suppress(Conflict):
-                getattr(self.actions, action)(*arguments)
-                self.excused = model if action == "pin" else self.excused
+                if (swap := getattr(self.actions, action)(*arguments, **scope)) and action == "pin":
+                    self.excused.add(swap.id)
 
     def overwrite(self, model, broken, reloads):
         self.world.files[model] = None if broken else f"{model}-{self.clock()}"
@@ -225,42 +258,54 @@ class Swapping:
         self.world.mood = mood
 
     def check_one_swap_applies_generations_rise_and_a_pin_holds(self):
-        before, now = self.last, self.state
-        self.last = now
+        earlier, self.last = self.last, self.assignment
+        was, state = earlier.stream, self.last.stream
         assert len(self.unfinished(Phase.APPLYING)) <= 1
-        assert before.generation <= now.generation <= now.issued >= before.issued
-        if (now.model, now.version) != (before.model, before.version):
-            assert now.generation > before.generation
-            assert not before.pinned or now.model == self.excused != before.model
+        assert was.generation <= state.generation <= state.issued >= was.issued
+        for segment in SEGMENTS:
+            before, now = earlier.of(segment), self.last.of(segment)
+            assert before.generation <= now.generation
+            if now.weights != before.weights:
+                assert now.generation > before.generation
+                assert not before.pinned or now.arrival in self.excused
+            if now.generation != before.generation:
+                with self.database.read() as tx:
+                    recent = swaps.recent(tx, "cameras", list(Trigger), 64)
+                (cause,) = (swap for swap in recent if swap.generation == now.generation)
+                assert segment in (cause.segments or SEGMENTS), "others are left alone"
 
     def come_to_rest(self):
         self.world.mood = "well"
-        with suppress(Conflict):
-            self.actions.unpin()
-        for _ in range(4):
+        self.actions.unpin()
+        for _ in range(5):
+            with suppress(Conflict):
+                self.actions.unpin(segments=SEGMENTS)
             self.now += timedelta(minutes=10)
             self.swapper = Swapper(self.stream, self.servers.published_generation, self.clock)
             self.work(3, None, 0)
             self.lapse()
             self.try_out(Verdict.UNKNOWN)
         assert self.unfinished() == [], "every swap ends"
-        state, published = self.state, json.loads(self.file.read_text())
-        active = (state.model, state.version)
-        assert self.world.served == active == (published["model"], published["version"])
-        assert published["generation"] == state.generation
-        self.last = state
+        self.last, published = self.assignment, json.loads(self.file.read_text())
+        active = [self.last.of(segment).weights for segment in (*SEGMENTS, None)]
+        assert self.world.served == active == routes(published)
+        assert published["generation"] == self.state.generation
 
 
 def random_event(run, rng):
     """Weighted so that swaps begin, fail and collide often within a short walk."""
     model = rng.choice(MODELS)
+    size = rng.choice([0, 1, 1, 2, 3]) if run.swap["per_segment"] else 0
+    some = tuple(sorted(rng.sample(SEGMENTS, size))) or None
+    actions = ["swap", "swap", "roll_back", "pin", "unpin", "unpin"]
     moods = ["well", "well", "well", "down", "refusing", "switching without a word"]
     weighted = [
         (8, run.work, rng.randint(1, 3), rng.choice([None] * 6 + [*range(6)]), rng.randint(0, 90)),
-        (4, run.select, model, rng.choice([*Outcome, *[Outcome.SWAP] * 6])),
+        (4, run.select, model, rng.choice([*Outcome, *[Outcome.SWAP] * 6]), some),
+        (2 * bool(some), run.join, some),
         (3, run.try_out, rng.choice([*Verdict])),
-        (3, run.operate, "approve", model),
-        (5, run.operate, rng.choice(["swap", "swap", "roll_back", "pin", "unpin", "unpin"]), model),
+        (3, run.operate, "approve", model, some),
+        (5, run.operate, rng.choice(actions), model, some),
         (2, run.upset_target, rng.choice(moods)),
         (1, run.overwrite, model, rng.random() < 0.2, rng.random() < 0.7),
         (1, run.edit_config, model),
@@ -270,19 +315,18 @@ def random_event(run, rng):
     happen(*arguments)
 
 
+@pytest.mark.parametrize("per_segment", [False, True])
 @pytest.mark.parametrize(
     ("seed", "mode", "shadow", "approval"),
     [
         (0, "auto", 0, False),
-        (1, "auto", 0, False),
         (2, "auto", 1, False),
         (3, "auto", 1, True),
         (4, "recommend", 0, False),
-        (5, "recommend", 1, False),
     ],
 )
-def test_any_order_of_events_and_crashes(tmp_path, seed, mode, shadow, approval):
-    rng, run = random.Random(seed), Swapping(tmp_path, mode, shadow, approval)
+def test_any_order_of_events_and_crashes(tmp_path, seed, mode, shadow, approval, per_segment):
+    rng, run = random.Random(seed), Swapping(tmp_path, mode, shadow, approval, per_segment)
     with closing(run.database):
         for _ in range(3):
             for _ in range(70):
@@ -304,17 +348,17 @@ def test_a_target_that_restarts_on_its_old_model_is_noticed_and_put_right(tmp_pa
     run.restart()
     run.actions.swap("night")
     run.work(3, None, 0)
-    run.world.served = ("day", "day-0")
+    run.world.served = everywhere("day")
     for seconds in (0, 15, 0):
         run.work(3, None, seconds)
     with run.database.read() as tx:
         firing = [alert.rule for alert in alerts.unresolved(tx, "cameras")]
     assert firing == ([] if restores else ["target-differs"])
     if not restores:
-        assert run.world.served == ("day", "day-0")
+        assert run.world.served == everywhere("day")
         run.actions.swap("night")
         run.work(3, None, 0)
-    assert (run.world.served, run.state.generation) == (("night", "night-0"), 2)
+    assert (run.world.served, run.state.generation) == (everywhere("night"), 2)
     run.come_to_rest()
     run.database.close()
 

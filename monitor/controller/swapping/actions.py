@@ -101,6 +101,8 @@ class Actions(Operator):
         with self._journal("unpin", generation, segments, is_leaving=True) as (journal, scope):
             if scope and journal.state.pinned:
                 raise Conflict(f"the whole of {self.stream} is pinned; unpin it without a segment")
+            if scope:  # a swap that servers have heard of must go on passing these segments over
+                journal.situation().require_free(despite_pin=True)
             journal.set_pin(scope, False)
             journal.tell_all(Unpinned(self.actor))
 

@@ -1,0 +1,1 @@
+"""Many cameras, each with the model that fits it."""
