@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from datetime import datetime, timedelta
@@ -46,7 +47,8 @@ _GAUGES = {
     "signal": ("The other signals of that window.", ("stream", "segment", "signal")),
     "layer_drift": ("Drift of each layer in the newest full window.", ("stream", "layer")),
     "active_model_info": ("The active model.", ("stream", "model", "version")),
-    "generation": ("The generation of the active model.", ("stream",)),
+    "model_segments": ("Segments that have this model, not the default.", ("stream", "model")),
+    "generation": ("The generation of the last activation.", ("stream",)),
     "pinned": ("1 while the model is pinned.", ("stream",)),
     "baseline_current": ("1 if the active model has a current baseline.", ("stream",)),
     "alerts": ("Unresolved alerts.", ("stream", "rule", "severity", "state")),
@@ -149,6 +151,8 @@ def _of_status(status: StreamStatus, state: StreamState | None) -> Iterator[Samp
     for cause in sorted({problem.cause for problem in status.problems if problem.has_lasted}):
         yield "stream_problem", (*stream, cause.value), 1
     yield "active_model_info", (*stream, status.active_model, status.model_version or ""), 1
+    for model, count in Counter(status.segment_models.values()).items():
+        yield "model_segments", (*stream, model), count
     yield "generation", stream, status.generation
     yield "pinned", stream, status.pinned
     yield "baseline_current", stream, status.baseline == "current"

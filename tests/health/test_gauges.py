@@ -1,5 +1,6 @@
 import queue
 import threading
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -7,6 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.domain.decisions import Activation
+from monitor.domain.swaps import ActiveModel
 from monitor.health import gauges
 from monitor.health.gauges import StoredGauges
 from monitor.health.status import stream_status
@@ -14,6 +16,7 @@ from monitor.runtime.clock import utc_now
 from monitor.store import outbox, streams
 from monitor.store.schema import tables
 from monitor.store.upkeep.migrate import open_database
+from monitor.store.zoo import assignments
 from monitor.telemetry.metrics import Metrics
 from tests.support.history import (
     STREAM,
@@ -76,7 +79,12 @@ def test_gauges_say_what_is_stored(database):
     store_alert(database, segment="b")
     store_alert(database, resolved=5)
     store_swap(database)
+    with database.write() as tx:
+        before = assignments.read(tx, "cameras")
+        own = dict.fromkeys("ab", ActiveModel("night/v2", "night-version", 0, at(0)))
+        assignments.save(tx, before, replace(before, own=own))
     found = scraper(database)()
+    assert found["model_segments"] == {"night/v2": 2}
     assert found["drift"] == {"": 0.2, odd: 0.3}
     assert found["signal"] == {" entropy": 1.5}
     assert found["layer_drift"] == {"stem.bn": 0.3, "head.bn": 0.5}

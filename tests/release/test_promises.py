@@ -44,3 +44,18 @@ def test_what_a_release_stored_reads_back_and_carries_on(tmp_path, revision):
     assert "shift" in site.status["silenced"]
     delivered = {request.json()["type"] for request in hook.requests}
     assert delivered >= {"alert.firing", "swap.active", "alert.resolved"}
+
+
+def test_a_released_database_takes_a_model_for_a_segment_and_still_rolls_back(tmp_path):
+    database = gzip.decompress((stored.HERE / "schema-0001/database.sqlite.gz").read_bytes())
+    (tmp_path / "monitor.db").write_bytes(database)
+    with HttpStub() as hook:
+        site = stored.open_site(tmp_path, hook.url)
+        site.configure(swap={**site.stream["swap"], "per_segment": True, "return_home": False})
+        site.cli("unpin")
+        site.cli("rollback", "--segment", "gate")
+        site.run()
+    assert (site.status["active_model"], site.status["segment_models"]) == (
+        "night",
+        {"gate": "day"},
+    )
