@@ -17,6 +17,7 @@ from monitor.records.tables.totals import is_total
 
 MAX_BYTES = 16 << 20
 _FORM = 'write {"id": "a1", "labels": [3, 0]}, or CSV with the columns id and label'
+_NOTE = re.compile(r"^[ \t]*(#|//|```)[^\r\n]*", re.MULTILINE)  # a comment, or a Markdown fence
 _BINARY = (Format.NPY, Format.SAFETENSORS, Format.PARQUET)
 
 Entry = tuple[str, Any, Any]  # where it stands, the id and the label or labels
@@ -33,7 +34,7 @@ def read_labels(data: bytes, classes: tuple[str, ...] = ()) -> dict[str, list[in
     if kind := unread_kind(data):
         raise BadRecord(Cause.MALFORMED, f"this is {kind}")
     try:
-        text = data.decode("utf-8-sig")
+        text = _NOTE.sub("", data.decode("utf-8-sig"))
         entries = list(_json(text) if text.lstrip()[:1] in ("{", "[", "") else _csv(data))
     except UnicodeDecodeError:
         raise BadRecord(Cause.MALFORMED, "the labels are not UTF-8; save them as that") from None

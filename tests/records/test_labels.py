@@ -18,6 +18,8 @@ from tests.support.records import damaged
         "id,label\né,3E+00\né,0.000000000000000000e+00\n7,\uff11\n",
         "id\tlabels\né\t3\né\t0\n7\t1",
         '{"id": "é", "labels": [3, 0]}\n\n{"id": 7, "label": 1}\n',
+        '```json\n// June\n{"id": "é", "labels": [3, 0]}\n# July\n{"id": 7, "label": 1}\n```',
+        "# id,label\né,3\né,0\n7,1\n",
         '[\n  {"id": "\\u00e9", "labels": [3, 0]},\n  {"id": "7", "label": "1"}\n]',
     ],
 )
