@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack, closing
 from functools import partial
 
+import numpy as np
 import psycopg
 import safetensors.torch
 import yaml
@@ -23,7 +24,7 @@ RECIPES = {HOME: zoo.RECIPES[HOME]} | {
     f"resnet-{kind}": zoo.Recipe("resnet", 2, HOME, (kind,))
     for kind in ("dark", "fog", "blur", "noise")
 }
-CLEAN = ("dark", 0)  # a condition is a corruption and its strength
+CLEAN = ("dark", 0)  # a condition is a corruption, and the strengths that it has equally often
 
 # Tasks are removed once they are done, so the database keeps a list of them.
 _WITNESS = """
@@ -50,7 +51,11 @@ class Catalogue:
 
     def inputs(self, condition):
         if condition not in self._inputs:
-            self._inputs[condition] = corrupt(self.data.test.inputs, *condition)
+            kind, *strengths = condition
+            parts = zip(
+                np.array_split(self.data.test.inputs, len(strengths)), strengths, strict=True
+            )
+            self._inputs[condition] = np.concatenate([corrupt(x, kind, each) for x, each in parts])
         return self._inputs[condition]
 
     def right(self, weights, condition):

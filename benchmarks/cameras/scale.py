@@ -7,7 +7,8 @@ import numpy as np
 
 from benchmarks.cameras.rig import CLEAN, HOME, RECIPES, WINDOW
 
-_SPECIALISTS = {name: (recipe.kinds[0], 4) for name, recipe in RECIPES.items() if recipe.kinds}
+# What each was trained on, so that alerts resolve once it serves.
+_SPECIALISTS = {name: (*r.kinds, *r.strengths) for name, r in RECIPES.items() if r.kinds}
 _ROUNDS = 3
 
 
@@ -28,7 +29,7 @@ def shift_together(start, seed, count=1000):
     rng, names = np.random.default_rng(seed), [f"camera-{number}" for number in range(count)]
     unsettled = "SELECT FROM alerts WHERE state = 'firing' UNION ALL SELECT FROM outbox"
     with start() as cameras:
-        for condition in (CLEAN, *[("dark", 4)] * 6):
+        for condition in (CLEAN, *[_SPECIALISTS["resnet-dark"]] * 6):
             cameras.send(_records(cameras, dict.fromkeys(names, condition), rng))
             cameras.wait_until_calm(1)
             if len(_away_from_home(cameras)) == count and not cameras.rows(unsettled):
