@@ -13,7 +13,7 @@ from monitor.domain.time import format_duration, format_time
 from monitor.domain.windows import Window
 
 _NOTABLE_MIX_CHANGE = 0.2  # total variation
-_TOP = 5
+TOP = 5
 _CAUSES = {
     "inputs": "The inputs changed, beyond what the class mix explains.",
     "class_mix": "The class mix changed; the inputs look as the reference does.",
@@ -51,7 +51,7 @@ def explain(track: Track, reading: Reading, windows: Sequence[Window]) -> dict[s
 def top_segments(values: Mapping[str, float], rule: Rule) -> dict[str, float]:
     """The segments that are furthest on the wrong side of the rule."""
     ranked = sorted(values.items(), key=lambda item: item[1], reverse=rule.above is not None)
-    return dict(ranked[:_TOP])
+    return dict(ranked[:TOP])
 
 
 def sentences(explanation: Mapping[str, Any]) -> list[str]:

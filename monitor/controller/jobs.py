@@ -219,8 +219,9 @@ class Controller:
         for dispatcher in self._dispatchers:
             yield Job(dispatcher.destination, 0.5, dispatcher.run, rests=True)
         yield Job("judge health", 2, self.health.run)
-        for name in self._setup.receivers:
-            yield Job(f"remind {name}", 60, partial(self._remind, name))
+        for name, settings in self._setup.config.notifiers.items():
+            if settings.type == "alertmanager":  # no other receiver forgets an alert
+                yield Job(f"remind {name}", 60, partial(self._remind, name))
         yield Job("segments", 2, self._watch_segments)
         yield Job("retention", 300, self._retain, delay=5)
 

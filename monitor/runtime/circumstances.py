@@ -93,7 +93,7 @@ def segment_circumstances(
 ) -> dict[str, Circumstances]:
     """Each segment as if it were the whole stream."""
     stream, wanted = assignment.stream.name, set(segments)
-    calling = [alert for alert in calling_alerts(tx, stream, settings) if alert.segment in wanted]
+    calling = calling_alerts(tx, stream, settings, wanted)
     traffic = read_traffic(tx, stream, settings, wanted)
     firing = firing_windows(tx, assignment, settings, traffic, calling)
     unfinished = swaps_of(wanted, swaps.unfinished(tx, stream))
@@ -129,14 +129,18 @@ def swaps_of(segments: Collection[str], some: Iterable[Swap]) -> Mapping[str, Se
     return found
 
 
-def selecting_alerts(tx: Transaction, stream: str, settings: StreamSettings) -> list[Alert]:
+def selecting_alerts(
+    tx: Transaction, stream: str, settings: StreamSettings, only: Collection[str] | None = None
+) -> list[Alert]:
     """The unresolved alerts of rules with `select_model`."""
     names = {rule.name for rule in settings.rules if rule.select_model}
-    return [alert for alert in alerts.unresolved(tx, stream) if alert.rule in names]
+    return [alert for alert in alerts.unresolved(tx, stream, only) if alert.rule in names]
 
 
-def calling_alerts(tx: Transaction, stream: str, settings: StreamSettings) -> list[Alert]:
-    unresolved = selecting_alerts(tx, stream, settings)
+def calling_alerts(
+    tx: Transaction, stream: str, settings: StreamSettings, only: Collection[str] | None = None
+) -> list[Alert]:
+    unresolved = selecting_alerts(tx, stream, settings, only)
     return [alert for alert in unresolved if alert.state is AlertState.FIRING]
 
 

@@ -16,6 +16,8 @@ from monitor.store.schema.tables import alerts, carries, tracks
 
 RuleAndSegment = tuple[str, str]
 
+_IS_UNRESOLVED = alerts.c.state.in_([AlertState.PENDING, AlertState.FIRING])
+
 
 def save(tx: Transaction, alert: Alert) -> Alert:
     return replace(alert, id=save_row(tx, alerts, vars(alert)))
@@ -30,11 +32,23 @@ def find(tx: Transaction, alert_id: int) -> Alert | None:
     return from_row(row) if row else None
 
 
-def unresolved(tx: Transaction, stream: str, **equal: Any) -> list[Alert]:
+def unresolved(
+    tx: Transaction, stream: str, segments: Collection[str] | None = None, **equal: Any
+) -> list[Alert]:
     """The pending and firing alerts. `equal` filters by column."""
-    states = alerts.c.state.in_([AlertState.PENDING, AlertState.FIRING])
-    query = alerts.select().filter_by(stream=stream, **equal).where(states).order_by(alerts.c.id)
-    return [from_row(row) for row in tx.execute(query)]
+    query = alerts.select().filter_by(stream=stream, **equal).where(_IS_UNRESOLVED)
+    if segments is not None:
+        query = query.where(alerts.c.segment.in_(segments))
+    return [from_row(row) for row in tx.execute(query.order_by(alerts.c.id))]
+
+
+def extreme_values(tx: Transaction, alert: Alert, count: int, *, highest: bool) -> dict[str, float]:
+    """By segment, of the other unresolved alerts of this one's rule."""
+    c = alerts.c
+    query = sa.select(c.segment, c.value).filter_by(stream=alert.stream, rule=alert.rule)
+    query = query.where(_IS_UNRESOLVED, c.value.is_not(None), c.segment != alert.segment)
+    rows = tx.execute(query.order_by(c.value.desc() if highest else c.value, c.id).limit(count))
+    return {row.segment: row.value for row in rows}
 
 
 def lasting_past(tx: Transaction, stream: str, time: datetime | None) -> list[Alert]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from monitor.alerts.episodes import follow
-from monitor.alerts.explanation import explain, top_segments
+from monitor.alerts.explanation import TOP, explain, top_segments
 from monitor.alerts.lifecycle import Pace, Reading, advance
 from monitor.alerts.rules import Rule
 from monitor.controller.notifying.holding import Holding
@@ -19,11 +19,13 @@ from monitor.store.database import Transaction
 
 
 class Alerting:
-    """The caller holds the stream's lock."""
+    """The caller holds the stream's lock. With `only`, other segments' alerts are not read."""
 
-    def __init__(self, tx: Transaction, stream: Stream, now: datetime) -> None:
+    def __init__(
+        self, tx: Transaction, stream: Stream, now: datetime, only: Collection[str] | None = None
+    ) -> None:
         self._tx, self._stream, self._now = tx, stream, now
-        self._open = {(a.rule, a.segment): a for a in alerts.unresolved(tx, stream.name)}
+        self._open = {(a.rule, a.segment): a for a in alerts.unresolved(tx, stream.name, only)}
         self._silences = alerts.silences(tx, stream.name, now)
         self._news: list[Alert] = []
 
@@ -102,8 +104,8 @@ class Alerting:
             return alert
         behind = windows.by_id(self._tx, [each for group in track.windows for each in group])
         explanation = explain(track, reading, behind)
-        peers = [*(a for a in self._open.values() if a.rule == rule.name), alert]
-        values = {peer.segment: peer.value for peer in peers if peer.value is not None}
+        values = alerts.extreme_values(self._tx, alert, TOP, highest=rule.above is not None)
+        values |= {} if alert.value is None else {alert.segment: alert.value}
         if any(values):
             explanation["segments"] = top_segments(values, rule)
         return replace(alert, explanation=explanation)

@@ -56,10 +56,10 @@ class Estimates:
         with leadership.database.read() as tx:
             if not (due := windows.estimates_due(tx, stream.name, _REACH, oldest=exhaustive)):
                 return False
-            assignment = assignments.of(tx, streams.get(tx, stream.name), {w.segment for w in due})
-            firing = {
-                a.segment for a in alerts.unresolved(tx, stream.name, state=AlertState.FIRING)
-            }
+            names = {window.segment for window in due}
+            assignment = assignments.of(tx, streams.get(tx, stream.name), names)
+            theirs = alerts.unresolved(tx, stream.name, names, state=AlertState.FIRING)
+        firing = {alert.segment for alert in theirs}
         min_samples = stream.settings.window.policy.min_samples
         eligible = [
             window

@@ -49,7 +49,7 @@ def evaluate_windows(leadership: Leadership, stream: Stream, now: datetime) -> b
         if streams.lock(tx, stream.name).generation != state.generation:
             return True  # a swap came between, and may have been for only some of these segments
         rules = [rule for rule in stream.settings.built_rules if not rule.watches_health]
-        Alerting(tx, stream, now).judge(rules, found, stored_pace(tx, stream))
+        Alerting(tx, stream, now, segments).judge(rules, found, stored_pace(tx, stream))
         alerts.replace_carries(tx, stream.name, segments, carries)
         coverage.note_readings(tx, stream.name, found)
         streams.touch_segments(tx, stream.name, segments - {NO_SEGMENT}, now)
@@ -78,7 +78,7 @@ def amend(
     segment, generation = window.segment, window.origin.generation
     if rules and assignments.of(tx, state, [segment]).is_current(segment, generation):
         reading = reading_of(replace(window, scores=scores))
-        Alerting(tx, stream, now).judge(rules, [reading], Pace())
+        Alerting(tx, stream, now, [segment]).judge(rules, [reading], Pace())
 
 
 def evaluate_health(leadership: Leadership, stream: Stream, now: datetime) -> None:
