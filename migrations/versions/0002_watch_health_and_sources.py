@@ -20,6 +20,11 @@ def upgrade() -> None:
     _rejected_rows()
     _galleries()
     _diagnoses()
+    _joined_labels()
+
+
+def _joined_labels() -> None:
+    op.add_column("label_totals", sa.Column("joined", sa.JSON()))
 
 
 def _silences_and_groups() -> None:

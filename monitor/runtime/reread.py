@@ -5,13 +5,18 @@ from contextlib import closing, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from monitor.domain.errors import BadRecord
 from monitor.domain.records import Batch, Position, Span
 from monitor.domain.windows import Window
+from monitor.runtime.late_labels import NO_LABELS, LateLabels
 from monitor.runtime.ports import Archive, RecordDecoder
 from monitor.runtime.stream import Stream
+from monitor.selection.accuracy import UNLABELLED
 
 MAX_BYTES = 512 << 20
+_EARLIER_SAMPLES = 256
 _FORWARDED_ENOUGH = 32  # a probe forwards only a sample of a window
 
 
@@ -25,20 +30,18 @@ class Reread:
         return sum(map(len, self.batches))
 
 
-def reread(stream: Stream, windows: Sequence[Window], max_samples: int) -> Reread:
-    """Up to `max_samples` inputs, from the newest windows first."""
-    batches: list[Batch] = []
-    room, size, probed = max_samples, 0, False
+def reread(
+    stream: Stream, windows: Sequence[Window], max_samples: int, labels: LateLabels = NO_LABELS
+) -> Reread:
+    """Up to `max_samples` inputs, from the newest windows first, then earlier labelled ones."""
     with closing(stream.open_archive()) as archive:
-        for batch in _inputs(archive, stream.decoder, windows):
-            probed |= batch.probed is not None
-            # A copy, or the slice would keep its whole record in memory.
-            if len(kept := deepcopy(replace(batch[:room], probed=None))):
-                batches.append(kept)
-                room, size = room - len(kept), size + kept.nbytes
-            if room <= 0 or size > MAX_BYTES:
-                return Reread(batches, None)
-    found = max_samples - room
+        newest = _inputs(archive, stream.decoder, windows, labels)
+        batches, probed = _first(newest, max_samples, MAX_BYTES)
+        found, spare = sum(map(len, batches)), MAX_BYTES - sum(each.nbytes for each in batches)
+        earlier = _inputs(archive, stream.decoder, labels.earlier, labels)
+        batches += _first(_labelled(earlier), _EARLIER_SAMPLES, spare)[0]
+    if spare < 0:
+        return Reread(batches, None)
     enough = min(stream.settings.window.policy.min_samples, max_samples)
     if found >= (min(enough, _FORWARDED_ENOUGH) if probed else enough):
         return Reread(batches, None)
@@ -51,7 +54,27 @@ def reread(stream: Stream, windows: Sequence[Window], max_samples: int) -> Rerea
     return Reread(batches, why)
 
 
-def _inputs(archive: Archive, decoder: RecordDecoder, windows: Sequence[Window]) -> Iterator[Batch]:
+def _first(inputs: Iterator[Batch], room: int, spare_bytes: int) -> tuple[list[Batch], bool]:
+    """As many as there is room for, and whether a probe sent any."""
+    batches, probed = [], False
+    while room > 0 and spare_bytes >= 0 and (batch := next(inputs, None)) is not None:
+        probed |= batch.probed is not None
+        # A copy, or the slice would keep its whole record in memory.
+        if len(kept := deepcopy(replace(batch[:room], probed=None))):
+            batches.append(kept)
+            room, spare_bytes = room - len(kept), spare_bytes - kept.nbytes
+    return batches, probed
+
+
+def _labelled(inputs: Iterator[Batch]) -> Iterator[Batch]:
+    for batch in inputs:
+        if batch.labels is not None:
+            yield batch[np.flatnonzero(batch.labels != UNLABELLED)]
+
+
+def _inputs(
+    archive: Archive, decoder: RecordDecoder, windows: Sequence[Window], labels: LateLabels
+) -> Iterator[Batch]:
     for window in sorted(windows, key=lambda each: (each.time, each.id), reverse=True):
         spans: dict[Position, list[Span]] = {}
         for span in window.spans:
@@ -59,13 +82,15 @@ def _inputs(archive: Archive, decoder: RecordDecoder, windows: Sequence[Window])
         for record in archive.read(list(spans)):
             with suppress(BadRecord):  # such as an object that has expired since
                 if (batch := decoder.decode(record)) is not None:
-                    yield from _spanned(batch, spans[record.position])
+                    ordered = labels.attach(
+                        window, record.position.offset, batch.sorted_by_segment()
+                    )
+                    yield from _spanned(ordered, spans[record.position])
 
 
-def _spanned(batch: Batch, spans: Sequence[Span]) -> Iterator[Batch]:
-    if batch.probed:
-        yield batch
+def _spanned(ordered: Batch, spans: Sequence[Span]) -> Iterator[Batch]:
+    if ordered.probed:
+        yield ordered
         return
-    ordered = batch.sorted_by_segment()
     for span in spans:
         yield from ordered[span.start : span.stop].runs()

@@ -12,8 +12,11 @@ from monitor.store.database import Transaction, upsert
 from monitor.store.schema.tables import label_totals, labels, predictions, windows
 
 Totals = Mapping[str, Total]
+Joined = Mapping[tuple[str, int], int]
+"""A window's delayed labels, by their record's id and their place among its labels."""
 
 MAX_SAMPLE_LABELS = 20_000
+_MOST_JOINED = 1024  # of one window
 OF_SAMPLE = sa.or_(*(labels.c.record_id.like(f"{kind}:%:%:%") for kind in (FAIR, PICKED)))
 """Holds for the label of a single sample, which no prediction waits for."""
 
@@ -57,20 +60,45 @@ def take(
 
 
 def load_totals(tx: Transaction, stream: str, keys: Collection[str]) -> dict[str, Totals]:
-    query = label_totals.select().filter_by(stream=stream)
+    query = sa.select(label_totals.c.window_key, label_totals.c.totals).filter_by(stream=stream)
     return {
         row.window_key: {name: Total(n, np.array(total)) for name, (n, total) in row.totals.items()}
         for row in tx.execute(query.where(label_totals.c.window_key.in_(keys)))
     }
 
 
-def save_totals(tx: Transaction, stream: str, totals: Mapping[str, Totals], now: datetime) -> None:
+def load_joined(tx: Transaction, stream: str, keys: Collection[str]) -> dict[str, Joined]:
+    query = sa.select(label_totals.c.window_key, label_totals.c.joined).filter_by(stream=stream)
+    return {
+        row.window_key: {(id, place): label for id, place, label in row.joined or ()}
+        for row in tx.execute(query.where(label_totals.c.window_key.in_(keys)))
+    }
+
+
+def keys_joined(tx: Transaction, stream: str, keys: Collection[str]) -> set[str]:
+    """Those of the windows that have any delayed label."""
+    query = sa.select(label_totals.c.window_key).filter_by(stream=stream)
+    return set(tx.scalars(query.where(label_totals.c.window_key.in_(keys))))
+
+
+def any_joined(tx: Transaction, stream: str) -> bool:
+    return bool(tx.scalar(sa.select(sa.exists().where(label_totals.c.stream == stream))))
+
+
+def save_totals(
+    tx: Transaction,
+    stream: str,
+    totals: Mapping[str, Totals],
+    joined: Mapping[str, Joined],
+    now: datetime,
+) -> None:
     rows = [
         {
             "stream": stream,
             "window_key": key,
             "time": now,
             "totals": {name: (total.count, total.sum.tolist()) for name, total in each.items()},
+            "joined": [(*place, label) for place, label in joined[key].items()][-_MOST_JOINED:],
             "amended": False,
         }
         for key, each in totals.items()

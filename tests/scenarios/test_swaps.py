@@ -3,11 +3,14 @@
 import json
 import shutil
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 import safetensors.torch
 
+from monitor.store import windows
+from monitor.store.upkeep.migrate import open_database
 from tests.support.http_stub import HttpStub
 from tests.support.site import RULE, Site, images
 from tests.support.swapping import AUTO, TO_DAY, TO_NIGHT, firing, shift
@@ -165,6 +168,30 @@ def test_guarded_selection_refuses_the_model_that_lowest_drift_would_take(site):
     site.calibrate(day="clean", night="night")
     shift(site, "night")
     assert site.decisions() == [("day", "day", "kept")]
+
+
+@pytest.mark.parametrize("kinds", [["record"], ["picked", "sample"]])
+def test_late_labels_of_earlier_windows_overrule_soft_labels_unless_they_were_picked(site, kinds):
+    sabotage(site, "night")
+    site.calibrate(day="clean", night="night")
+    site.configure(labels={}, swap={**AUTO, "max_samples": 64})
+    batches = [images("night", seed=seed) for seed in range(3)]
+    for name, batch in zip("abc", batches, strict=True):
+        site.put(batch.inputs, name=name)
+    site.run()
+    with closing(open_database(f"sqlite:///{site.folder}/monitor.db")) as db, db.read() as tx:
+        offset = windows.by_id(tx, [1])[0].first.offset
+
+    changed = (batches[0].labels + 1) % 10  # as the sabotaged model has them
+    for kind in kinds:
+        ids = ["a" if kind == "record" else f"{kind}:1:{offset}:{row}" for row in range(64)]
+        lines = [f"{id},{label}" for id, label in zip(ids, changed, strict=True)]
+        (site.folder / "labels.csv").write_text("\n".join(["id,label", *lines]))
+        site.cli("label", site.folder / "labels.csv")
+        site.run()
+        site.cli("select")
+        site.run()
+    assert site.decisions() == [*[("day", "day", "kept")] * len(kinds), TO_NIGHT]
 
 
 def test_the_stream_returns_home_though_no_rule_fires(site):

@@ -11,6 +11,7 @@ from monitor.domain.errors import BadRecord, ModelError, Unavailable, UsageError
 from monitor.domain.records import NO_SEGMENT
 from monitor.domain.windows import Window
 from monitor.runtime.clock import Clock
+from monitor.runtime.late_labels import LateLabels, late_labels
 from monitor.runtime.lease import Leadership
 from monitor.runtime.reread import reread
 from monitor.runtime.stream import Stream
@@ -42,9 +43,11 @@ class Deriver:
     ) -> DerivedModel:
         """Add a model to the stream's zoo. Raises `NotDerived`."""
         stream = self._stream
+        with leadership.database.read() as tx:
+            labels = late_labels(tx, windows, picked=True)
         try:
             scorer = stream.scorers.candidate(parent)
-            adaptation = self._adapt(scorer, windows)
+            adaptation = self._adapt(scorer, windows, labels)
             if (made := adaptation.derived) is None:
                 raise NotDerived(adaptation.reason)
             now = self._clock()
@@ -98,9 +101,9 @@ class Deriver:
         except Unavailable as error:
             log.warning(str(error), stream=self._stream.name)
 
-    def _adapt(self, parent: Scorer, windows: Sequence[Window]) -> Adaptation:
+    def _adapt(self, parent: Scorer, windows: Sequence[Window], labels: LateLabels) -> Adaptation:
         stream, name = self._stream, parent.model.name
-        inputs = reread(stream, windows, stream.settings.swap.max_samples)
+        inputs = reread(stream, windows, stream.settings.swap.max_samples, labels)
         if inputs.shortfall:
             raise NotDerived(inputs.shortfall)
         paths = stream.scorers.zoo.entries[name].reference

@@ -1,6 +1,6 @@
 """Joining delayed labels to the predictions that waited for them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -8,7 +8,7 @@ import structlog
 
 from monitor.controller.alerting.evaluator import amend
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.moments import Integers, Total, add_totals, totals_of
+from monitor.domain.moments import Integers, add_totals, totals_of
 from monitor.domain.signals import LABELLED_SAMPLES
 from monitor.domain.windows import Prediction
 from monitor.drift.quality import label_values
@@ -51,26 +51,30 @@ def join_labels(leadership: Leadership, stream: Stream, now: datetime) -> bool:
 
 
 def _join(tx: Transaction, stream: str, ids: Sequence[str], now: datetime) -> None:
-    gained: list[tuple[str, Mapping[str, Total]]] = []
+    gained: list[tuple[str, waiting.Totals, waiting.Joined]] = []
     for predictions, labels in waiting.take(tx, stream, ids):
         try:
             gained += list(_judged(predictions, labels))
         except BadRecord as error:
             record = predictions[0].record_id
             log.warning("labels do not fit", stream=stream, record=record, error=str(error))
-    totals = waiting.load_totals(tx, stream, {key for key, _ in gained})
-    for key, more in gained:
+    keys = {key for key, _, _ in gained}
+    totals, stored = waiting.load_totals(tx, stream, keys), waiting.load_joined(tx, stream, keys)
+    joined = {key: dict(stored.get(key, {})) for key in keys}
+    for key, more, placed in gained:
         totals[key] = add_totals(totals.get(key, {}), more)
-    waiting.save_totals(tx, stream, totals, now)
+        joined[key].update(placed)
+    waiting.save_totals(tx, stream, totals, joined, now)
 
 
 def _judged(
     predictions: Sequence[Prediction], labels: Integers
-) -> Iterator[tuple[str, Mapping[str, Total]]]:
+) -> Iterator[tuple[str, waiting.Totals, waiting.Joined]]:
     samples = max(each.start + len(each.log_probs) for each in predictions)
     if len(labels) != samples:
         raise BadRecord(Cause.BAD_LABELS, f"{len(labels)} labels came for {samples} samples")
     for each in (each for each in predictions if len(each.log_probs)):
         own = labels[each.start : each.start + len(each.log_probs)]
         log_probs = np.maximum(each.log_probs, -1e4, dtype=np.float64)  # JSON has no infinity
-        yield each.window_key, totals_of(label_values(log_probs, own))
+        placed = {(each.record_id, at): label for at, label in enumerate(own.tolist(), each.start)}
+        yield each.window_key, totals_of(label_values(log_probs, own)), placed

@@ -14,6 +14,7 @@ from monitor.domain.signals import POOLED_SAMPLES
 from monitor.domain.swaps import Evidence
 from monitor.domain.tasks import Purpose, Question, Task, TaskResult, TrafficSample
 from monitor.runtime.clock import Clock
+from monitor.runtime.late_labels import late_labels
 from monitor.runtime.lease import Leadership
 from monitor.runtime.reread import reread
 from monitor.runtime.stream import Stream
@@ -92,7 +93,8 @@ def _compare(
 def _windows_of(tx: Transaction, sample: TrafficSample) -> SampledWindows:
     found = windows.by_id(tx, sample.windows)
     cut = (newest_samples(window, sample.windows[window.id]) for window in found)
-    return SampledWindows(sample.share, [window for window in cut if window.samples])
+    kept = [window for window in cut if window.samples]
+    return SampledWindows(sample.share, kept, late_labels(tx, kept))
 
 
 def _estimate(

@@ -9,6 +9,7 @@ from monitor.domain.records import OVERFLOW_SEGMENT
 from monitor.domain.signals import Scores, Signal
 from monitor.domain.swaps import Evidence
 from monitor.domain.windows import Window
+from monitor.runtime.late_labels import LateLabels
 from monitor.runtime.reread import Reread, reread
 from monitor.runtime.stream import Stream
 from monitor.scoring.comparing.ranking import Part, rank_parts
@@ -19,6 +20,7 @@ class SampledWindows(NamedTuple):
 
     share: float
     windows: Sequence[Window]
+    labels: LateLabels
 
 
 def compare(
@@ -29,7 +31,8 @@ def compare(
     quarantined: Mapping[str, datetime] | None = None,
     only: Collection[str] | None = None,
 ) -> tuple[Decision, Evidence]:
-    found = [reread(stream, each.windows, stream.settings.swap.max_samples) for each in samples]
+    most = stream.settings.swap.max_samples
+    found = [reread(stream, each.windows, most, each.labels) for each in samples]
     if shortfall := _shortfall(samples, found):
         decision = Decision(Outcome.UNKNOWN, active, shortfall)
     else:

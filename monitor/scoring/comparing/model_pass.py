@@ -52,8 +52,10 @@ class Inputs:
 
     @cached_property
     def judged_rows(self) -> Integers:
-        """A bounded, fair sample, the same every time."""
-        return np.sort(np.random.default_rng(0).permutation(len(self))[:MOST_JUDGED])
+        """A bounded sample, the same every time. Up to half of it is kept for labelled rows."""
+        order = np.random.default_rng(0).permutation(len(self))
+        first = order[self._all_labels[order] != UNLABELLED][: MOST_JUDGED // 2]
+        return np.sort(np.concatenate([first, order[~np.isin(order, first)]])[:MOST_JUDGED])
 
     @cached_property
     def judged(self) -> list[Batch]:
@@ -65,12 +67,15 @@ class Inputs:
             start += len(batch)
         return [batch for batch in sample if len(batch)]
 
-    @cached_property
+    @property
     def labels(self) -> Integers:
-        """Of the judged rows, `UNLABELLED` where a record has none."""
-        return np.concatenate(
-            [np.full(len(b), UNLABELLED) if b.labels is None else b.labels for b in self.judged]
-        )
+        """Of the judged rows, `UNLABELLED` where there is none."""
+        return self._all_labels[self.judged_rows]
+
+    @cached_property
+    def _all_labels(self) -> Integers:
+        own = (np.full(len(b), UNLABELLED) if b.labels is None else b.labels for b in self.batches)
+        return np.concatenate([np.empty(0, np.int64), *own])
 
 
 class Seen(NamedTuple):

@@ -249,6 +249,7 @@ label_totals = state_table(
     key("window_key"),
     column("time", Time),
     column("totals", sa.JSON),
+    optional("joined", sa.JSON),  # the labels themselves: record id, place and label of each
     column("amended", sa.Boolean),  # whether the window shows these totals yet
     sa.Index(None, "stream", "amended"),
 )
