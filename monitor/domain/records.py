@@ -214,6 +214,7 @@ class Batch:
     shares: Mapping[str, Floats] = field(default_factory=dict)  # a signal's value for each sample
     placement: Placement | None = None  # overrides `segment` and `id`
     bad_rows: BadRows | None = None
+    picked: NDArray[np.bool_] | None = None  # which were given a label for being hard
 
     def __len__(self) -> int:
         return len(next(iter(self.named.values())))
@@ -252,7 +253,10 @@ class Batch:
         labels = None if self.labels is None else self.labels[rows]
         shares = {name: values[rows] for name, values in self.shares.items()}
         placement = self.placement and self.placement[rows]
-        return replace(self, inputs=inputs, labels=labels, shares=shares, placement=placement)
+        picked = None if self.picked is None else self.picked[rows]
+        return replace(
+            self, inputs=inputs, labels=labels, shares=shares, placement=placement, picked=picked
+        )
 
     def sorted_by_segment(self) -> "Batch":
         """Each segment's samples side by side. A `Span` counts samples in this order."""

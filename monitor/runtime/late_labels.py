@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from monitor.domain.records import Batch
-from monitor.domain.windows import SampleAddress, Window
+from monitor.domain.windows import SampleAddress, SampleLabel, Window
 from monitor.selection.accuracy import UNLABELLED
 from monitor.selection.pooling import episode
 from monitor.store import labels, windows
@@ -21,7 +21,7 @@ _MOST_RECORDS = 2048  # of those windows
 @dataclass(frozen=True)
 class LateLabels:
     of_records: Mapping[str, labels.Joined] = field(default_factory=dict)  # by window key
-    of_samples: Mapping[SampleAddress, int] = field(default_factory=dict)
+    of_samples: Mapping[SampleAddress, SampleLabel] = field(default_factory=dict)
     # The newest windows have had no time for labels, so those of their episode stand in.
     earlier: Sequence[Window] = ()
 
@@ -31,11 +31,14 @@ class LateLabels:
         if ordered.labels is not None or not (joined or self.of_samples):
             return ordered
         found = [
-            self.of_samples.get(SampleAddress(window.id, offset, row), joined.get(key, UNLABELLED))
+            self.of_samples.get(SampleAddress(window.id, offset, row))
+            or SampleLabel(joined.get(key, UNLABELLED), is_fair=True)
             for row, key in enumerate(_places(ordered))
         ]
-        has_any = any(label != UNLABELLED for label in found)
-        return replace(ordered, labels=np.array(found)) if has_any else ordered
+        if all(each.label == UNLABELLED for each in found):
+            return ordered
+        given, fair = map(np.array, zip(*found, strict=True))
+        return replace(ordered, labels=given, picked=~fair)
 
 
 NO_LABELS = LateLabels()
@@ -47,11 +50,11 @@ def late_labels(tx: Transaction, newest: Sequence[Window], *, picked: bool = Fal
         return NO_LABELS
     stream = newest[0].stream
     given = labels.of_samples(tx, stream)
-    of_samples = {at: each.label for at, each in given.items() if picked or each.is_fair}
+    of_samples = {at: each for at, each in given.items() if picked or each.is_fair}
     if not of_samples and not labels.any_joined(tx, stream):
         return NO_LABELS
 
-    earlier = _earlier(tx, newest)
+    earlier = earlier_windows(tx, newest)
     keys = labels.keys_joined(tx, stream, [window.key for window in earlier])
     records = {(at.window, at.offset) for at in of_samples}
 
@@ -70,7 +73,7 @@ def late_labels(tx: Transaction, newest: Sequence[Window], *, picked: bool = Fal
     return LateLabels(of_records, of_samples, kept)
 
 
-def _earlier(tx: Transaction, newest: Sequence[Window]) -> list[Window]:
+def earlier_windows(tx: Transaction, newest: Sequence[Window]) -> list[Window]:
     """The rest of each segment's episode, newest first."""
     last = {window.segment: window for window in sorted(newest, key=lambda w: (w.time, w.id))}
     own, limit = {window.id for window in newest}, _MOST_SEARCHED // len(last) + 1

@@ -85,6 +85,16 @@ def test_labels_overrule_the_estimate():
         chosen(calibrated_day(), [Batch(images.inputs, parents.argmax(axis=1))], images)
 
 
+def test_labels_that_were_picked_for_being_hard_do_not_judge():
+    images = window("clean", 512)
+    parents = calibrated_day().zoo.load("day").measure([Batch(images.inputs)]).log_probs
+    wrong = parents.argmax(axis=1) != images.labels
+    assert wrong.sum() >= 32
+    batch = Batch(images.inputs, np.where(wrong, images.labels, -1), picked=wrong)
+    with pytest.raises(NotAdapted, match="as usual"):
+        chosen(calibrated_day(), [batch], images)
+
+
 def test_no_time_gives_a_reason():
     reason, made = adapted(calibrated_day(), window("fog").inputs, budget=timedelta(0))
     assert made is None

@@ -1,6 +1,9 @@
 """A zoo of one model heals itself, and the derived model takes the road of any other."""
 
+import csv
 import json
+import re
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +11,9 @@ import pytest
 import safetensors.torch
 import torch
 import yaml
+from PIL import Image
 
-from monitor.demo import nets
+from monitor.demo import data, nets
 from monitor.follower import from_zoo
 from monitor.models.version import version_of
 from monitor.serving.file import read_swap
@@ -44,7 +48,7 @@ def accuracy(module, kind):
     fresh = images(kind, 256, seed=999)
     pixels = (torch.tensor(fresh.inputs) / 255 - 0.29) / 0.35
     with torch.no_grad():
-        return np.mean(module.eval()(pixels).argmax(1).numpy() == fresh.labels)
+        return np.mean(module(pixels).argmax(1).numpy() == fresh.labels)
 
 
 def files(site):
@@ -64,7 +68,7 @@ def test_one_model_is_healed_and_goes_home_and_is_healed_by_the_same_model_again
     assert version_of(plain) == swap.version == version_of(from_zoo(site.manifest)(swap))
     parent = nets.build(10)
     parent.load_state_dict(safetensors.torch.load_file(site.manifest.with_name("day.safetensors")))
-    assert accuracy(plain, "fog") > accuracy(parent, "fog") + 0.2
+    assert accuracy(plain.eval(), "fog") > accuracy(parent.eval(), "fog") + 0.2
 
     shift(site, "fog", 3)
     assert firing(site) == ["model-adapted"], "the rule is content, and the fault is still shown"
@@ -75,6 +79,38 @@ def test_one_model_is_healed_and_goes_home_and_is_healed_by_the_same_model_again
     assert firing(site) == []
     assert "parent" not in json.loads((site.folder / "active.json").read_text())
     assert (heal(site), files(site)) == (healed, [healed])
+
+
+def test_a_model_is_fitted_to_the_whole_episode_but_its_first_window(site):
+    site.feed("clean", 2)
+    shift(site, "fog", 6)
+    assert "on 320 held-out inputs" in site.json("swaps")[0]["reason"]
+
+
+@pytest.mark.slow
+def test_exported_samples_once_labelled_heal_a_camera_that_hangs_upside_down(site):
+    site.calibrate(day="clean")
+    rule = {"name": "shift", "false_alarms": "1/30d", "select_model": True}
+    site.configure(rules=[rule], swap={**SWAP, "mode": "off"})
+    for part in np.split(data.held_out().inputs[:512, :, ::-1], 8):
+        site.put(part)
+    site.run()
+    site.cli("export", "--alert", 1, "--output", folder := site.folder / "export")
+
+    truth = {x[0, ::-1].tobytes(): y for x, y in zip(*astuple(data.held_out()), strict=True)}
+    with (folder / "labels.csv").open(encoding="utf-8-sig") as sheet:
+        files = {row["id"]: folder / row["file"] for row in csv.DictReader(sheet)}
+    lines = [f"{id},{truth[Image.open(file).tobytes()]}" for id, file in files.items()]
+    (folder / "labels.csv").write_text("\n".join(["id,label", *lines]))
+    site.cli("label", folder / "labels.csv")
+    site.configure(swap=SWAP)
+    site.run()
+
+    (swap,) = site.json("swaps")
+    fair = int(re.search(r"measured on (\d+) held-out labels", swap["reason"])[1])
+    assert 80 <= fair <= 100, "the hardest hundred teach, and do not judge"
+    healed = from_zoo(site.manifest)(read_swap(site.folder / "active.json")).eval()
+    assert accuracy(lambda pixels: healed(pixels.flip(2)), "clean") > 0.55
 
 
 def test_the_database_alone_holds_a_derived_model_even_once_adapt_is_turned_off(site):

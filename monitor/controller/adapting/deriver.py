@@ -11,11 +11,12 @@ from monitor.domain.errors import BadRecord, ModelError, Unavailable, UsageError
 from monitor.domain.records import NO_SEGMENT
 from monitor.domain.windows import Window
 from monitor.runtime.clock import Clock
-from monitor.runtime.late_labels import LateLabels, late_labels
+from monitor.runtime.late_labels import LateLabels, earlier_windows, late_labels
 from monitor.runtime.lease import Leadership
 from monitor.runtime.reread import reread
 from monitor.runtime.stream import Stream
 from monitor.scoring.adapting.derive import Adaptation, adapt
+from monitor.scoring.comparing.model_pass import MOST_JUDGED
 from monitor.scoring.scorer import Scorer
 from monitor.scoring.stored_baselines import save_baseline
 from monitor.store import streams, swaps
@@ -44,6 +45,7 @@ class Deriver:
         """Add a model to the stream's zoo. Raises `NotDerived`."""
         stream = self._stream
         with leadership.database.read() as tx:
+            windows = _pooled(tx, windows, min(stream.settings.swap.max_samples, MOST_JUDGED))
             labels = late_labels(tx, windows, picked=True)
         try:
             scorer = stream.scorers.candidate(parent)
@@ -120,3 +122,16 @@ class Deriver:
         made = (swaps.find(tx, arrival) for arrival in arrivals)
         live = filter(None, [*made, *swaps.unfinished(tx, state.name)])
         return assignment.models | {name for s in live for name in (s.from_model, s.to_model)}
+
+
+def _pooled(tx: Transaction, newest: Sequence[Window], most: int) -> list[Window]:
+    """A rule hands over only a few windows, and a better model comes of more.
+
+    The oldest of the episode is left out, since a shift begins in the middle of a window.
+    """
+    pooled, room = list(newest), most - sum(window.samples for window in newest)
+    for window in earlier_windows(tx, newest)[:-1] if newest and room > 0 else ():
+        if (room := room - window.samples) < 0:
+            break
+        pooled.append(window)
+    return pooled

@@ -88,6 +88,12 @@ class Episode:
         return np.flatnonzero(self.labels >= 0)
 
     @cached_property
+    def fair_rows(self) -> Integers:
+        """The labelled rows that may judge. Those that were picked for being hard only teach."""
+        picked = [np.zeros(len(b), bool) if b.picked is None else b.picked for b in self.batches]
+        return np.flatnonzero((self.labels >= 0) & ~np.concatenate(picked))
+
+    @cached_property
     def prior(self) -> Floats:
         """The usual class mix."""
         classes = self.log_probs.shape[1]

@@ -49,7 +49,7 @@ def search(
         if known_good := reference():
             state.try_imitation(known_good)
             state.try_heads()
-        if len(episode.labelled_rows) >= FEWEST_LABELS:
+        if len(episode.fair_rows) >= FEWEST_LABELS:
             state.try_fine_tuning()
     except OutOfTime:
         state.refusal = "the budget ran out before a candidate was shown to help"
@@ -101,7 +101,7 @@ class _Search:
     def try_heads(self) -> None:
         """On the parent's features, and on those of the best candidate so far."""
         episode = self._episode
-        if len(episode.labelled_rows) >= FEWEST_LABELS:
+        if len(episode.fair_rows) >= FEWEST_LABELS:
             self._try_labelled_heads()
         elif can_find_clusters(episode):
             bases = episode.parent, *(each.attempt for each in self._passed[:1])
@@ -126,7 +126,7 @@ class _Search:
 
     def verdict(self) -> JudgedAttempt | None:
         """Labels decide where they are clear. Otherwise they must bear out the estimate."""
-        count = len(self._episode.labelled_rows)
+        count = len(self._episode.fair_rows)
         if count < FEWEST_LABELS:
             return self._clustered or next(iter(self._passed), None)
         for attempt in sorted(self._attempts + self._trained, key=self._on_labels, reverse=True):
@@ -137,7 +137,7 @@ class _Search:
         return None
 
     def _try_labelled_heads(self) -> None:
-        episode, count = self._episode, len(self._episode.labelled_rows)
+        episode, count = self._episode, len(self._episode.fair_rows)
         mix = (self._truth().sum(axis=0) + episode.prior) / (count + 1)
         if self._statistics and not self._heads:
             skewed = is_skewed(mix, episode.prior, count)
@@ -211,8 +211,8 @@ class _Search:
 
     def _truth(self) -> Floats:
         episode = self._episode
-        return one_hot(episode.labels[episode.labelled_rows], len(episode.prior))
+        return one_hot(episode.labels[episode.fair_rows], len(episode.prior))
 
     def _on_labels(self, attempt: Attempt) -> Lead:
-        rows = self._episode.labelled_rows
+        rows = self._episode.fair_rows
         return lead(self._truth(), attempt.predictions[rows], self._episode.predictions[rows])

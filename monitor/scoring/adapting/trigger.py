@@ -29,7 +29,7 @@ def has_shifted(episode: Episode, tally: Tally) -> bool:
 
 def _follows_a_new_mix(episode: Episode) -> bool:
     """Whether labels show a skewed mix, which the parent's predictions have kept up with."""
-    if len(rows := episode.labelled_rows) < FEWEST_LABELS:
+    if len(rows := episode.fair_rows) < FEWEST_LABELS:
         return False
     true, predicted = (
         np.bincount(each[rows], minlength=len(episode.prior)) / len(rows)
@@ -40,7 +40,7 @@ def _follows_a_new_mix(episode: Episode) -> bool:
 
 def _labels_show_harm(episode: Episode) -> bool:
     """Some shifts, such as a camera that hangs upside down, leave the moments alone."""
-    if len(rows := episode.labelled_rows) < FEWEST_LABELS:
+    if len(rows := episode.fair_rows) < FEWEST_LABELS:
         return False
     labels, baseline = episode.labels[rows], episode.baseline
     if baseline is None or baseline.class_accuracy is None:
