@@ -82,11 +82,12 @@ def test_a_served_model_is_healed_though_the_controller_dies_midway(tmp_path, ka
     ):
         doomed = site.start(prepare=hang_while_adapting)
         doomed.wait_for(lambda: (tmp_path / "active.json").exists(), "it to be the controller")
-        heir = other.start()
         send(site, "fog", 192)
         doomed.wait_for(lambda: "not yet stored" in doomed.log, "the adaptation")
+        heir = other.start()  # only now, or it might have claimed the task
         send(site, "fog", 64)
         doomed.wait_for(lambda: len(site.json("history")) == 4, "scoring to go on meanwhile")
+        assert site.decisions() == []
         doomed.kill()
         heir.wait_for(lambda: read_swap(tmp_path / "active.json").parent == "day", "the swap")
         send(site, "fog", 128)

@@ -9,6 +9,7 @@ from monitor.controller.adapting.checkpoints import Checkpoints, is_in_repositor
 from monitor.domain.derived import DerivedModel, derived_name
 from monitor.domain.errors import BadRecord, ModelError, Unavailable, UsageError
 from monitor.domain.records import NO_SEGMENT
+from monitor.domain.tasks import Purpose
 from monitor.domain.windows import Window
 from monitor.runtime.clock import Clock
 from monitor.runtime.late_labels import LateLabels, earlier_windows, late_labels
@@ -16,19 +17,17 @@ from monitor.runtime.lease import Leadership
 from monitor.runtime.reread import reread
 from monitor.runtime.stream import Stream
 from monitor.scoring.adapting.derive import Adaptation, adapt
+from monitor.scoring.adapting.usable import NotAdapted
 from monitor.scoring.comparing.model_pass import MOST_JUDGED
 from monitor.scoring.scorer import Scorer
 from monitor.scoring.stored_baselines import save_baseline
 from monitor.store import streams, swaps
 from monitor.store.database import Transaction
+from monitor.store.work import tasks
 from monitor.store.zoo import assignments, derived
 from monitor.telemetry.pulse import waiting_for
 
 log = structlog.get_logger()
-
-
-class NotDerived(Exception):
-    """Its message is a clause that says why."""
 
 
 class Deriver:
@@ -42,7 +41,7 @@ class Deriver:
     def derive(
         self, leadership: Leadership, parent: str, windows: Sequence[Window]
     ) -> DerivedModel:
-        """Add a model to the stream's zoo. Raises `NotDerived`."""
+        """Add a model to the stream's zoo. Raises `NotAdapted`."""
         stream = self._stream
         with leadership.database.read() as tx:
             windows = _pooled(tx, windows, min(stream.settings.swap.max_samples, MOST_JUDGED))
@@ -50,13 +49,12 @@ class Deriver:
         try:
             scorer = stream.scorers.candidate(parent)
             adaptation = self._adapt(scorer, windows, labels)
-            if (made := adaptation.derived) is None:
-                raise NotDerived(adaptation.reason)
-            now = self._clock()
-            name = derived_name(parent, now, made.version)
-            loaded = stream.scorers.zoo.derive(name, parent, made.changes)
         except (ModelError, BadRecord, UsageError) as error:
-            raise NotDerived(str(error)) from None
+            raise NotAdapted(str(error)) from None
+        if (made := adaptation.derived) is None:
+            raise NotAdapted(adaptation.reason)
+        now = self._clock()
+        name = derived_name(parent, now, made.version)
         suffix = stream.scorers.zoo.entries[parent].checkpoint_suffix
         model = DerivedModel(
             name=name,
@@ -69,12 +67,11 @@ class Deriver:
             time=now,
             weights=location(stream.settings.swap, name, suffix, now),
         )
-        fingerprint = Scorer(loaded, stream.scorers).fingerprint
         with leadership.write() as tx:
             if known := derived.listed(tx, stream.name, version=made.version):
-                raise NotDerived(f"adapting gives {known[0].name} again")
+                raise NotAdapted(f"adapting gives {known[0].name} again")
             derived.add(tx, stream.name, model, made.changes)
-            save_baseline(tx, stream.name, name, fingerprint, NO_SEGMENT, made.baseline, now)
+            save_baseline(tx, stream.name, name, made.fingerprint, NO_SEGMENT, made.baseline, now)
         return model
 
     def keep(self, leadership: Leadership, model: DerivedModel) -> None:
@@ -107,7 +104,7 @@ class Deriver:
         stream, name = self._stream, parent.model.name
         inputs = reread(stream, windows, stream.settings.swap.max_samples, labels)
         if inputs.shortfall:
-            raise NotDerived(inputs.shortfall)
+            raise NotAdapted(inputs.shortfall)
         paths = stream.scorers.zoo.entries[name].reference
         reference = partial(stream.read_reference, paths, parent) if paths else None
         budget, min_gain = self._settings.budget, stream.settings.swap.min_accuracy_gain
@@ -121,16 +118,21 @@ class Deriver:
         arrivals = {active.arrival for active in (assignment.default, *assignment.own.values())}
         made = (swaps.find(tx, arrival) for arrival in arrivals)
         live = filter(None, [*made, *swaps.unfinished(tx, state.name)])
-        return assignment.models | {name for s in live for name in (s.from_model, s.to_model)}
+        swapped = {name for swap in live for name in (swap.from_model, swap.to_model)}
+        results = (task.result for task in tasks.listed(tx, state.name, [Purpose.SELECTION]))
+        chosen = {each.decision.choice for each in results if each and each.decision}
+        return assignment.models | swapped | chosen
 
 
 def _pooled(tx: Transaction, newest: Sequence[Window], most: int) -> list[Window]:
     """A rule hands over only a few windows, and a better model comes of more.
 
-    The oldest of the episode is left out, since a shift begins in the middle of a window.
+    Each segment's oldest is left out, since a shift begins in the middle of a window.
     """
     pooled, room = list(newest), most - sum(window.samples for window in newest)
-    for window in earlier_windows(tx, newest)[:-1] if newest and room > 0 else ():
+    earlier = earlier_windows(tx, newest) if newest and room > 0 else []
+    oldest = {window.segment: window.id for window in earlier}
+    for window in (each for each in earlier if each.id != oldest[each.segment]):
         if (room := room - window.samples) < 0:
             break
         pooled.append(window)

@@ -145,13 +145,18 @@ class Selector:
         return False
 
     def _has_winner(self, task: Task) -> bool:
-        """Another replica may have other weights. Then this one does the task itself."""
+        """Another replica may have other weights, or have dropped a derived model meanwhile.
+
+        Then this one does the task itself.
+        """
         decision = task.result.decision if task.result else None
         winner = decision.candidate(decision.choice) if decision else None
-        if not (task.settings and decision and winner and decision.outcome is Outcome.SWAP):
+        if not (decision and winner and decision.outcome is Outcome.SWAP):
             return True
+        if winner.name not in (zoo := self._stream.scorers.zoo).entries:
+            return False
         try:
-            return self._stream.scorers.zoo.load_in_time(winner.name).version == winner.version
+            return not task.settings or zoo.load_in_time(winner.name).version == winner.version
         except ModelError:
             return False
 

@@ -4,12 +4,13 @@ import statistics
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from monitor.controller.adapting.deriver import Deriver, NotDerived
+from monitor.controller.adapting.deriver import Deriver
 from monitor.controller.tasks.comparison import SampledWindows, would_fire
 from monitor.domain.decisions import Decision, Outcome
 from monitor.domain.swaps import Evidence
 from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
+from monitor.scoring.adapting.usable import NotAdapted
 
 
 def decide_with_adaptation(
@@ -30,18 +31,18 @@ def decide_with_adaptation(
     for each in decision.candidates:
         if each.name in quarantined and zoo.derived(each.name) and not would_fire(stream, each):
             why = f"{each.name} was made for such inputs, and rolled back"
-            return _without_adapting(decision, why), evidence
+            return without_adapting(decision, why), evidence
 
     parent = origin.parent if (origin := zoo.derived(best.name)) else best.name
     try:
         model = deriver.derive(claim, parent, max(samples, key=_need).windows)
-    except NotDerived as why_not:
-        return _without_adapting(decision, str(why_not)), evidence
+    except NotAdapted as why_not:
+        return without_adapting(decision, str(why_not)), evidence
     again, new_evidence = decide()
     if again.choice != model.name:
         deriver.discard(claim, model)
         why = f"one derived from {parent} did no better on all the traffic"
-        return _without_adapting(decision, why), evidence
+        return without_adapting(decision, why), evidence
     deriver.keep(claim, model)
     reason = f"{model.name} was derived from {parent}: {model.reason}"
     return replace(again, reason=reason), new_evidence
@@ -53,5 +54,5 @@ def _need(sample: SampledWindows) -> float:
     return sample.share * statistics.fmean(drifts or [0.0])
 
 
-def _without_adapting(decision: Decision, why: str) -> Decision:
+def without_adapting(decision: Decision, why: str) -> Decision:
     return replace(decision, reason=f"{decision.reason}; no model was adapted: {why}")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from monitor.controller.adapting.deriver import Deriver
-from monitor.controller.tasks.adaptation import decide_with_adaptation
+from monitor.controller.tasks.adaptation import decide_with_adaptation, without_adapting
 from monitor.controller.tasks.comparison import SampledWindows, compare
 from monitor.controller.tasks.home import compare_with_home
 from monitor.domain.decisions import Decision, Outcome
@@ -40,7 +40,10 @@ def answer(claim: Leadership, stream: Stream, task: Task, clock: Clock) -> TaskR
     if question.homeward:
         return TaskResult(*select())
     if question.room is not None:
-        return TaskResult(*_within(question.room, select))
+        decision, evidence = _within(question.room, select)
+        if stream.settings.swap.adapts and decision.outcome in (Outcome.STAY, Outcome.NO_FIT):
+            decision = without_adapting(decision, "swap.max_models_in_use is reached")
+        return TaskResult(decision, evidence)
     if stream.settings.swap.adapt is None:
         return TaskResult(*select())
     deriver, quarantined = Deriver(stream, clock), question.quarantined

@@ -24,7 +24,7 @@ class Head:
         """Each row ends in its bias."""
         weight = np.moveaxis(tensors[self.weight], self.axis, 0)
         rows = np.column_stack([weight.reshape(len(weight), -1), tensors[self.bias].ravel()])
-        return np.vstack([0 * rows, rows] if len(rows) == 1 else rows).astype(np.float64)
+        return (np.vstack([0 * rows, rows]) if len(rows) == 1 else rows).astype(np.float64)
 
     def written(self, tensors: Tensors, rows: Floats) -> Tensors:
         if tensors[self.bias].size == 1:

@@ -39,6 +39,7 @@ class Derivation(NamedTuple):
     method: str
     changes: bytes  # safetensors of what differs from the parent
     version: str
+    fingerprint: str  # that its baseline is stored under
     baseline: Baseline
 
 
@@ -151,4 +152,4 @@ def _finish(scorers: Scorers, parent: str, episode: Episode, attempt: Attempt) -
         # A skill's offsets make the outputs presume their own baseline's mix.
         offsets = skill.class_offsets + np.log(usual_mix(baseline) / episode.prior)
         baseline = replace(baseline, skill=replace(skill, class_offsets=offsets))
-    return Derivation(attempt.method, changes, derived.model.version, baseline)
+    return Derivation(attempt.method, changes, derived.model.version, derived.fingerprint, baseline)
