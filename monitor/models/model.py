@@ -59,7 +59,7 @@ class LoadedModel:
         self.fingerprint = _fingerprint(self.version, entry, drift, compute)
         self._truncates = drift.rank_ratio < 1
         self._wants_outputs = compute.outputs and entry.outputs != "none"
-        self._feeder = Feeder(name, entry, backend.signature, folder)
+        self._feeder = Feeder(name, entry, backend.signature, folder, compute.device)
         self._channel = ChannelAxis(backend.signature.channels, backend.run)
         self._weights = self._weigh(drift)
         self._faults = FaultAttribution(name)

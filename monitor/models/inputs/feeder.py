@@ -20,12 +20,16 @@ from monitor.models.inputs.converter import (
 from monitor.models.inputs.feed import Feed, Signature
 from monitor.models.inputs.padding import real_positions
 
+_GPU_PASS_VALUES = 8 * PASS_VALUES  # a GPU runs a smaller pass faster than Python can queue it
 _KNOWN_SHAPES = 1024
 _TEXTS_AT_A_TIME = 128  # enough to sort by length; `passes` bounds their tokens
 
 
 class Feeder:
-    def __init__(self, name: str, entry: ModelEntry, signature: Signature, folder: Path) -> None:
+    def __init__(
+        self, name: str, entry: ModelEntry, signature: Signature, folder: Path, device: str = "cpu"
+    ) -> None:
+        self._values = PASS_VALUES if device == "cpu" else _GPU_PASS_VALUES
         self._signature = signature
         self._converter = Converter(name, entry, signature, folder)
         shape = entry.input_shape
@@ -34,7 +38,7 @@ class Feeder:
         self._takes_all = signature.takes_any_name and not signature.names
         self._batch_sizes: dict[tuple[object, ...], int] = {}
 
-    def batch_size(self, batch: Batch, values: int = PASS_VALUES) -> int:
+    def batch_size(self, batch: Batch, values: int | None = None) -> int:
         """How many samples like the batch's first make one pass. Raises `BadRecord`."""
         if not len(batch):
             return 1
@@ -49,7 +53,7 @@ class Feeder:
                 self._batch_sizes[key] = size
         return size
 
-    def passes(self, batches: Sequence[Batch], values: int = PASS_VALUES) -> Iterator[Feed]:
+    def passes(self, batches: Sequence[Batch], values: int | None = None) -> Iterator[Feed]:
         """Yield the samples in order, neighbours of one shape together. Raises `BadRecord`."""
         held: list[Converted] = []
         count = most = 0
@@ -83,9 +87,9 @@ class Feeder:
         shape = preprocess(blank).shape[1:]
         return None if shape[1:] == blank.shape[2:] else shape
 
-    def _fitting(self, piece: Converted, values: int) -> int:
+    def _fitting(self, piece: Converted, values: int | None) -> int:
         step = self._signature.fixed_samples
-        return max(1, samples_per_pass(piece.arrays, values) // step) * step
+        return max(1, samples_per_pass(piece.arrays, values or self._values) // step) * step
 
     def _form(self, sample: NDArray[Any]) -> tuple[object, ...]:
         is_image = sample.dtype == np.uint8 and sample.ndim == 3

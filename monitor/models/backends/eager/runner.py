@@ -102,11 +102,10 @@ class Runner:
     def _call(self, feed: Feed, observer: Observer | None) -> object:
         layout = self._layout
         # Copies, so that a network that works in place leaves the inputs fit for another pass.
+        # In two steps, or the host would rearrange what a GPU can.
         named = {
-            name: x.to(
-                self._device,
-                memory_format=layout if x.ndim == 4 else torch.contiguous_format,
-                copy=True,
+            name: x.to(self._device).to(
+                memory_format=layout if x.ndim == 4 else torch.contiguous_format, copy=True
             )
             for name, x in feed.inputs.items()
         }
