@@ -74,6 +74,8 @@ def _check_stream(
                 yield CheckResult("warning", subject, warning)
         except MonitorError as error:
             yield CheckResult("failed", subject, str(error).removeprefix(f"model {name}: "), error)
+    if doubt := settings.swap.routing_doubt:
+        yield CheckResult("warning", f"{at}.swap.target", doubt)
     if not settings.rules:
         yield CheckResult("warning", f"{at}.rules", "there are none, so nothing will alert")
     for rule in settings.rules if settings.drift.metric is Metric.COSINE else ():

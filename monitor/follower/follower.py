@@ -1,12 +1,13 @@
-"""Keeping a server on the model that the daemon last activated."""
+"""Keeping a server on the models that the daemon last activated."""
 
+import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import timedelta
 from time import monotonic
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import structlog
 from torch import nn
@@ -16,7 +17,9 @@ from monitor.domain.errors import ModelError, MonitorError
 from monitor.domain.time import Backoff
 from monitor.follower.feeds import Published, open_feed
 from monitor.follower.loaders import Loader
+from monitor.follower.routes import Routes, Served, models_of
 from monitor.models.version import version_of
+from monitor.records.naming import as_name
 from monitor.serving.published import later
 
 log = structlog.get_logger()
@@ -24,17 +27,8 @@ log = structlog.get_logger()
 _LONGEST_WAIT = timedelta(minutes=1)
 
 
-@dataclass(frozen=True)
-class Served:
-    """A model that is ready for requests. Read it once per request, and it cannot change midway."""
-
-    module: nn.Module
-    version: str
-    activation: Activation | None  # None until the first swap
-
-
 class Follower:
-    """Loads each swap in a background thread, then switches to it in one assignment.
+    """Loads each swap's models in a background thread, and switches to each once it is ready.
 
     Args:
         stream: the stream's name in the daemon's config.
@@ -64,22 +58,29 @@ class Follower:
         self._prepare = prepare
         self._interval = interval
         version = version_of(initial)
-        self._current = Served(prepare(initial.eval()), version, None)
+        self._routes = Routes(Served(prepare(initial.eval()), version, None))
         self._error: str | None = None
         self._wanted: Activation | None = None
-        self._backoff = self._new_backoff()
+        self._backoffs: dict[str, Backoff] = {}  # by version, as are the failures
+        self._failures: dict[str, str] = {}
+        self._loaded = WeakKeyDictionary[nn.Module, str]()  # to their versions
         self._looked = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="drift-follower", daemon=True)
 
     @property
     def current(self) -> Served:
-        """The model for the next request. Never blocks."""
-        return self._current
+        """The default model, for the next request. Never blocks."""
+        return self._routes.default
+
+    def for_segment(self, segment: object) -> Served:
+        """The model for the next request of a camera, site or tenant. Never blocks."""
+        routes = self._routes
+        return routes.own.get(as_name(segment) or "", routes.default)
 
     @property
     def error(self) -> str | None:
-        """Why `current` may be out of date, or None if all is well."""
+        """Why a model may be out of date, or None if all is well."""
         return self._error
 
     def start(self, wait: float = 60.0) -> Self:
@@ -108,50 +109,62 @@ class Follower:
             while not self._stopping.is_set():
                 try:
                     self._follow()
-                except Exception as error:  # `load` and `prepare` are other people's code
-                    self._report(error)
+                    self._report(next(iter(self._failures.values()), None))
+                except Exception as error:
+                    self._report(_in_words(error))
                 self._looked.set()
                 self._stopping.wait(self._interval)
 
     def _follow(self) -> None:
         self._look()
-        while (swap := self._wanted) is not None and swap != self._current.activation:
-            if self._backoff.left(monotonic()) or self._stopping.is_set():
-                return
-            served = self._make_ready(swap)
-            self._look()
-            # A swap that was rolled back while it loaded should never see a request.
-            if self._wanted == swap:
-                self._current = served
-                log.info("switched model", model=swap.model, generation=swap.generation)
-        self._error = None
+        while not self._stopping.is_set() and (model := self._next_to_load()):
+            try:
+                module = self._make_ready(model)
+            except Exception as error:  # `load` and `prepare` are other people's code
+                # The weights may still be on their way to this machine.
+                self._backoffs[model.version].fail(monotonic())
+                self._failures[model.version] = _in_words(error)
+            else:
+                self._failures.pop(model.version, None)
+                # A swap that was rolled back while it loaded should never see a request.
+                self._look({model.version: module})
+                del module  # so that it is freed before the next load, if it is not wanted
 
-    def _look(self) -> None:
+    def _look(self, loaded: Mapping[str, nn.Module] = {}) -> None:
         wanted = later(self._wanted, self._feed.read(self._stream))
-        if wanted != self._wanted:
-            self._wanted, self._backoff = wanted, self._new_backoff()
+        is_new = wanted != self._wanted
+        if wanted is None or not (is_new or loaded):
+            return
+        if is_new:
+            first = timedelta(seconds=self._interval)
+            self._wanted, self._failures = wanted, {}
+            self._backoffs = {m.version: Backoff(_LONGEST_WAIT, first) for m in models_of(wanted)}
+        self._routes = self._routes.towards(wanted, loaded)
+        if not self._routes.lacking(wanted):
+            log.info("switched model", model=wanted.model, generation=wanted.generation)
 
-    def _new_backoff(self) -> Backoff:
-        return Backoff(_LONGEST_WAIT, first=timedelta(seconds=self._interval))
+    def _next_to_load(self) -> Activation | None:
+        lacking = self._routes.lacking(self._wanted) if self._wanted else []
+        return next((m for m in lacking if not self._backoffs[m.version].left(monotonic())), None)
 
-    def _make_ready(self, swap: Activation) -> Served:
-        if swap.version == self._current.version:
-            return Served(self._current.module, swap.version, swap)
-        try:
-            module = self._load(swap)
-            if (version := version_of(module)) != swap.version:
-                raise ModelError(
-                    f"{swap.model} has version {version[:12]} here, "
-                    f"but {swap.version[:12]} was published; are its weights up to date?"
-                )
-            return Served(self._prepare(module.eval()), version, swap)
-        except Exception:
-            # The weights may still be on their way to this machine.
-            self._backoff.fail(monotonic())
-            raise
+    def _make_ready(self, model: Activation) -> nn.Module:
+        # Hooks and compilers leave cycles, and Python does not see that those hold a GPU's memory.
+        if not self._routes.modules.keys() >= set(self._loaded.values()):
+            gc.collect()
+        module = self._load(model)
+        if (version := version_of(module)) != model.version:
+            raise ModelError(
+                f"{model.model} has version {version[:12]} here, "
+                f"but {model.version[:12]} was published; are its weights up to date?"
+            )
+        self._loaded[module] = version
+        return self._prepare(module.eval())
 
-    def _report(self, error: Exception) -> None:
-        text = str(error) if isinstance(error, MonitorError) else f"{type(error).__name__}: {error}"
-        if text != self._error:
-            log.warning("keeping the current model", stream=self._stream, error=text)
-        self._error = text
+    def _report(self, error: str | None) -> None:
+        if error and error != self._error:
+            log.warning("keeping the current model", stream=self._stream, error=error)
+        self._error = error
+
+
+def _in_words(error: Exception) -> str:
+    return str(error) if isinstance(error, MonitorError) else f"{type(error).__name__}: {error}"

@@ -7,6 +7,7 @@ calls back at run time, so the graph is not broken and nothing of the probe is c
 import itertools
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +20,8 @@ from monitor.probe.watcher import BEGIN, END, INPUT, Watcher
 
 Hook = Callable[..., None]
 
-_watchers: dict[int, Watcher] = {}
+# Only its network's hooks keep a watcher, so a network that the server drops can be freed.
+_watchers = WeakValueDictionary[int, Watcher]()
 _numbers = itertools.count()
 
 # The operator claims to write this, so that a compiler neither drops nor reorders its calls.

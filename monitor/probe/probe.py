@@ -1,13 +1,15 @@
 """The probe as a serving program sees it."""
 
 import atexit
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Self
+from typing import Self, TypeVar
+from weakref import WeakKeyDictionary
 
 from torch import nn
 
 from monitor.domain.errors import UsageError
+from monitor.models.version import unwrap
 from monitor.probe.context import Ids, current_ids, current_segment
 from monitor.probe.cuda import warn_of_tf32
 from monitor.probe.hooks import Hooks
@@ -15,6 +17,8 @@ from monitor.probe.reporter import Reporter
 from monitor.probe.served import ServedNetwork
 from monitor.probe.sinks import Destination, Sink
 from monitor.probe.watcher import Watcher
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def attach(
@@ -39,10 +43,13 @@ def attach(
     check_options(samples, max_age, input_share)
     served = ServedNetwork(model, [layers] if isinstance(layers, str) else layers)
     reporter = Reporter(Sink(to), samples, max_age)
-    warn_of_tf32(served.network)
-    pad_id = served.signature.pad_id if pad_id is None else pad_id
-    watcher = Watcher(served, reporter, input_share, pad_id, predictions)
-    return Probe(served, reporter, Hooks(served, watcher))
+
+    def hook(each: ServedNetwork) -> Hooks:
+        warn_of_tf32(each.network)
+        padding = each.signature.pad_id if pad_id is None else pad_id
+        return Hooks(each, Watcher(each, reporter, input_share, padding, predictions))
+
+    return Probe(served, reporter, hook)
 
 
 def check_options(samples: int, max_age: float, input_share: float) -> None:
@@ -107,17 +114,33 @@ class BaseProbe:
 class Probe(BaseProbe):
     """Made by `attach`."""
 
-    def __init__(self, served: ServedNetwork, reporter: Reporter, hooks: Hooks) -> None:
-        self._served = served
-        self._hooks = hooks
+    def __init__(
+        self, served: ServedNetwork, reporter: Reporter, hooks: Callable[[ServedNetwork], Hooks]
+    ) -> None:
+        self._served, self._hook = served, hooks
+        self._hooks = WeakKeyDictionary({served.network: hooks(served)})
+        self._closed = False
         super().__init__(reporter)
 
     @property
     def version(self) -> str:
-        """The served model's version. The daemon scores only its active model's."""
+        """That of the model given to `attach`. The daemon scores only the one that should serve."""
         return self._served.weights.version
+
+    def watch(self, model: Module) -> Module:
+        """Report this model's calls too, under its own version, and return it.
+
+        The probe does not keep it in memory, so this suits a follower's `prepare`.
+        """
+        is_watched = isinstance(model, nn.Module) and unwrap(model) in self._hooks
+        if not is_watched and not self._closed:
+            served = ServedNetwork(model, self._served.layers)
+            self._hooks[served.network] = self._hook(served)
+        return model
 
     def close(self, timeout: float = 5.0) -> None:
         """Remove the hooks and send what is held. Also runs when the interpreter exits."""
-        self._hooks.remove()
+        self._closed = True
+        for hooks in list(self._hooks.values()):
+            hooks.remove()
         super().close(timeout)

@@ -52,7 +52,7 @@ class ServedNetwork:
         self.network = unwrap(model)
         self.compiled = any(_is_compiled(module) for module in model.modules())
         self.signature = signature_of(self.network)
-        self._layers = layers
+        self.layers = layers
         if _is_flattened(self.network):
             raise ModelError(f"an exported graph calls no layers for hooks to see; {_OPAQUE}")
         try:
@@ -61,7 +61,7 @@ class ServedNetwork:
             raise ModelError(f"the model cannot be probed: {error}") from None
 
     def refresh(self) -> None:
-        self.weights = Weights(self.network, self._layers)
+        self.weights = Weights(self.network, self.layers)
 
 
 def _changes(tensors: Sequence[Tensor]) -> int:

@@ -139,10 +139,11 @@ class Scorer:
     def adopt(self, probed: Probed, segment: str = NO_SEGMENT) -> Adopted:
         """Take up what a serving process gathered. Raises `BadRecord`."""
         if probed.version != self.model.version:
+            whose = f", the model of {segment}," if segment else ""
             raise BadRecord(
                 Cause.WRONG_VERSION,
-                f"the moments are of model version {probed.version[:12]}, but {self.model.name} "
-                f"is version {self.model.version[:12]}",
+                f"the moments are of model version {probed.version[:12]}, but {self.model.name}"
+                f"{whose} is version {self.model.version[:12]}",
             )
         moments, baseline = self.model.adopt(probed.tally.moments), self.baseline(segment)
         scores = probed.scores

@@ -7,7 +7,7 @@ from typing import Any
 
 from monitor.config.manifest import ModelEntry, Serving
 from monitor.config.stream.targets import ServingTarget
-from monitor.domain.decisions import Activation
+from monitor.domain.decisions import Activation, SegmentRoute
 from monitor.domain.errors import Refused
 from monitor.serving.published import swap_fields
 
@@ -35,7 +35,7 @@ class BaseTarget(ABC):
     def close(self) -> None:  # noqa: B027
         """Cut short an `apply` that waits in another thread. Most never wait for long."""
 
-    def _serving(self, activation: Activation) -> Serving:
+    def _serving(self, activation: Activation | SegmentRoute) -> Serving:
         entry = self._entries.get(activation.model)
         if entry is None:
             raise Refused(f"{activation.model} is no longer in the zoo")
@@ -44,8 +44,11 @@ class BaseTarget(ABC):
         return entry.serving or Serving()
 
     def _described(self, activation: Activation) -> dict[str, Any]:
-        """The published swap, with the model's names in the serving system."""
-        return {**swap_fields(activation), "serving": self._serving(activation).model_dump()}
+        """The published swap, with each model's names in the serving system."""
+        swap = {**swap_fields(activation), "serving": self._serving(activation).model_dump()}
+        for route, fields in zip(activation.exceptions, swap.get("exceptions", ()), strict=True):
+            fields["serving"] = self._serving(route).model_dump()
+        return swap
 
     def _version_within(self, model: str, activation: Activation) -> str:
         """For targets that choose among the numbered versions of one model."""

@@ -8,15 +8,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, Any
 
 from monitor.config.manifest import ModelEntry
 from monitor.config.stream.targets import PLACEHOLDER, CommandSettings
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Refused, Unavailable
 from monitor.domain.time import format_duration
+from monitor.outbound.http import MAX_RESPONSE_BYTES
 from monitor.outbound.secrets import quote_safely
 from monitor.serving.base import BaseTarget, dig
+from monitor.serving.routing import require_routing, routes_as_told
 
 _TAIL_BYTES = 1 << 16
 _SHORTEST_INHERITED = 12  # shorter values are mostly words, such as the user's name
@@ -38,19 +40,38 @@ class CommandTarget(BaseTarget):
         if status:
             failure = Unavailable if status == os.EX_TEMPFAIL else Refused
             raise failure(f"{command[0]} exited with status {status}{detail}")
+        if activation.exceptions and (confirm := self._settings.confirm):
+            with suppress(Unavailable):  # it is for `confirm` to report
+                agrees, printed = self._ask(confirm, activation)
+                if agrees:
+                    require_routing(printed, f"{confirm[0]} should print")
 
     def confirm(self, activation: Activation) -> bool:
         if self._settings.confirm is None:
             return True  # the status 0 that `apply` got is all the program has to say
-        status, _ = self._run(self._settings.confirm, activation, self._quick)
-        return status == 0
+        agrees, printed = self._ask(self._settings.confirm, activation)
+        return agrees and routes_as_told(printed, activation)
 
     def close(self) -> None:
         if (process := self._running) is not None:
             _kill_group(process)
 
+    def _ask(self, confirm: Sequence[str], activation: Activation) -> tuple[bool, Any]:
+        """Whether the program exits with 0, and the JSON that it prints, if it prints any."""
+        with TemporaryFile() as output:
+            status, _ = self._run(confirm, activation, self._quick, output)
+            output.seek(0)
+            try:
+                return status == 0, json.loads(output.read(MAX_RESPONSE_BYTES))
+            except (ValueError, RecursionError):
+                return status == 0, None
+
     def _run(
-        self, template: Sequence[str], activation: Activation, timeout: timedelta
+        self,
+        template: Sequence[str],
+        activation: Activation,
+        timeout: timedelta,
+        output: IO[bytes] | None = None,
     ) -> tuple[int, str]:
         swap = self._described(activation)
         arguments = [
@@ -59,7 +80,7 @@ class CommandTarget(BaseTarget):
         ]
         # A file, not a pipe: a server that the program leaves running would hold a pipe open.
         with TemporaryFile() as errors:
-            process = self._running = self._start(arguments, errors)
+            process = self._running = self._start(arguments, output, errors)
             try:
                 process.communicate(json.dumps(swap).encode(), timeout.total_seconds())
             except subprocess.TimeoutExpired:
@@ -71,12 +92,14 @@ class CommandTarget(BaseTarget):
                 self._running = None
             return process.returncode, quote_safely(_last_line(errors), self._secrets())
 
-    def _start(self, arguments: Sequence[str], errors: IO[bytes]) -> subprocess.Popen[bytes]:
+    def _start(
+        self, arguments: Sequence[str], output: IO[bytes] | None, errors: IO[bytes]
+    ) -> subprocess.Popen[bytes]:
         try:
             return subprocess.Popen(
                 arguments,
                 stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
+                stdout=output or subprocess.DEVNULL,
                 stderr=errors,
                 cwd=self._settings.directory,
                 env=os.environ | self._env,

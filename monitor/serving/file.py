@@ -13,7 +13,13 @@ import structlog
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import Unavailable
 from monitor.outbound.deadline import DeadlineCaller
-from monitor.serving.published import MAX_BYTES, decode_swap, encode_swap
+from monitor.serving.published import (
+    MAX_BYTES,
+    MAX_WHOLE_BYTES,
+    decode_head,
+    decode_swap,
+    encode_swap,
+)
 
 log = structlog.get_logger()
 
@@ -51,8 +57,14 @@ class FilePublisher:
     def _write(self, activation: Activation) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._locked():
-            if self._may_replace(activation):
-                self._replace(encode_swap(activation) + b"\n")
+            if not self._may_replace(activation):
+                return
+            head, whole = encode_swap(activation)
+            if whole:  # first, since the head sends readers there
+                self._replace(whole_path(self._path), whole)
+            self._replace(self._path, head)
+            if not whole:
+                whole_path(self._path).unlink(missing_ok=True)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -62,7 +74,7 @@ class FilePublisher:
             yield
 
     def _may_replace(self, activation: Activation) -> bool:
-        present = read_swap(self._path)
+        present = decode_head(read_head(self._path) or b"")
         if present is None:
             return True
         if present.stream != activation.stream:
@@ -77,15 +89,15 @@ class FilePublisher:
                 generation=activation.generation,
             )
             return False
-        return present != activation
+        return present.generation < activation.generation or read_swap(self._path) != activation
 
-    def _replace(self, data: bytes) -> None:
+    def _replace(self, path: Path, data: bytes) -> None:
         draft = self._beside("new")
         with draft.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(self._path)
+        draft.replace(path)
         # The new name survives a power cut only once its folder is on disk too.
         folder = os.open(self._path.parent, os.O_RDONLY)
         try:
@@ -97,10 +109,31 @@ class FilePublisher:
         return self._path.with_name(f".{self._path.name}.{suffix}")
 
 
+def whole_path(path: Path) -> Path:
+    """Where a swap lies that is too large for the published file."""
+    return path.with_name(f"{path.name}.whole")
+
+
+def read_head(path: Path) -> bytes | None:
+    """None if the file is not there yet."""
+    return _read(path, MAX_BYTES)
+
+
 def read_swap(path: Path) -> Activation | None:
-    """None if the file is not there yet, or holds something else."""
+    """None if the file is not there yet, holds something else, or has lost its whole."""
+    data = read_head(path) or b""
+    if swap := decode_swap(data):
+        return swap
+    head = decode_head(data)
+    whole = head and decode_swap(_read(whole_path(path), MAX_WHOLE_BYTES) or b"")
+    # A later one is as good: its own head is about to be written.
+    is_its = head and whole and whole.stream == head.stream and whole.generation >= head.generation
+    return whole if is_its else None
+
+
+def _read(path: Path, limit: int) -> bytes | None:
     try:
         with path.open("rb") as file:
-            return decode_swap(file.read(MAX_BYTES + 1))
+            return file.read(min(os.fstat(file.fileno()).st_size or limit, limit))
     except FileNotFoundError:
         return None

@@ -14,6 +14,7 @@ from monitor.domain.errors import Unavailable
 from monitor.outbound.deadline import DeadlineCaller
 from monitor.outbound.kafka.client import connect
 from monitor.outbound.kafka.writer import TopicWriter, as_outage
+from monitor.serving.parts import cut_into_parts
 from monitor.serving.published import encode_swap
 from monitor.serving.topic_feed import TIMEOUT_MS, TopicFeed
 
@@ -30,22 +31,26 @@ class TopicPublisher:
         self._settings = settings
         self._topic = settings.topic
         self._reader = DeadlineCaller(f"topic {settings.topic}", _READ_TIMEOUT)
+        self._feed = TopicFeed(settings)
 
     def publish(self, activation: Activation) -> None:
         with as_outage(self._settings, self._topic):
             self._ensure_topic()
         writer = TopicWriter(self._settings, self._topic, timedelta(milliseconds=TIMEOUT_MS))
+        head, whole = encode_swap(activation)
         with closing(writer):
-            writer.write(activation.stream, encode_swap(activation), {})
+            for key, part in cut_into_parts(activation.stream, whole or b""):
+                writer.write(key, part, {})
+            writer.write(activation.stream, head, {})
 
     def published(self, stream: str) -> Activation | None:
-        return self._reader.call(lambda: self._read_from_start(stream))
+        return self._reader.call(lambda: self._read(stream))
 
     def close(self) -> None:
         pass
 
-    def _read_from_start(self, stream: str) -> Activation | None:
-        with closing(TopicFeed(self._settings)) as feed:
+    def _read(self, stream: str) -> Activation | None:
+        with closing(self._feed) as feed:
             return feed.read(stream)
 
     def _ensure_topic(self) -> None:

@@ -1,5 +1,6 @@
 import json
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -12,9 +13,11 @@ from monitor.config.stream.drift import ComputeSettings, DriftSettings
 from monitor.domain.errors import ConfigError
 from monitor.follower import Follower, from_zoo
 from monitor.models.zoo import Zoo
+from monitor.probe import attach
+from monitor.serving.file import whole_path
 from monitor.serving.published import encode_swap
 from tests.support.http_stub import HttpStub
-from tests.support.outgoing import activation
+from tests.support.outgoing import activation, fleet, publisher, route
 from tests.support.processes import wait_until
 
 ANSWERS = {"day": 1.0, "night": 2.0, "fog": 3.0}
@@ -49,9 +52,15 @@ class Rig:
     def save(self, name, module):
         save_file(module.state_dict(), self.folder / f"{name}.safetensors")
 
-    def publish(self, name, generation, **changes):
-        swap = activation(name, generation, version=self.versions[name], **changes)
-        (self.folder / "draft").write_bytes(encode_swap(swap))
+    def swap(self, name, generation, own=None, **changes):
+        """`own` gives the segments of each model but the default."""
+        routes = (route(m, *names, version=self.versions[m]) for m, names in (own or {}).items())
+        changes |= {"version": self.versions[name], "exceptions": tuple(routes)}
+        return activation(name, generation, **changes)
+
+    def publish(self, *arguments, **changes):
+        swap = self.swap(*arguments, **changes)
+        (self.folder / "draft").write_bytes(encode_swap(swap).head)
         (self.folder / "draft").replace(self.file)
         return swap
 
@@ -177,3 +186,67 @@ def test_bad_settings_name_the_key_and_no_secret(rig):
     with pytest.raises(ConfigError, match=r"sasl\.username") as error:
         Follower("cameras", settings, rig.load, initial=network("day"))
     assert "s3cret" not in str(error.value)
+
+
+def answers(follower, *segments):
+    names = {value: name for name, value in ANSWERS.items()}
+    return [names[answer(follower.for_segment(segment))] for segment in segments]
+
+
+def test_segments_share_their_models_and_only_a_new_one_is_loaded(rig):
+    loads = []
+
+    def load(swap):
+        loads.append(swap.model)
+        return rig.load(swap)
+
+    rig.publish("day", 1, {"night": ["7", "door"], "fog": [""]})
+    with rig.follower(load) as follower:
+        found = answers(follower, "door", b"door", 7, None, "till")
+        assert found == ["night", "night", "night", "fog", "day"]
+        assert follower.for_segment("door").activation.model == "night"
+        assert answer(follower.current) == ANSWERS["day"]
+        switched(follower, rig.publish("night", 2, {"day": ["till"]}))
+        assert answers(follower, "door", "", "till", "new") == ["night", "night", "day", "night"]
+    assert loads == ["night", "fog"]
+
+
+def test_a_model_that_does_not_load_holds_up_only_its_own_segments(rig):
+    rig.publish("day", 1, {"night": ["door", "yard"]})
+    with rig.follower() as follower:
+        rig.save("fog", network("day"))
+        rig.publish("day", 2, {"fog": ["door", "till"], "night": ["gate"]})
+        assert "fog has version" in wait_until(lambda: follower.error, "the failure")
+        assert answers(follower, "door", "till", "gate", "yard") == ["night", "day", "night", "day"]
+        rig.save("fog", network("fog"))
+        wait_until(lambda: not follower.error, "the load")
+        assert answers(follower, "door", "till", "gate") == ["fog", "fog", "night"]
+
+
+def test_a_probed_model_that_no_segment_has_is_freed_before_the_next_loads(rig):
+    def load(swap):
+        alive.append([name for name, module in loaded.items() if module()])
+        loaded[swap.model] = weakref.ref(module := rig.load(swap))
+        return module
+
+    loaded, alive = {}, []
+    rig.publish("day", 1, {"night": ["door"]})
+    probe = attach(network("day"), lambda record, segment: None)
+    with probe, rig.follower(load, prepare=probe.watch) as follower:
+        assert answers(follower, "door") == ["night"]
+        probe.flush()
+        switched(follower, rig.publish("day", 2))
+        rig.publish("day", 3, {"fog": ["door"]})
+        wait_until(lambda: follower.for_segment("door") != follower.current, "the switch")
+    assert alive == [[], []]
+
+
+def test_a_fleets_swap_is_followed_and_the_loss_of_its_whole_is_reported(rig):
+    swaps, cameras = publisher(type="file", path=rig.file), fleet()
+    swaps.publish(rig.swap("day", 1, {"night": cameras}))
+    with rig.follower() as follower:
+        assert answers(follower, cameras[0], cameras[-1], "till") == ["night", "night", "day"]
+        whole_path(rig.file).unlink()
+        rig.publish("day", 2, {"fog": cameras})
+        assert "share the whole folder" in wait_until(lambda: follower.error, "the loss")
+        assert answers(follower, cameras[0]) == ["night"]

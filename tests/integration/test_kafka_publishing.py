@@ -5,6 +5,7 @@ import signal
 import threading
 import uuid
 from contextlib import closing
+from itertools import islice
 
 import pytest
 import torch
@@ -23,7 +24,7 @@ from monitor.domain.errors import Refused, Unavailable
 from monitor.follower import Follower
 from monitor.models.version import version_of
 from tests.support.kafka import USERNAME
-from tests.support.outgoing import activation, message, publisher, receiver
+from tests.support.outgoing import activation, fleet, message, publisher, receiver, route
 from tests.support.processes import free_port, wait_until
 
 MODULES = {name: torch.nn.Linear(1, size) for size, name in enumerate(["day", "night", "fog"], 1)}
@@ -82,6 +83,27 @@ def test_a_new_follower_takes_its_streams_highest_generation(kafka, settings):
         assert follower.current.module is MODULES["night"]
         swaps.publish(swap("day", 4))
         wait_until(lambda: follower.current.module is MODULES["day"], "the switch")
+
+
+def test_a_fleets_swap_comes_in_parts_beside_a_head_that_the_first_release_reads(kafka, settings):
+    cameras = [f"{name}-{'x' * 100}" for name in fleet()]
+    own = route("fog", *cameras, version=version_of(MODULES["fog"]))
+    kafka.create_topic(settings["topic"], partitions=3)
+    swaps = publisher(**settings)
+    for generation, default in enumerate(["day", "night"], 1):
+        swaps.publish(latest := swap(default, generation, exceptions=(own,)))
+        assert swaps.published("cameras") == latest
+    with follow(settings) as follower:
+        assert follower.for_segment(cameras[-1]).module is MODULES["fog"]
+        assert follower.for_segment("till").module is MODULES["night"]
+        swaps.publish(swap("day", 3))
+        wait_until(lambda: follower.for_segment(cameras[-1]).module is MODULES["day"], "home")
+
+    options = {"bootstrap_servers": kafka.servers, "auto_offset_reset": "earliest"}
+    with closing(KafkaConsumer(settings["topic"], consumer_timeout_ms=60_000, **options)) as topic:
+        heads = list(islice((record.value for record in topic if record.key == b"cameras"), 3))
+    assert [json.loads(head)["model"] for head in heads] == ["day", "night", "day"]
+    assert max(map(len, heads)) < 1 << 16
 
 
 def test_a_user_who_may_only_write_publishes_and_is_refused_a_reading(kafka, settings):

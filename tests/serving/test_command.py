@@ -7,7 +7,7 @@ import pytest
 
 from monitor.config.manifest import ModelEntry
 from monitor.domain.errors import Refused, Unavailable
-from tests.support.outgoing import activation, target
+from tests.support.outgoing import activation, fleet, route, target
 from tests.support.processes import wait_until
 
 
@@ -98,3 +98,17 @@ def test_closing_interrupts_an_apply(script, tmp_path):
         deploy.close()
     with pytest.raises(Unavailable, match="ended by signal 9"):
         call.result()
+
+
+def test_a_program_is_told_a_fleets_segments_and_prints_how_it_routes(script, tmp_path):
+    swap = activation("day", exceptions=(route("night", *fleet()),))
+    deploy = script("cat > swap.json", confirm=["cat", "served"])
+    (tmp_path / "served").write_text("day")
+    with pytest.raises(Refused, match=r"cat should print.*segment_models"):
+        deploy.apply(swap)
+    (own,) = json.loads((tmp_path / "swap.json").read_text())["exceptions"]
+    for segments, confirmed in ((own["segments"][1:], False), (own["segments"], True)):
+        served = {"segment_models": dict.fromkeys(segments, own["model"])}
+        (tmp_path / "served").write_text(json.dumps(served))
+        deploy.apply(swap)
+        assert deploy.confirm(swap) is confirmed

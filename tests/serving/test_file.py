@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 
 from monitor.domain.errors import Unavailable
-from monitor.serving.file import read_swap
-from tests.support.outgoing import activation, publisher
+from monitor.serving.file import read_swap, whole_path
+from tests.support.outgoing import activation, fleet, publisher, route
 
 
 @pytest.fixture
@@ -91,3 +91,37 @@ def test_a_reader_of_two_racing_writers_sees_whole_files_in_order(path):
     assert [writer.exception() for writer in writers] == [None, None]
     assert seen == sorted(seen)
     assert read_swap(path).generation > 0
+
+
+def test_exceptions_go_under_a_key_of_their_own(path):
+    swap = activation("day", exceptions=(route("night", "door", "till"),), segments=("till",))
+    publisher(type="file", path=path).publish(swap)
+    published = json.loads(path.read_text())
+    assert (published["model"], published["segments"]) == ("day", ["till"])
+    assert published["exceptions"] == [
+        {
+            "model": "night",
+            "version": "night-sha",
+            "weights": "/zoo/night.pt",
+            "segments": ["door", "till"],
+            "parent": None,
+        }
+    ]
+    assert (read_swap(path), whole_path(path).exists()) == (swap, False)
+
+
+def test_a_fleets_swap_leaves_the_default_where_the_first_release_reads_it(path):
+    swaps = publisher(type="file", path=path)
+    swaps.publish(activation("day"))
+    default = json.loads(path.read_text())
+    swaps.publish(swap := activation("day", 3, exceptions=(route("fog", *fleet()),)))
+    assert json.loads(path.read_text()) == default | {"generation": 3, "exceptions": None}
+    assert swaps.published("cameras") == swap
+
+    whole_path(path).unlink()
+    assert swaps.published("cameras") is None
+    swaps.publish(activation("night", 2))
+    swaps.publish(swap)
+    assert swaps.published("cameras") == swap
+    swaps.publish(activation("day", 4))
+    assert not whole_path(path).exists()

@@ -6,7 +6,7 @@ from standardwebhooks import Webhook
 
 from monitor.domain.errors import Refused, Unavailable
 from tests.support.http_stub import HttpStub
-from tests.support.outgoing import SIGNING_SECRET, activation, target
+from tests.support.outgoing import SIGNING_SECRET, activation, route, target
 from tests.support.processes import wait_until
 
 
@@ -64,3 +64,36 @@ def test_closing_interrupts_an_apply():
         with pytest.raises(Unavailable, match="called off"):
             call.result()
         release.set()
+
+
+FOR_DOOR = activation("day", exceptions=(route("night", "door"),), segments=("door",))
+
+
+@pytest.mark.parametrize(
+    ("served", "confirmed"),
+    [
+        ({"door": "night"}, True),
+        ({"door": "night-sha", "till": "day"}, True),
+        ({}, False),
+        ({"door": "day"}, False),
+        ({"door": "night", "till": "night"}, False),
+    ],
+)
+def test_a_hook_is_told_the_segments_and_shows_how_it_routes(served, confirmed):
+    with HttpStub(lambda _: (200, {"model": "day", "segment_models": served})) as stub:
+        hook = target(type="http", url=stub.url, confirm_url=stub.url)
+        hook.apply(FOR_DOOR)
+        assert hook.confirm(FOR_DOOR) is confirmed
+        assert hook.confirm(activation("day")) is (set(served.values()) <= {"day"})
+    body = stub.requests[0].json()
+    (own,) = body["exceptions"]
+    assert (body["model"], body["segments"], own["segments"]) == ("day", ["door"], ["door"])
+    assert (own["model"], own["serving"]["uri"]) == ("night", "s3://zoo/night")
+
+
+def test_a_hook_that_only_repeats_the_swap_is_told_what_to_do():
+    with HttpStub(lambda _: (200, stub.requests[0].json())) as stub:
+        hook = target(type="http", url=stub.url, confirm_url=stub.url)
+        with pytest.raises(Refused, match=r"confirm_url should answer.*segment_models"):
+            hook.apply(FOR_DOOR)
+        assert not hook.confirm(FOR_DOOR)

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from monitor.config.manifest import ModelEntry
 from monitor.config.notifiers import NotifierSettings
 from monitor.config.stream.targets import PublishSettings, TargetSettings
-from monitor.domain.decisions import Activation
+from monitor.domain.decisions import Activation, SegmentRoute
 from monitor.domain.messages import Event, Message
 from monitor.notify.receivers import open_receiver
 from monitor.serving.publishers import open_publisher
@@ -34,6 +34,14 @@ def message(**changes):
 def activation(model="night", generation=2, **changes):
     swap = Activation("cameras", generation, model, f"{model}-sha", f"/zoo/{model}.pt", NOON)
     return replace(swap, **changes)
+
+
+def route(model, *segments, **changes):
+    return replace(SegmentRoute(model, f"{model}-sha", f"/zoo/{model}.pt", segments), **changes)
+
+
+def fleet(count=10_000):
+    return tuple(f"site-{number // 100}/kamera-{number}-süd" for number in range(count))
 
 
 def receiver(**settings):

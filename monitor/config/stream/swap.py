@@ -79,6 +79,15 @@ class SwapSettings(Settings):
         return self
 
     @property
+    def routing_doubt(self) -> str | None:
+        """A warning, since a hook that knows of one model only accepts a swap for segments too."""
+        target = self.target if self.per_segment else None
+        key = "confirm_url" if target and target.type == "http" else "confirm"
+        if target is None or getattr(target, key):
+            return None
+        return f"nothing checks that the target routes by segment; give it a `{key}` that shows it"
+
+    @property
     def adapts(self) -> bool:
         return self.adapt is not None
 

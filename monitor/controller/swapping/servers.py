@@ -40,6 +40,8 @@ class ServerWatch:
         self._published: int | None = None
         self._announced = False
         self._unconfirmed: tuple[int, datetime] | None = None  # which generation, and since when
+        if doubt := stream.settings.swap.routing_doubt:
+            log.warning(doubt, stream=stream.name)
 
     def published_generation(self) -> int:
         """As last seen. If it cannot be seen, a later check puts right what that causes."""
@@ -134,16 +136,21 @@ class ServerWatch:
         elif first is None or first[0] != told.generation:
             self._unconfirmed = (told.generation, now)
         elif now - first[1] >= _DOUBT:
-            self._differs(leadership, state)
+            self._differs(leadership, assignment)
 
-    def _differs(self, leadership: Leadership, state: StreamState) -> None:
+    def _differs(self, leadership: Leadership, assignment: Assignment) -> None:
+        state = assignment.stream
         found = f"the serving target no longer serves {state.model}"
+        remedy = f"to give it back, run `drift-monitor swap {state.model}`"
+        if assignment.exceptions:  # that command would move their segments too
+            found += " with each segment's own model"
+            remedy = "to give them back, set swap.restore_target and reload"
         if self._stream.settings.swap.restore_target:
             self._order(leadership, state, restoration(state, found, self._clock()))
             return
         with open_journal(leadership, self._stream, self._clock()) as journal:
             if journal.state.issued == state.issued:
-                summary = f"{found}; to give it back, run `drift-monitor swap {state.model}`"
+                summary = f"{found}; {remedy}"
                 alerting = Alerting(journal.tx, self._stream, journal.now)
                 alerting.raise_builtin(Builtin.TARGET_DIFFERS, summary)
 
@@ -168,5 +175,6 @@ def _unless_unavailable(stream: str) -> Iterator[None]:
         log.debug("cannot tell what is served", stream=stream, error=str(error))
 
 
-def _identity(activation: Activation) -> tuple[int, str, str]:
-    return activation.generation, activation.model, activation.version
+def _identity(activation: Activation) -> object:
+    own = {(route.model, route.version): route.segments for route in activation.exceptions}
+    return activation.generation, activation.model, activation.version, own
