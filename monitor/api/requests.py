@@ -27,6 +27,7 @@ MAX_PAGE = 1000
 MAX_POINTS = 2000
 MAX_HEAT_MAP_POINTS = 500
 MAX_LABELLED_RECORDS = 10_000
+MAX_NAMED_SEGMENTS = 20_000  # as many as a stream can have
 
 _MAX_ID = 2**63 - 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -114,6 +115,10 @@ class PeakQuery(InRange):
     segment: Name | None = Field(None, description="Empty for the records that name none.")
 
 
+class ZooQuery(InStream):
+    segment: Name | None = Field(None, description="As this segment sees it.")
+
+
 class LabellingQuery(Fields):
     limit: int = Field(48, ge=1, le=100)
 
@@ -129,6 +134,7 @@ class AlertsQuery(Paged):
 class SwapsQuery(Paged):
     state: list[SwapState] = Field([], max_length=8, description="May be repeated.")
     phase: list[Phase] = Field([], max_length=8, description="May be repeated.")
+    segment: Name | None = Field(None, description="Those that name it, or the whole stream.")
 
 
 class RejectionsQuery(Paged):
@@ -150,6 +156,10 @@ class SeriesQuery(Filtered):
 class HeatMapQuery(Filtered):
     statistic: Statistic = "max"
     points: int = Field(200, ge=2, le=MAX_HEAT_MAP_POINTS, description="At most this many.")
+
+
+class ModelsQuery(PeakQuery):
+    points: int = Field(500, ge=2, le=MAX_POINTS, description="At most this many for each.")
 
 
 class SegmentsQuery(InRange):
@@ -179,7 +189,7 @@ class SegmentAction(SwapAction):
     segments: list[Annotated[str, StringConstraints(max_length=1000)]] | None = Field(
         None,
         min_length=1,
-        max_length=MAX_PAGE,
+        max_length=MAX_NAMED_SEGMENTS,
         description="Only for these; needs `swap.per_segment`. The whole stream, if left out.",
     )
     segment: Name | None = Field(None, description="Short for one of `segments`.")

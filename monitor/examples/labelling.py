@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.domain.alerts import Alert
 from monitor.domain.errors import NotFound, Unavailable, UsageError
 from monitor.domain.windows import SampleAddress, SampleLabel
 from monitor.examples.gallery import POOL
@@ -131,7 +132,7 @@ class Predictions:
 
 
 def accuracy_of(
-    database: Database, stretch: Stretch, predict: Predict, rival: ModelVersion | None = None
+    database: Database, alert: Alert, stretch: Stretch, predict: Predict, rival: ModelVersion | None
 ) -> EpisodeAccuracy:
     """Only the labels of fairly drawn samples count: hard ones would make any model look bad."""
     with database.read() as tx:
@@ -140,18 +141,31 @@ def accuracy_of(
         total = stretches.size(tx, stretch).samples
     truth = dict(fair[-MAX_COUNTED:])
     estimates = list(filter(None, map(Estimate.among, signals)))
-    estimated = Estimate(*np.mean(estimates, axis=0).tolist()) if estimates else None
+    estimated = Estimate(*np.mean(estimates, axis=0).tolist()) if estimates else _told(alert)
+    of_records = list(filter(None, map(Labelled.among, signals)))
 
-    def score(model: ModelVersion | None, prior: Estimate | None) -> Score:
+    def counted(model: ModelVersion | None) -> Labelled:
         said = predict(truth, model) if truth else {}
-        right = sum(truth[address] == prediction for address, prediction in said.items())
-        if not said:
-            return Score(0, 0, prior)
-        labelled = Labelled(right, len(said))
-        accuracy = combine(prior, labelled, total) if prior else wilson(labelled)
-        return Score(right, len(said), accuracy)
+        return Labelled(sum(truth[at] == prediction for at, prediction in said.items()), len(said))
 
-    return EpisodeAccuracy(estimated, score(None, estimated), score(rival, None) if rival else None)
+    def score(labelled: Labelled, prior: Estimate | None) -> Score:
+        if not labelled.samples:
+            return Score(0, 0, prior)
+        accuracy = combine(prior, labelled, total) if prior else wilson(labelled)
+        return Score(round(labelled.right), round(labelled.samples), accuracy)
+
+    # A person may have labelled what the records' labels cover too, so the two are not added up.
+    sent = Labelled(sum(x.right for x in of_records), sum(x.samples for x in of_records))
+    served = score(max(counted(None), sent, key=lambda each: each.samples), estimated)
+    return EpisodeAccuracy(estimated, served, score(counted(rival), None) if rival else None)
+
+
+def _told(alert: Alert) -> Estimate | None:
+    """The estimate that the diagnosis made, which may come before any window has one."""
+    told = (alert.diagnosis or {}).get("accuracy")
+    if told is None or told["source"] != "estimate":
+        return None
+    return Estimate(told["value"], told["low"], told["high"])
 
 
 def wilson(labelled: Labelled) -> Estimate:

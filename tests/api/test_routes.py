@@ -316,3 +316,18 @@ def test_an_outage_is_a_503_that_passes(postgres, postgres_url):
     postgres.start()
     assert get(client, "series")["points"] == []
     database.close()
+
+
+def test_swaps_and_the_models_that_scored_are_filtered_by_segment(client, database):
+    for segments in (None, ("door", ODD), ("doorway",), ("",)):
+        store_swap(database, segments=segments)
+    for segment, ids in ((ODD, [2, 1]), ("door", [2, 1]), ("", [4, 1]), ("yard", [1])):
+        assert column(client, "swaps", "id", segment=segment) == ids
+
+    night = [window(second, segment=ODD, model="night/v2") for second in (60, 61)]
+    store(database, [window(0, segment=ODD), *night, window(62, segment="door")])
+    times = [[format_time(at(second)) for second in own] for own in ((0,), (60, 61), (0, 62))]
+    assert column(client, "models", "times", segment=ODD) == times[:2]
+    assert column(client, "models", "times") == [times[2], times[1]]
+    minutes = {"since": times[0][0], "until": format_time(at(119)), "points": 2}
+    assert column(client, "models", "times", **minutes) == [times[0] + times[1][:1], times[1][:1]]

@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta
 from monitor.controller.swapping.journal import Journal
 from monitor.domain.health import LoopKind, LoopReport, ReloadReport, ReplicaReport
 from monitor.runtime.lease import CONTROLLER
-from monitor.store import leases, streams
+from monitor.store import leases
 from monitor.store.health import replicas
+from monitor.store.zoo import assignments
 from monitor.swaps import events as on
-from monitor.swaps.drafts import draft
+from monitor.swaps.drafts import draft, limited
 from tests.support.history import START, STREAM, config_of
 
 HOST = leases.Holder("node-1", 1, 0.0)
@@ -34,13 +35,14 @@ def tell(database, swap, *events):
     return swap
 
 
-def order(database, trigger, model, version=None):
+def order(database, trigger, model, version=None, segments=None):
     with database.read() as tx:
-        swap = draft(streams.get(tx, STREAM), trigger, model, "it fits", datetime.now(UTC), version)
-    return tell(database, swap, on.Ordered())
+        assignment = assignments.read(tx, STREAM)
+    swap = draft(assignment.stream, trigger, model, "it fits", datetime.now(UTC), version)
+    return tell(database, limited(swap, segments, assignment.of_all(segments)), on.Ordered())
 
 
-def land(database, trigger, model):
+def land(database, trigger, model, segments=None):
     version = f"{model}-version"
-    swap = order(database, trigger, model, version)
+    swap = order(database, trigger, model, version, segments)
     return tell(database, swap, on.Verified(version), on.Switched())

@@ -141,7 +141,8 @@ def test_every_trigger_state_and_phase_has_words(page, visit, database):
           const { get } = await import("./js/api.js");
           const { decisionSheet } = await import("./js/dialogs/decision.js");
           const { items } = await get("swaps");
-          return items.map((swap) => decisionSheet(swap, { obstacles: {} }).subtitle);
+          const scene = { about: {}, status: {}, unfinished: [], zoo: [] };
+          return items.map((swap) => decisionSheet(swap, scene).subtitle);
         }"""
     )
     assert len(subtitles) == len(stored)

@@ -1,5 +1,7 @@
 """States that are quicker to store than to live through, behind the real API and a path prefix."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -69,11 +71,13 @@ def test_segments_are_ranked_and_choose_what_is_charted(page, visit, database):
 
 
 def test_the_model_lane_shows_who_was_active_then(page, visit, database):
-    history.store(database, [history.window(at) for at in range(0, 300, 10)])
+    models = {at: "night/v2" if 100 <= at < 260 else "day" for at in range(0, 300, 10)}
+    history.store(database, [history.window(at, model=model) for at, model in models.items()])
     history.store_swap(database, 90, state="active", phase="done", activated_at=history.at(100))
     visit()
-    lane = page.locator(".track").first.locator("> *")
-    expect(lane).to_have_text(["day", "night/v2"])
+    lane = page.locator(".models").first.locator("a")
+    expect(lane).to_have_text(["day", "night/v2", "day"])
+    expect(lane.nth(1)).to_have_attribute("href", re.compile("decision=1"))
 
     for first, last, model in [(10, 50, "day"), (95, 99, "day"), (200, 250, "night/v2")]:
         span = (f"{history.at(second):%FT%TZ}" for second in (first - 10, last))

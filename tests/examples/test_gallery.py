@@ -119,7 +119,7 @@ def test_labels_narrow_the_interval_and_score_the_fix_without_ids_or_a_setting(s
     assert widths[1] < widths[0]
     assert (served["samples"], proposed["samples"], episode["labelled"]) == (48, 48, 48)
     assert proposed["accuracy"]["low"] > served["accuracy"]["high"]
-    assert episode["decision"] == site.status["awaiting_approval"]
+    assert episode["decision"]["id"] == site.status["awaiting_approval"]
 
 
 def test_examples_outlive_their_model_and_an_alert_on_health_has_none(site, cameras):

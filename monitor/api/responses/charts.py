@@ -48,6 +48,15 @@ class HeatMapAnswer(ChartAnswer):
     values: list[list[float | None]] = Field(description="For each layer, a value for each time.")
 
 
+class ModelTimesAnswer(Answer):
+    model: str
+    times: list[Time] = Field(description="The buckets' starts, or the windows' times.")
+
+
+class ModelsAnswer(ChartAnswer):
+    items: list[ModelTimesAnswer]
+
+
 class SegmentAnswer(SummaryAnswer):
     segment: str
     firing: list[str] = Field(description="The rules that fire on it now.")

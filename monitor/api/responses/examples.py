@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field
 
 from monitor.api.responses.base import Answer, Time
+from monitor.api.responses.swaps import SwapAnswer
 from monitor.examples.gallery import Example
 
 
@@ -61,6 +62,7 @@ class EpisodeAnswer(Answer):
     last: str | None
     labelled: int = Field(description="Samples that a person has labelled, fairly drawn or not.")
     estimated: IntervalAnswer | None = Field(description="The accuracy without labels.")
-    served: ScoreAnswer = Field(description="By fairly drawn labels, and the estimate.")
-    proposed: ScoreAnswer | None = Field(description="The fix's, on those labels.")
-    decision: int | None = Field(description="The id of the swap that answers the alert.")
+    served: ScoreAnswer = Field(description="By the estimate, and fair labels or the records' own.")
+    proposed: ScoreAnswer | None = Field(description="The fix's, on the fairly drawn labels.")
+    decision: SwapAnswer | None = Field(description="The one that answers the alert.")
+    next_step: str | None = Field(description="What a firing rule leads to, for this segment.")

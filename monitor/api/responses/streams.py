@@ -105,7 +105,7 @@ class StoredBaselineAnswer(BaselineAnswer):
 
 class ModelAnswer(Answer):
     name: str
-    active: bool = Field(description="Whether it is the default.")
+    active: bool = Field(description="Whether it is the default, or serves the `segment`.")
     version: str | None = Field(description="Known for the active model.")
     factory: str
     weights: str | None = Field(description="The file's name.")

@@ -53,3 +53,13 @@ class SwapAnswer(Answer):
     problem: str | None = Field(description="What holds it up, such as the target's last error.")
     evidence: EvidenceAnswer
     steps: list[StepAnswer]
+
+
+class RollbackAnswer(Answer):
+    segments: list[str] | None = Field(description="Where it still serves; null for the stream.")
+
+
+class OneSwapAnswer(SwapAnswer):
+    rollback: RollbackAnswer | None = Field(
+        None, description="The body with which `actions/rollback` is about this swap, if any is."
+    )

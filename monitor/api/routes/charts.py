@@ -12,6 +12,8 @@ from monitor.api.context import ApiContext, TheContext
 from monitor.api.responses.charts import (
     ContentsAnswer,
     HeatMapAnswer,
+    ModelsAnswer,
+    ModelTimesAnswer,
     PointAnswer,
     SegmentAnswer,
     SegmentsAnswer,
@@ -72,6 +74,18 @@ def heat_map(
         undersized=found.undersized,
         values=np.where(np.isnan(values), np.array(None), values).tolist(),
     )
+
+
+@router.get("/models")
+def models_over_time(
+    context: TheContext, asked: Annotated[requests.ModelsQuery, Query()]
+) -> ModelsAnswer:
+    """When each model scored windows. With `swap.per_segment`, several may at once."""
+    with context.database.read() as tx:
+        scope = _scope(tx, context, asked, asked.segment, None)
+        plan, found = series.by_model(tx, scope, asked.points)
+    items = [ModelTimesAnswer(model=model, times=times) for model, times in found.items()]
+    return ModelsAnswer(**_frame(scope, plan), items=items)
 
 
 @router.get("/segments")

@@ -9,8 +9,11 @@ from monitor.api.pages import matching, page_of, row_of
 from monitor.api.requests import AlertsQuery, Paged, PathId, RejectionsQuery, SwapsQuery
 from monitor.api.responses.base import Page
 from monitor.api.responses.events import ActionAnswer, AlertAnswer, GapAnswer, RejectionAnswer
-from monitor.api.responses.swaps import SwapAnswer
+from monitor.api.responses.swaps import OneSwapAnswer, SwapAnswer
+from monitor.store.charts.listings import swap_is_for
 from monitor.store.schema import tables
+from monitor.store.swaps import from_row, last_arrival
+from monitor.store.zoo import assignments
 
 router = APIRouter(tags=["events"])
 
@@ -36,12 +39,22 @@ def alert(context: TheContext, id: PathId) -> AlertAnswer:
 def swaps(context: TheContext, asked: Annotated[SwapsQuery, Query()]) -> Page[SwapAnswer]:
     """Decisions with their evidence, those that kept the model included."""
     query = matching(tables.swaps, asked, state=asked.state, phase=asked.phase)
+    if asked.segment is not None:
+        with context.database.read() as tx:
+            query = query.where(swap_is_for(tx, asked.segment))
     return page_of(context, tables.swaps, query, asked, SwapAnswer.model_validate)
 
 
 @router.get("/swaps/{id}")
-def swap(context: TheContext, id: PathId) -> SwapAnswer:
-    return SwapAnswer.model_validate(row_of(context, tables.swaps, id))
+def swap(context: TheContext, id: PathId) -> OneSwapAnswer:
+    found = from_row(row_of(context, tables.swaps, id))
+    with context.database.read() as tx:
+        assignment = assignments.read(tx, found.stream)
+        last = last_arrival(tx, assignment)
+    served = assignment.served_by(found) if found.activated_at else ()
+    is_undoable = last and last.id == id if found.segments is None else served
+    rollback = {"segments": found.segments and served} if is_undoable else None
+    return OneSwapAnswer.model_validate(vars(found) | {"rollback": rollback})
 
 
 @router.get("/rejections")

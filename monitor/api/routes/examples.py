@@ -26,9 +26,12 @@ from monitor.examples import episodes, labelling
 from monitor.examples.gallery import Gallery, examples_of, gather
 from monitor.examples.kept import kept_examples
 from monitor.examples.survey import class_names
-from monitor.store import alerts, windows
+from monitor.runtime.circumstances import next_steps
+from monitor.runtime.clock import utc_now
+from monitor.store import alerts, streams, windows
 from monitor.store.charts import stretches
 from monitor.store.charts.stretches import Stretch
+from monitor.store.database import Transaction
 from monitor.store.schema import tables
 
 _NOT_OF_INPUTS = "This alert is not about the inputs."
@@ -120,8 +123,9 @@ async def episode(context: TheContext, desk: TheDesk, id: PathId) -> EpisodeAnsw
             last = next(iter(stretches.newest(tx, stretch, 1)), None)
             labelled = len(labelling.labels_in(tx, stretch))
             fix = episodes.fix_for(tx, alert)
+            step = _next_step(tx, context, alert)
         predict = partial(_predict, context, desk, alert.stream)
-        accuracy = labelling.accuracy_of(context.database, stretch, predict, _rival(fix))
+        accuracy = labelling.accuracy_of(context.database, alert, stretch, predict, _rival(fix))
         return EpisodeAnswer.model_validate(
             {
                 **size._asdict(),
@@ -131,7 +135,8 @@ async def episode(context: TheContext, desk: TheDesk, id: PathId) -> EpisodeAnsw
                 "estimated": accuracy.estimated,
                 "served": accuracy.served,
                 "proposed": accuracy.rival,
-                "decision": fix and fix.id,
+                "decision": fix,
+                "next_step": step,
             }
         )
 
@@ -142,6 +147,12 @@ def _episode(context: ApiContext, alert_id: int) -> tuple[Alert, Stretch | None]
     alert = alerts.from_row(row_of(context, tables.alerts, alert_id))
     with context.database.read() as tx:
         return alert, episodes.of_alert(tx, context.stream(alert.stream)[1], alert)
+
+
+def _next_step(tx: Transaction, context: ApiContext, alert: Alert) -> str | None:
+    state, settings = streams.get(tx, alert.stream), context.stream(alert.stream)[1]
+    models = len(context.entries(alert.stream))
+    return next_steps(tx, state, settings, [alert.segment], utc_now(), models)[alert.segment]
 
 
 def _predict(

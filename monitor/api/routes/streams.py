@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Request
 from monitor.alerts.sequential import NEUTRAL_P
 from monitor.api.access import why_inputs_are_hidden
 from monitor.api.context import TheCaller, TheContext
-from monitor.api.requests import InStream
+from monitor.api.requests import InStream, ZooQuery
 from monitor.api.responses.base import Items
 from monitor.api.responses.operations import AboutAnswer, BacklogAnswer
 from monitor.api.responses.streams import (
@@ -112,26 +112,34 @@ def signals() -> Items[SignalAnswer]:
 
 
 @router.get("/zoo")
-def zoo(context: TheContext, asked: Annotated[InStream, Query()]) -> Items[ModelAnswer]:
+def zoo(context: TheContext, asked: Annotated[ZooQuery, Query()]) -> Items[ModelAnswer]:
     """The models, in the manifest's order."""
     stream, settings = context.stream(asked.stream)
     with context.database.read() as tx:
         state, quarantined = streams.find(tx, stream), quarantines.of_stream(tx, stream, utc_now())
         catalogue = baselines.catalogue(tx, stream)
-        arrival = swaps.last_arrival(tx, assignments.of(tx, state)) if state else None
+        assignment = assignments.of(tx, state) if state else None
+        serving = assignment.of(asked.segment) if assignment else None
+        if serving and asked.segment is not None:
+            arrival = swaps.find(tx, serving.arrival)
+            own = quarantines.by_segment(tx, stream, utc_now()).get(asked.segment, {})
+            quarantined |= {name: max(end, quarantined.get(name, end)) for name, end in own.items()}
+        else:
+            arrival = swaps.last_arrival(tx, assignment) if assignment else None
         in_use = baseline_state(tx, stream, state.model, state.fingerprint) if state else None
     models = []
     for name, entry in context.entries(stream).items():
-        active = name == (state.model if state else settings.model)
+        active = name == (serving.model if serving else settings.model)
         newest = {info.segment: info for info in catalogue if info.model == name}
-        baseline = in_use if active and in_use else "current" if newest else "missing"
+        is_default = state and name == state.model
+        baseline = in_use if is_default and in_use else "current" if newest else "missing"
         accuracy, whole = entry.accuracy, newest.get(NO_SEGMENT)
         if accuracy is None and baseline == "current" and whole and whole.labelled:
             accuracy = _measured_accuracy(context.database, stream, whole.digest)
         model = ModelAnswer(
             name=name,
             active=active,
-            version=state.version if active and state else None,
+            version=serving.version if active and serving else None,
             factory=entry.factory,
             weights=entry.weights.name if entry.weights else None,
             accuracy=accuracy,

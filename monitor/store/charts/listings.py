@@ -5,10 +5,11 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from monitor.store.charts.resolution import Plan, round_step, unix_seconds
+from monitor.store.charts.resolution import Condition, Plan, round_step, unix_seconds
 from monitor.store.database import Query, Row, Transaction
+from monitor.store.schema.columns import Text
 from monitor.store.schema.rollup_tables import MINUTE
-from monitor.store.schema.tables import outbox, traffic
+from monitor.store.schema.tables import outbox, swaps, traffic
 
 Place = tuple[datetime, int]
 """A row's time and id. Unlike an offset, it holds still while rows come and go."""
@@ -44,6 +45,15 @@ def page(
     if len(rows) <= limit:
         return rows, None
     return rows[:limit], (rows[limit - 1].time, rows[limit - 1].id)
+
+
+def swap_is_for(tx: Transaction, segment: str) -> Condition:
+    """Whether a swap names the segment, or is for the whole stream."""
+    elements = (
+        sa.func.json_each if tx.dialect.name == "sqlite" else sa.func.json_array_elements_text
+    )
+    named = elements(swaps.c.segments).table_valued(sa.column("value", Text))
+    return swaps.c.segments.is_(None) | sa.exists().where(named.c.value == segment)
 
 
 def traffic_over_time(

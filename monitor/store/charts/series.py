@@ -1,5 +1,6 @@
 """A signal over time and across segments, downsampled in SQL so that its extremes survive."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -62,6 +63,17 @@ def by_segment(tx: Transaction, scope: Scope, signal: str) -> tuple[Plan, dict[s
     return plan, _grouped(tx, rows, rows.c.segment)
 
 
+def by_model(tx: Transaction, scope: Scope, points: int) -> tuple[Plan, dict[str, list[datetime]]]:
+    """When each model scored windows, in the order in which they first did."""
+    plan = plan_chart(tx, scope, points, steps_of(whole=scope.segment is None, layers=False))
+    c = _rows(tx, scope, plan, Signal.DRIFT).c
+    when = (c.time if plan.step == RAW else plan.bucket(c.start)).label("point")
+    times = defaultdict(list)
+    for at, model in sorted(map(tuple, tx.execute(sa.select(when, c.model).distinct()))):
+        times[model].append(at if plan.step == RAW else plan.start_of(at))
+    return plan, times
+
+
 def contents(tx: Transaction, stream: str) -> Contents:
     whole = series.select().filter_by(stream=stream, whole=True).order_by(series.c.id)
     found = tx.execute(whole).all()
@@ -105,7 +117,7 @@ def _rows(
 ) -> sa.Subquery:
     """Windows or buckets, with the same columns."""
     if plan.source != RAW:
-        query = sa.select(signal_rollups, series.c.segment, series.c.undersized)
+        query = sa.select(signal_rollups, series.c.segment, series.c.model, series.c.undersized)
         query = query.join_from(series, signal_rollups, signal_rollups.c.series == series.c.id)
         query = query.where(series.c.name == signal, *scope.of_series(each_segment=each_segment))
         return query.where(*plan.of_buckets(signal_rollups)).subquery()
@@ -113,7 +125,7 @@ def _rows(
     value = c.drift if signal == Signal.DRIFT else c.signals[signal].as_float()
     bounded = sa.case((value > LARGEST, LARGEST), (value < -LARGEST, -LARGEST), else_=value)
     query = sa.select(
-        *(c.id, c.time, c.segment, c.samples),
+        *(c.id, c.time, c.segment, c.model, c.samples),
         unix_seconds(tx, c.time).label("start"),
         (c.samples < scope.min_samples).label("undersized"),
         sa.literal(1).label("windows"),

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from monitor.domain.alerts import Alert, Builtin
 from monitor.domain.swaps import Phase, Trigger
 from monitor.domain.windows import Window
+from monitor.store.charts.listings import swap_is_for
 from monitor.store.database import Query, Row, Transaction
 from monitor.store.schema.tables import alerts, swaps, windows
 from monitor.store.windows import from_row
@@ -93,13 +94,17 @@ def last_explained(tx: Transaction, stream: str, before_id: int) -> Row | None:
 
 
 def decisions_during(tx: Transaction, alert: Alert, limit: int) -> Sequence[Row]:
-    """The newest that the alert led to, or that were made or waited while it fired."""
+    """The newest that the alert led to, or that were made or waited for its segment meanwhile."""
     c = swaps.c
     meanwhile = c.trigger.in_([Trigger.RULE, Trigger.REQUEST]) & (
         (c.phase_time >= alert.fired_at) | (c.phase != Phase.DONE)
     )
     if alert.resolved_at:
         meanwhile &= c.time <= alert.resolved_at
+    if alert.segment:
+        meanwhile &= swap_is_for(tx, alert.segment)
+    if alert.rule not in list(Builtin):  # a model that served already is no answer to the alert
+        meanwhile &= c.activated_at.is_(None) | (c.activated_at >= alert.fired_at)
     query = (
         swaps.select().filter_by(stream=alert.stream).where((c.alert_id == alert.id) | meanwhile)
     )

@@ -1,5 +1,6 @@
 // What an operator can do. Each action asks first.
 
+import { exceptionsOf, forWhom, inWords, modelOf, pinOn } from "./assignment.js";
 import { ask } from "./dialogs/question.js";
 import { fullTime, plural, seconds } from "./format.js";
 import { silenceName } from "./labels.js";
@@ -11,35 +12,47 @@ const SILENCES = { "1 hour": "1h", "4 hours": "4h", "1 day": "1d", "1 week": "1w
 const asSeen = ({ stream, generation }, action, body) => () =>
   ({ stream, action, body: { ...body, generation } });
 
-export const selectNow = (status) =>
+// `segments` is the scope of an action. Null, for the whole stream, is sent as it is.
+const whom = (status, segments) => (segments ? inWords(segments) : status.stream);
+
+export const selectNow = (status, segments) =>
   ask({
-    title: "Select a model now?",
-    text: `The zoo is scored on the newest windows of ${status.stream}. A model that fits clearly
-      better ${status.mode === "auto" ? "goes on to a swap" : "is recommended"}.`,
+    title: `Select a model${forWhom(segments)} now?`,
+    text: `The zoo is scored on the newest windows of ${whom(status, segments)}. A model that fits
+      clearly better ${status.mode === "auto" ? "goes on to a swap" : "is recommended"}.`,
     verb: "Select",
-    request: asSeen(status, "select"),
+    request: asSeen(status, "select", { segments }),
     done: "Selection requested. It will appear under Decisions.",
   });
 
-export const approve = (status, { id, from_model: from, to_model: to }) =>
+export function approve(status, { id, from_model: from, to_model: to, segments }) {
+  const all = exceptionsOf(status).size ? " that has no other model" : "";
+  const where = segments
+    ? `${inWords(segments)}. The other segments keep their models`
+    : `every segment of ${status.stream}${all}`;
   ask({
     title: from === to ? `Approve the new weights of ${to}?` : `Approve the swap to ${to}?`,
-    text: `${from === to ? "They replace the old ones" : `It replaces ${from}`} on every segment
-      of ${status.stream}.`,
+    text: `${from === to ? "They replace the old ones" : `It replaces ${from}`} on ${where}.`,
     verb: "Approve",
     request: asSeen(status, "approve", { swap: id }),
     done: `Approved. Swapping to ${to}.`,
   });
+}
 
-export const swapTo = (status, model) =>
+export function swapTo(status, model, segments) {
+  const spared = status.pinned_segments.length ? " that is not pinned" : "";
+  const own = exceptionsOf(status).size ? ", also those with a model of their own" : "";
+  const effect = segments
+    ? `replaces ${modelOf(status, segments[0])} on ${inWords(segments)} alone`
+    : `takes over every segment of ${status.stream}${spared}${own}`;
   ask({
-    title: `Swap to ${model}?`,
-    text: `It replaces ${status.active_model} on every segment of ${status.stream}, with no
-      comparison first.`,
+    title: `Swap to ${model}${forWhom(segments)}?`,
+    text: `It ${effect}, with no comparison first.`,
     verb: "Swap",
-    request: asSeen(status, "swap", { model }),
+    request: asSeen(status, "swap", { model, segments }),
     done: `Swapping to ${model}.`,
   });
+}
 
 export const giveBack = (status) =>
   ask({
@@ -50,32 +63,41 @@ export const giveBack = (status) =>
     done: `Giving ${status.active_model} back to the servers.`,
   });
 
-export const rollBack = (status, { from_model: before }) =>
+export function rollBack(status, { from_model: from, to_model: to }, segments) {
+  const verb = segments?.length > 1 ? "return" : "returns";
   ask({
-    title: "Roll back the last swap?",
-    text: `${status.stream} returns to ${before}, and ${status.active_model} is quarantined.`,
+    title: `Roll back the last swap${forWhom(segments)}?`,
+    text: `${whom(status, segments)} ${verb} to ${from}, and ${to} is
+      quarantined${segments ? " there" : ""}.`,
     verb: "Roll back",
-    request: asSeen(status, "rollback"),
+    request: asSeen(status, "rollback", { segments }),
     done: "Rolling back.",
   });
+}
 
-export const pin = (status) =>
+export function pin(status, segments) {
+  const what = modelOf(status, segments?.[0]) + forWhom(segments);
   ask({
-    title: `Pin ${status.active_model}?`,
-    text: `${status.stream} makes no swap until it is unpinned. Alerts still fire.`,
+    title: `Pin ${what}?`,
+    text: `${whom(status, segments)} makes no swap until it is unpinned. Alerts still fire.`,
     verb: "Pin",
-    request: asSeen(status, "pin"),
-    done: `${status.active_model} is pinned.`,
+    request: asSeen(status, "pin", { segments }),
+    done: `${what} is pinned.`,
   });
+}
 
-export const unpin = (status) =>
+/** Lifts the pin that holds `scope`, which may be that of the whole stream. */
+export function unpin(status, scope) {
+  const segments = pinOn(status, scope);
+  const what = modelOf(status, segments?.[0]) + forWhom(segments);
   ask({
-    title: `Unpin ${status.active_model}?`,
-    text: `${status.stream} may swap models again, and a swap that the pin holds goes on.`,
+    title: `Unpin ${what}?`,
+    text: `${whom(status, segments)} may swap models again, and a swap that the pin holds goes on.`,
     verb: "Unpin",
-    request: asSeen(status, "unpin"),
-    done: `${status.active_model} is no longer pinned.`,
+    request: asSeen(status, "unpin", { segments }),
+    done: `${what} is no longer pinned.`,
   });
+}
 
 /** `segments` are offered beside the whole rule, and `chosen` is selected at first. */
 export function silence(stream, rule, segments, chosen) {

@@ -1,5 +1,6 @@
 // The words and tones for the states of alerts and decisions.
 
+import { forWhom } from "./assignment.js";
 import { capital, score } from "./format.js";
 
 const WAITING = {
@@ -53,6 +54,8 @@ export function swapName(swap) {
   if (restores(swap)) return `restoring ${swap.to_model} on the servers`;
   return `swap to ${swap.trigger === "weights" ? "the new weights of " : ""}${swap.to_model}`;
 }
+
+export const whoseSwap = (swap) => capital(swapName(swap)) + forWhom(swap.segments);
 
 export function decisionTitle(swap) {
   const { from_model: from, to_model: to } = swap;

@@ -38,7 +38,7 @@ function pause(took) {
 function show(newScene, newProblem) {
   problem = newProblem;
   scene = newScene && !problem?.needsToken ? { ...newScene, isOutdated: Boolean(problem) } : null;
-  if (scene) scene.obstacles = obstaclesIn(scene);
+  if (scene) scene.obstacles = obstaclesIn(scene, scene.scope, scene.arrival);
   draw();
 }
 

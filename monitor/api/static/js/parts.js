@@ -1,7 +1,9 @@
 // Small pieces of markup that panels and dialogs share.
 
-import { capital, fullTime, score, seconds, segmentName, shortTime } from "./format.js";
+import { NAMED } from "./assignment.js";
+import { capital, count, fullTime, score, seconds, segmentName, shortTime } from "./format.js";
 import { html } from "./lit.js";
+import { href } from "./view.js";
 
 const ICONS = {
   close: "M4 4l8 8M12 4l-8 8",
@@ -41,6 +43,19 @@ export const empty = (text) => html`<p class="empty">${text}</p>`;
 
 export const time = (text) =>
   html`<time datetime=${text} title=${fullTime(seconds(text))}>${shortTime(seconds(text))}</time>`;
+
+/** Links to the timelines of some segments. Past the first few, they are folded away. */
+export function segmentLinks(segments) {
+  const link = (segment) =>
+    html`<a href=${href({ segment, decision: null, alert: null })}>${segmentName(segment)}</a>`;
+  const others = segments.length > NAMED + 1 ? segments.slice(NAMED) : [];
+  const folded = html`
+    <details>
+      <summary>${count(others.length)} more</summary><div class="names">${others.map(link)}</div>
+    </details>`;
+  const first = segments.slice(0, segments.length - others.length);
+  return html`<div class="names">${first.map(link)}${others.length ? folded : ""}</div>`;
+}
 
 /** Rows of [term, value]. Falsy rows are left out. */
 export const facts = (rows) => html`

@@ -1,9 +1,11 @@
 // Gathers everything that one view shows.
 
 import { get } from "./api.js";
+import { scopeOf } from "./assignment.js";
 import { firingSpans, reignsOf } from "./charts/events.js";
 import { chartsOf, seriesOf } from "./charts/specs.js";
 import { iso, seconds } from "./format.js";
+import { restores } from "./labels.js";
 import { rangeOf } from "./range.js";
 import { aligned, cells } from "./series.js";
 import { amend, currentView } from "./view.js";
@@ -38,21 +40,17 @@ export async function loadScene(signal) {
   const now = seconds(about.time); // the daemon's clock, since the browser's may be wrong
   const [first, last] = [contents.first, contents.last].map((time) => seconds(time) || now);
   const range = rangeOf(view, now, first, last);
+  const scope = scopeOf(status, view.segment);
   const parts = await Promise.all([
     loadEvents(ask, range, view),
-    loadActivations(ask, range),
     loadCharts(ask, range, view, charts),
     loadLatest(ask, range, view, contents.signals),
-    loadStanding(ask, signal),
+    loadStanding(ask, scope, signal),
   ]);
-  const known = { view, now, range, about, streams, status, signals, rules, charts };
+  const known = { view, scope, now, range, about, streams, status, signals, rules, charts };
   const scene = Object.assign(known, opened, ...parts);
-  const lived = { from: Math.max(range.from, first), to: Math.min(range.to, now) };
-  const reigns = reignsOf(scene.activations, lived, status.active_model);
-  // With more swaps than one page holds, the first stretch had models that are not known here.
-  if (scene.hasMoreActivations) reigns.shift();
-  const arrival = scene.zoo.find((model) => model.active)?.arrival;
-  return { ...scene, arrival, reigns, firing: firingSpans(scene.alerts, now) };
+  const arrival = scene.zoo.find((model) => model.arrival)?.arrival;
+  return { ...scene, arrival, reigns: reignsOf(scene), firing: firingSpans(scene.alerts, now) };
 }
 
 const during = (range) => ({ since: iso(range.from), until: iso(range.to) });
@@ -74,6 +72,7 @@ function loadCharts(ask, range, view, charts) {
   return all({
     series: Promise.all(answers).then((each) => aligned(each, range)),
     layers: ask("heatmap", scope).then((answer) => cells(answer, range)),
+    models: ask("models", scope),
     segments: ask("segments", { ...during(range), ...ranking }),
   });
 }
@@ -103,41 +102,29 @@ async function loadEvents(ask, range, view) {
   // Alerts and decisions about old records are made later than the records' own time.
   const query = { since: iso(range.from), until: range.name ? null : iso(range.to), limit: LISTED };
   const segment = view.segment == null ? null : [view.segment, WHOLE_STREAM];
-  const { episodes, open, decisions } = await all({
+  const { episodes, open, decisions, activations } = await all({
     episodes: ask("alerts", { ...query, segment }),
     open: items(ask("alerts", { ...query, segment, state: "firing" })),
-    decisions: ask("swaps", query),
+    decisions: ask("swaps", { ...query, segment: view.segment }),
+    activations: items(ask("swaps", { ...query, segment: view.segment, state: ACTIVATED })),
   });
   return {
     alerts: [...new Map([...open, ...episodes.items].map((alert) => [alert.id, alert])).values()],
     swaps: decisions.items,
+    activations: activations.filter((swap) => !restores(swap)),
     more: { alerts: Boolean(episodes.next), swaps: Boolean(decisions.next) },
   };
 }
 
-/** The nearest swap on either side tells which model was active in a range that has none. */
-async function loadActivations(ask, range) {
-  const { since, until } = during(range);
-  const { before, within, after } = await all({
-    before: items(ask("swaps", { state: ACTIVATED, until: since, limit: 1 })),
-    within: ask("swaps", { state: ACTIVATED, since, until, limit: LISTED }),
-    after: items(ask("swaps", { state: ACTIVATED, since: until, order: "oldest", limit: 1 })),
-  });
-  const activations = new Map(
-    [...before, ...within.items, ...after].map((swap) => [swap.id, swap]),
-  );
-  return { activations: [...activations.values()], hasMoreActivations: Boolean(within.next) };
-}
-
-/** What holds now, whatever range and segment are on show. */
-const loadStanding = (ask, signal) =>
+/** What holds now, whatever range is on show. */
+const loadStanding = (ask, scope, signal) =>
   all({
-    zoo: items(ask("zoo")),
+    zoo: items(ask("zoo", { segment: scope })),
     baselines: items(ask("baselines")),
     silences: items(ask("silences")),
-    pending: items(ask("alerts", { state: "pending", limit: LISTED })),
+    pending: ask("alerts", { state: "pending", limit: LISTED }),
     streamAlerts: items(ask("alerts", { state: "firing", segment: WHOLE_STREAM })),
-    unfinished: items(ask("swaps", { phase: UNFINISHED })),
+    unfinished: items(ask("swaps", { phase: UNFINISHED, limit: LISTED })),
     rejections: items(ask("rejections", { limit: 20 })),
     audit: items(ask("audit", { limit: 20 })),
     traffic: ask("traffic", { since: "59m", points: 61 }),

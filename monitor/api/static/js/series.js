@@ -47,11 +47,15 @@ export function cells({ layers, times: starts, values: rows, step }, range) {
 
 const highest = (values) => values.reduce((a, b) => (a == null || b > a ? b : a));
 
+/** Where a bucket's point is drawn. */
+export const middleOf = (start, step, range) =>
+  Math.min(range.to, Math.max(range.from, seconds(start) + (step ?? 0) / 2));
+
 /** The windows of one record share its time, so they become one point. */
 function byTime({ points, step }, range) {
   const merged = new Map();
   for (const point of points) {
-    const time = Math.min(range.to, Math.max(range.from, seconds(point.time) + (step ?? 0) / 2));
+    const time = middleOf(point.time, step, range);
     merged.set(time, merged.has(time) ? together(merged.get(time), point) : point);
   }
   return merged;
@@ -74,7 +78,7 @@ function withGaps(track, range) {
 }
 
 /** Points further apart than this are not joined, since silence must not look like data. */
-const longestInterval = (times, range) =>
+export const longestInterval = (times, range) =>
   Math.max(3.5 * (usualInterval(times) ?? 0), (range.to - range.from) / 40);
 
 function usualInterval(times) {

@@ -1,5 +1,6 @@
 // What is painted over the data: alerts, swaps and thresholds.
 
+import { seconds } from "../format.js";
 import { colour } from "../theme.js";
 
 function clipped(plot, paint) {
@@ -22,14 +23,14 @@ function line(ctx, [x0, y0], [x1, y1], stroke, dash = []) {
   ctx.stroke();
 }
 
-export function drawEvents(plot, { firing, reigns }) {
+export function drawEvents(plot, { firing, activations }) {
   const x = (time) => Math.round(plot.valToPos(time, "x", true));
   clipped(plot, (ctx, { top, height }) => {
     ctx.fillStyle = colour("bad", 0.07);
     for (const { from, to } of firing) ctx.fillRect(x(from), top, x(to) - x(from), height);
-    for (const { from } of reigns.filter((reign) => reign.swap)) {
-      const at = x(from) + 0.5;
-      line(ctx, [at, top], [at, top + height], colour("swap", reigns.length > 10 ? 0.3 : 0.6));
+    for (const swap of activations) {
+      const at = x(seconds(swap.activated_at)) + 0.5;
+      line(ctx, [at, top], [at, top + height], colour("swap", activations.length > 10 ? 0.3 : 0.6));
     }
   });
 }

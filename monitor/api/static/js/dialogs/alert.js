@@ -1,13 +1,15 @@
 // One alert: what happened, how much it hurts and what to do, with examples, and then the details.
 
 import { approve, retire, selectNow, silence, unpin, unsilence } from "../actions.js";
+import { forWhom, scopeOf } from "../assignment.js";
 import { intervals } from "../examples/accuracy.js";
 import { gallery } from "../examples/gallery.js";
 import { editionOf } from "../examples/labelling.js";
 import { answerTo } from "../examples/loading.js";
-import { capital, duration, fullTime, iso, plural, seconds } from "../format.js";
-import { alertState, decisionNews, decisionState, decisionTitle, swapName } from "../labels.js";
+import { duration, fullTime, iso, plural, seconds } from "../format.js";
+import { alertState, decisionNews, decisionState, decisionTitle, whoseSwap } from "../labels.js";
 import { html } from "../lit.js";
+import { obstaclesIn } from "../obstacles.js";
 import { actionButton, badge, facts, movers, prose } from "../parts.js";
 import { go, href } from "../view.js";
 
@@ -91,16 +93,16 @@ const line = (text) => html`<div>${text}</div>`;
 const earlier = (id) => html`<a href=${href({ alert: id })}>Alert ${id}</a>`;
 
 const story = (alert, episode, scene) => html`
-  <div class="halves even">${harm(episode, scene)}${remedy(alert, episode, scene)}</div>
+  <div class="halves even">${harm(alert, episode, scene)}${remedy(alert, episode, scene)}</div>
   ${gallery(`alerts/${alert.id}/examples`, scene)}`;
 
-function harm(episode, { obstacles }) {
+function harm({ diagnosis }, episode, { obstacles }) {
   const known = episode?.served.accuracy;
   const unknown = episode && html`<p class="muted">Unknown. A few dozen labels will tell.</p>`;
   return html`
     <section class="panel" aria-label="Accuracy">
       <h3>How much it hurts</h3>
-      ${known ? intervals(episode) : unknown}
+      ${known ? intervals(episode, { usual: diagnosis?.accuracy?.usual }) : unknown}
       <div class="buttons">
         ${actionButton("Label examples", () => go({ label: 1 }), obstacles.label)}
         ${episode?.labelled ? html`<small>${plural(episode.labelled, "label")} so far</small>` : ""}
@@ -109,15 +111,14 @@ function harm(episode, { obstacles }) {
 }
 
 function remedy(alert, episode, scene) {
-  const known = [...scene.unfinished, ...scene.swaps];
-  const fix =
-    known.find(({ id }) => id === episode?.decision) ??
-    known.find((swap) => swap.alert_id === alert.id);
+  // The lists come sooner than the episode, and are fresher.
+  const isFix = (swap) => (episode ? swap.id === episode.decision?.id : swap.alert_id === alert.id);
+  const fix = [...scene.unfinished, ...scene.swaps].find(isFix) ?? episode?.decision;
   const waits = ["approval", "held"].includes(fix?.phase);
-  const next = !waits && (nextStep(alert, scene) ?? (!fix && IDLE[alert.state]));
+  const next = !waits && (nextStep(alert, episode, scene) ?? (!fix && IDLE[alert.state]));
   const advice = !alert.resolved_at && alert.diagnosis?.advice;
-  const decision = fix?.id ?? episode?.decision;
-  const title = fix && (waits ? capital(swapName(fix)) : decisionTitle(fix));
+  const decision = fix?.id;
+  const title = fix && (waits ? whoseSwap(fix) : decisionTitle(fix) + forWhom(fix.segments));
   const link = html`<a class="button" href=${href({ alert: null, decision })}>See the decision</a>`;
   return html`
     <section class="panel ${waits ? "warn" : ""}" aria-label="What to do">
@@ -129,22 +130,26 @@ function remedy(alert, episode, scene) {
     </section>`;
 }
 
-function nextAction(alert, fix, { status, obstacles }) {
+function nextAction(alert, fix, scene) {
+  const { status } = scene;
+  const scope = fix && fix.phase !== "done" ? fix.segments : scopeOf(status, alert.segment || null);
+  const obstacles = obstaclesIn(scene, scope);
   if (fix?.phase === "approval") {
     return actionButton("Approve", () => approve(status, fix), obstacles.approve, {
       look: "primary",
     });
   }
-  if (fix?.phase === "held") return actionButton("Unpin", () => unpin(status), obstacles.unpin);
+  if (fix?.phase === "held")
+    return actionButton("Unpin", () => unpin(status, scope), obstacles.unpin);
   if (alert.state !== "firing" || (fix && fix.phase !== "done")) return "";
-  return actionButton("Look for a better model", () => selectNow(status), obstacles.select);
+  return actionButton("Look for a better model", () => selectNow(status, scope), obstacles.select);
 }
 
-function nextStep(alert, { status, rules }) {
+function nextStep(alert, episode, { rules }) {
   const rule = rules.find(({ name }) => name === alert.rule);
   if (alert.state !== "firing" || !rule) return null;
   return rule.select_model
-    ? status.next_step
+    ? episode?.next_step
     : "No model is changed, as the rule has no `select_model`.";
 }
 

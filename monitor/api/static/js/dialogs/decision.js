@@ -1,10 +1,11 @@
 // One decision: its reason, the candidates side by side, and its steps.
 
 import { approve, rollBack, unpin } from "../actions.js";
-import { fullTime, percent, plural, score, seconds, shortVersion } from "../format.js";
+import { count, fullTime, percent, plural, score, seconds, shortVersion } from "../format.js";
 import { decisionNews, decisionState, decisionTitle } from "../labels.js";
 import { html } from "../lit.js";
-import { actionButton, badge, gauge, table, time } from "../parts.js";
+import { obstaclesIn } from "../obstacles.js";
+import { actionButton, badge, facts, gauge, segmentLinks, table, time } from "../parts.js";
 import { href } from "../view.js";
 
 const TRIGGERS = {
@@ -16,6 +17,7 @@ const TRIGGERS = {
   weights: "the weights were replaced",
   config: "the config names another model",
   serving: "the servers differed from the database",
+  retired: "its segments have gone",
 };
 
 const COLUMNS = [
@@ -31,11 +33,13 @@ const COLUMNS = [
   { key: "accuracy", heading: ">Validation", format: percent },
 ];
 
-export function decisionSheet(swap, { status, arrival, obstacles }) {
-  const { evidence } = swap;
+export function decisionSheet(swap, scene) {
+  const { status } = scene;
+  const { evidence, segments, rollback } = swap;
+  const obstacles = obstaclesIn(scene, rollback ? rollback.segments : segments, swap);
+  const undo = () => rollBack(status, swap, rollback.segments);
   const samples = plural(evidence.samples, "sample");
   const state = decisionState(swap);
-  const isCurrent = swap.id === arrival?.id;
   const news = decisionNews(swap);
   const link = (changes, text) => html`<a class="button" href=${href(changes)}>${text}</a>`;
   return {
@@ -46,6 +50,7 @@ export function decisionSheet(swap, { status, arrival, obstacles }) {
       <p class="lead ${state[1]}">${news}</p>
       ${swap.problem && swap.problem !== news ? html`<p class="error">${swap.problem}</p>` : ""}
       ${news === swap.reason ? "" : html`<p class="muted">Why it was begun: ${swap.reason}</p>`}
+      ${segments ? whom(swap) : ""}
       ${comparison(`Candidates, on the same ${samples}`, evidence.candidates, swap)}
       ${comparison("In shadow, on fresh windows", evidence.shadow, swap)}
       ${comparison("On probation, after the swap", evidence.probation, swap)}
@@ -53,14 +58,29 @@ export function decisionSheet(swap, { status, arrival, obstacles }) {
     buttons: html`
       ${swap.alert_id ? link({ decision: null, alert: swap.alert_id }, "See the alert") : ""}
       ${swap.undoes ? link({ decision: swap.undoes }, "See the swap it undoes") : ""}
-      ${isCurrent ? actionButton("Roll back", () => rollBack(status, swap), obstacles.rollback) : ""}
-      ${swap.phase === "held" ? actionButton("Unpin", () => unpin(status), obstacles.unpin) : ""}
+      ${swap.joins ? link({ decision: swap.joins }, "See the swap it joins") : ""}
+      ${rollback ? actionButton("Roll back", undo, obstacles.rollback) : ""}
+      ${
+        swap.phase === "held"
+          ? actionButton("Unpin", () => unpin(status, segments), obstacles.unpin)
+          : ""
+      }
       ${
         swap.phase === "approval"
           ? actionButton("Approve", () => approve(status, swap), obstacles.approve, { look: "primary" })
           : ""
       }`,
   };
+}
+
+/** Segments may have joined the swap since, or left it for another model. */
+function whom({ segments, rollback }) {
+  const served = rollback?.segments;
+  const hasMoved = served && JSON.stringify(served) !== JSON.stringify(segments);
+  return facts([
+    [`For ${plural(segments.length, "segment")}`, segmentLinks(segments)],
+    hasMoved && [`Now serves ${count(served.length)}`, segmentLinks(served)],
+  ]);
 }
 
 function comparison(title, candidates, swap) {

@@ -4,8 +4,8 @@ import { count, percent } from "../format.js";
 import { html } from "../lit.js";
 
 function interval(name, note, tone, accuracy) {
-  const { value, low, high } = accuracy;
-  const ends = `${Math.round(100 * low)} to ${percent(high)}`;
+  const { value, low = value, high = value } = accuracy;
+  const ends = percent(low) === percent(high) ? "" : `${Math.round(100 * low)} to ${percent(high)}`;
   const at = (share) => `${100 * share}%`;
   return html`
     <div class="interval ${tone}" role="group" aria-label=${name}>
@@ -21,13 +21,17 @@ function interval(name, note, tone, accuracy) {
 const tally = ({ right, samples }) => `${count(right)} of ${count(samples)} right`;
 
 /** With `comparing`, the estimate stays on show beside what the labels make of it. */
-export function intervals({ estimated, served, proposed }, { comparing = false } = {}) {
+export function intervals({ estimated, served, proposed, decision }, { comparing, usual }) {
   const isLabelled = served.samples > 0;
+  const chosen = decision?.evidence.candidates.find(({ name }) => name === decision.to_model);
+  const hope = proposed && !proposed.accuracy ? chosen?.estimated_accuracy : null;
   return [
+    usual != null && interval("Usually", "", "good", { value: usual }),
     estimated &&
       (comparing || !isLabelled) &&
       interval("Estimated", "without labels", isLabelled ? "plain" : "accent", estimated),
     isLabelled && interval("With labels", tally(served), "accent", served.accuracy),
     proposed?.accuracy && interval("With the fix", tally(proposed), "swap", proposed.accuracy),
+    hope != null && interval("With the fix", "estimated", "swap", { value: hope }),
   ].map((each) => each || "");
 }

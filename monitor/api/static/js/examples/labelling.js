@@ -2,8 +2,10 @@
 
 import { selectNow } from "../actions.js";
 import { post } from "../api.js";
+import { scopeOf } from "../assignment.js";
 import { capital, count } from "../format.js";
 import { html } from "../lit.js";
+import { obstaclesIn } from "../obstacles.js";
 import { actionButton, facts, iconButton, prose } from "../parts.js";
 import { currentView, href } from "../view.js";
 import { intervals } from "./accuracy.js";
@@ -24,8 +26,9 @@ export const editionOf = ({ now }) => `${now} ${saved}`;
 export function labellingSheet(alert, scene) {
   const path = `alerts/${alert.id}/unlabelled`;
   const { value: episode } = answerTo(`alerts/${alert.id}/episode`, editionOf(scene));
-  const { obstacles } = scene;
-  const select = () => selectNow(scene.status);
+  const scope = scopeOf(scene.status, alert.segment || null);
+  const obstacles = obstaclesIn(scene, scope);
+  const select = () => selectNow(scene.status, scope);
   return {
     title: `Label examples${alert.segment ? ` of ${alert.segment}` : ""}`,
     subtitle:

@@ -1,5 +1,6 @@
 // What operators did.
 
+import { inWords } from "../assignment.js";
 import { seconds, shortTime, words } from "../format.js";
 import { html } from "../lit.js";
 import { card, table, time } from "../parts.js";
@@ -23,7 +24,7 @@ export function auditPanel({ audit }) {
 function described({ action, time: taken, arguments: { until, lifted, active_model, ...others } }) {
   const details = Object.entries(others)
     .filter(([, value]) => value)
-    .map(([name, value]) => `${words(name)} ${[value].flat().join(", ")}`);
+    .map(([name, value]) => `${words(name)} ${Array.isArray(value) ? inWords(value) : value}`);
   // The entries of the first release tell a lifted silence only by an end that has passed.
   if (lifted || seconds(until) <= seconds(taken)) return ["lift silence", details.join(", ")];
   if (until) details.push(`until ${shortTime(seconds(until))}`);

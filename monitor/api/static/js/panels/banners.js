@@ -1,9 +1,10 @@
 // What is wrong with the stream, and whatever waits for an operator.
 
 import { approve, giveBack, unpin } from "../actions.js";
-import { capital } from "../format.js";
-import { swapName } from "../labels.js";
+import { count } from "../format.js";
+import { whoseSwap } from "../labels.js";
 import { html } from "../lit.js";
+import { obstaclesIn } from "../obstacles.js";
 import { actionButton, prose, time } from "../parts.js";
 import { href } from "../view.js";
 
@@ -15,6 +16,8 @@ const ADVICE = {
   "swap-failed": "A swap failed",
   "target-differs": "The servers have another model",
 };
+
+const MOST_SWAPS = 3;
 
 export const banner = (tone, text, buttons) =>
   html`<div class="banner ${tone}"><p>${text}</p><div class="buttons">${buttons}</div></div>`;
@@ -51,42 +54,60 @@ const advice = ({ streamAlerts, status, obstacles }) =>
       ]),
     );
 
-function waitingSwaps({ status, unfinished, obstacles }) {
-  const primary = { look: "primary" };
-  return unfinished.map((swap) => {
-    const { id, from_model: from, reason, problem } = swap;
-    const name = capital(swapName(swap));
-    const retrying = problem && `${problem}. It is being tried again.`;
-    const [tone, headline, text, button] = {
-      held: [
-        "warn",
-        `${name} waits, as ${from} is pinned`,
-        `${reason}.`,
-        actionButton("Unpin", () => unpin(status), obstacles.unpin, { label: `Unpin ${from}` }),
-      ],
-      approval: [
-        "warn",
-        `${name} ${swap.state === "recommended" ? "is recommended" : "needs approval"}`,
-        `${reason}.`,
-        actionButton("Approve", () => approve(status, swap), obstacles.approve, primary),
-      ],
-      applying: problem
-        ? ["warn", `${name} is held up`, retrying]
-        : ["swap", `${name} is being applied`, `${reason}.`],
-      reverting: [
-        "bad",
-        `${name} failed, and the servers are not yet back on ${from}`,
-        retrying || "the serving target has not confirmed it.",
-      ],
-    }[swap.phase];
-    return banner(tone, headed(headline, text), [link({ decision: id }, "Review"), button]);
-  });
+/** Those that are in trouble come first, then the chosen segment's, and then the largest. */
+function waitingSwaps(scene) {
+  const isOwn = ({ segments }) => Boolean(segments?.includes(scene.view.segment));
+  const size = ({ segments }) => segments?.length ?? Number.MAX_SAFE_INTEGER;
+  const swaps = scene.unfinished.toSorted(
+    (a, b) => Boolean(b.problem) - Boolean(a.problem) || isOwn(b) - isOwn(a) || size(b) - size(a),
+  );
+  const shown = swaps.length > MOST_SWAPS + 1 ? swaps.slice(0, MOST_SWAPS) : swaps;
+  const others = swaps.length - shown.length;
+  return [
+    shown.map((swap) => waitingSwap(swap, scene)),
+    others ? banner("warn", `${count(others)} more swaps wait. They are under Decisions.`) : "",
+  ];
 }
 
-/** While a swap waits, the next step is that swap, which has a banner of its own. */
+function waitingSwap(swap, scene) {
+  const { status } = scene;
+  const { id, from_model: from, reason, problem, segments } = swap;
+  const [name, obstacles] = [whoseSwap(swap), obstaclesIn(scene, segments)];
+  const primary = { look: "primary" };
+  const retrying = problem && `${problem}. It is being tried again.`;
+  const [tone, headline, text, button] = {
+    held: [
+      "warn",
+      `${name} waits, as ${from} is pinned`,
+      `${reason}.`,
+      actionButton("Unpin", () => unpin(status, segments), obstacles.unpin, {
+        label: `Unpin ${from}`,
+      }),
+    ],
+    approval: [
+      "warn",
+      `${name} ${swap.state === "recommended" ? "is recommended" : "needs approval"}`,
+      `${reason}.`,
+      actionButton("Approve", () => approve(status, swap), obstacles.approve, primary),
+    ],
+    applying: problem
+      ? ["warn", `${name} is held up`, retrying]
+      : ["swap", `${name} is being applied`, `${reason}.`],
+    reverting: [
+      "bad",
+      `${name} failed, and the servers are not yet back on ${from}`,
+      retrying || "the serving target has not confirmed it.",
+    ],
+  }[swap.phase];
+  return banner(tone, headed(headline, text), [link({ decision: id }, "Review"), button]);
+}
+
+/** The next step has a line for each swap that waits, and those have banners of their own. */
 function nextStep({ status, unfinished }) {
-  if (!status.next_step || unfinished.some(({ phase }) => phase !== "reverting")) return "";
-  return banner("plain", headed("Next", status.next_step));
+  const isTold = (line) =>
+    unfinished.some(({ id, phase }) => phase !== "reverting" && line.startsWith(`Swap ${id} `));
+  const lines = status.next_step?.split("\n").filter((line) => !isTold(line)) ?? [];
+  return lines.map((line) => banner("plain", headed("Next", line)));
 }
 
 const badRange = ({ range }) =>

@@ -1,10 +1,12 @@
 // The zoo, the rules, the silences and the baselines, with the actions on them.
 
 import * as actions from "../actions.js";
+import { exceptionsOf, inWords, isPinned, quarantinesOf } from "../assignment.js";
 import { count, percent, seconds, shortTime } from "../format.js";
 import { condition, silenceName } from "../labels.js";
 import { html } from "../lit.js";
-import { badge, card, smallButton as button, table, time } from "../parts.js";
+import { badge, card, segmentLinks, smallButton as button, table, time } from "../parts.js";
+import { go } from "../view.js";
 
 const BASELINE_TONES = { current: "good", stale: "warn", missing: "plain", earlier: "plain" };
 
@@ -12,35 +14,68 @@ export const baselineBadge = (state) => badge(state, BASELINE_TONES[state]);
 
 const until = (word, end) => end && badge(`${word} until ${shortTime(seconds(end))}`, "warn");
 
-export function zooPanel({ zoo, status, arrival, obstacles }) {
-  const rows = zoo.map(({ name, accuracy, baseline, quarantined_until: quarantine }) => {
-    const isActive = name === status.active_model;
-    const swap = () => actions.swapTo(status, name);
+/** With a scope, the zoo is as that segment sees it, and the actions are for that segment alone. */
+export function zooPanel({ zoo, status, scope, arrival, obstacles }) {
+  const pinned = isPinned(status, scope);
+  const [exceptions, quarantines] = [exceptionsOf(status), quarantinesOf(status)];
+  const showsSegments = !scope && exceptions.size + quarantines.size > 0;
+  // A swap of the whole stream to its default model brings the other segments back to that.
+  const isEverywhere = scope || !exceptions.size;
+  const role = isEverywhere ? "active" : "default";
+  const rows = zoo.map(({ name, active, accuracy, baseline, quarantined_until: quarantine }) => {
+    const swap = () => actions.swapTo(status, name, scope);
+    const own = [exceptions.get(name), quarantines.get(name)];
     return html`
       <tr>
         <th scope="row">
-          ${name} ${isActive ? badge(status.pinned ? "pinned" : "active", "accent") : ""}
+          ${name} ${active ? badge(pinned ? "pinned" : role, "accent") : ""}
           ${until("quarantined", quarantine)}
         </th>
+        ${showsSegments ? html`<td>${segmentsOfModel(active, ...own)}</td>` : ""}
         <td>${percent(accuracy)}</td>
         <td>${baselineBadge(baseline)}</td>
         <td class="number">
-          ${isActive ? "" : button("Swap", swap, obstacles.swap, `Swap to ${name}`)}
+          ${active && isEverywhere ? "" : button("Swap", swap, obstacles.swap, `Swap to ${name}`)}
         </td>
       </tr>`;
   });
   const buttons = html`
+    ${scope ? html`<small class="clipped">for <b>${inWords(scope)}</b> alone</small>` : ""}
     <div class="buttons">
-      ${button("Select now", () => actions.selectNow(status), obstacles.select)}
-      ${button("Roll back", () => actions.rollBack(status, arrival), obstacles.rollback)}
+      ${button("Select now", () => actions.selectNow(status, scope), obstacles.select)}
+      ${rollBackButton(status, arrival, scope, obstacles.rollback)}
       ${
-        status.pinned
-          ? button("Unpin", () => actions.unpin(status), obstacles.unpin)
-          : button("Pin", () => actions.pin(status), obstacles.pin)
+        pinned
+          ? button("Unpin", () => actions.unpin(status, scope), obstacles.unpin)
+          : button("Pin", () => actions.pin(status, scope), obstacles.pin)
       }
     </div>`;
   const why = obstacles.swap ? html`<p class="obstacle"><small>${obstacles.swap}.</small></p>` : "";
-  return card("Zoo", [why, table(["Model", "Validation", "Baseline", ">Action"], rows)], buttons);
+  const headings = ["Model", showsSegments && "Segments", "Validation", "Baseline", ">Action"];
+  const pins = !scope && status.pinned_segments.length > 0;
+  const footer = html`
+    <div class="tools">${badge("pinned", "accent")}${segmentLinks(status.pinned_segments)}</div>`;
+  return card("Zoo", [why, table(headings.filter(Boolean), rows), pins ? footer : ""], buttons);
+}
+
+/** The stream's last swap may have been for some segments, which its own sheet names. */
+function rollBackButton(status, arrival, scope, obstacle) {
+  const isOfOthers = !scope && arrival?.segments;
+  const begin = () =>
+    isOfOthers ? go({ decision: arrival.id }) : actions.rollBack(status, arrival, scope);
+  return button("Roll back", begin, obstacle);
+}
+
+function segmentsOfModel(isDefault, served, barred) {
+  const last = barred && Math.max(...barred.map((each) => seconds(each.until)));
+  return [
+    isDefault ? html`<span class="muted">all that have no other</span>` : "",
+    served ? segmentLinks(served) : "",
+    barred
+      ? html`<div class="barred">${badge(`quarantined until ${shortTime(last)}`, "warn")}
+          ${segmentLinks(barred.map((each) => each.segment))}</div>`
+      : "",
+  ];
 }
 
 export function rulePanel({ rules, signals, segments, view, obstacles }) {

@@ -1,7 +1,7 @@
 // The bar that chooses the stream, the segment and the range.
 
 import { signOut } from "../api.js";
-import { capital, segmentName } from "../format.js";
+import { capital, count, segmentName } from "../format.js";
 import { html } from "../lit.js";
 import { iconButton } from "../parts.js";
 import { PRESETS } from "../range.js";
@@ -37,6 +37,7 @@ function segmentPicker({ segments, view }) {
     ...new Set([...segments.items.map((each) => each.segment), view.segment ?? []].flat()),
   ].sort();
   if (!names.some(Boolean) && view.segment == null) return "";
+  const unlisted = segments.total - segments.items.length;
   // Options go by position, since any text at all may be a segment's name.
   const choose = (event) => go({ segment: names[event.target.selectedIndex - 1] });
   const option = (name) =>
@@ -45,6 +46,7 @@ function segmentPicker({ segments, view }) {
     <select aria-label="Segment" @change=${choose}>
       <option .selected=${view.segment == null}>All segments</option>
       ${names.map(option)}
+      ${unlisted ? html`<option disabled>${count(unlisted)} more: search Segments</option>` : ""}
     </select>`;
 }
 

@@ -1,6 +1,7 @@
 // Alerts, decisions and segments: the lists beside the timeline.
 
 import { retire } from "../actions.js";
+import { inWords, modelOf } from "../assignment.js";
 import { count, plural, score, segmentName } from "../format.js";
 import { alertState, decisionNews, decisionState, decisionTitle } from "../labels.js";
 import { html } from "../lit.js";
@@ -43,7 +44,7 @@ export function decisionList({ swaps, more }) {
       decisionTitle(swap),
       decisionState(swap),
       swap.time,
-      decisionNews(swap),
+      [swap.segments && inWords(swap.segments), decisionNews(swap)].filter(Boolean).join(" · "),
     ),
   );
   const otherwise = html`None in this range. The zoo is scored when a rule with
@@ -51,10 +52,16 @@ export function decisionList({ swaps, more }) {
   return list("Decisions", entries, otherwise, howMany(swaps, more.swaps));
 }
 
-export function segmentList({ segments: { items: segments, total }, view, obstacles }) {
+export function segmentList({ segments: { items: segments, total }, status, view, obstacles }) {
   if (!segments.some((each) => each.segment) && !view.search && !view.segment) return "";
   const byPeak = view.rank === "peak";
   const value = (each) => (byPeak ? each.max : each.mean);
+  const pinned = new Set(status.pinned_segments);
+  function model(segment) {
+    const name = modelOf(status, segment);
+    const own = name === status.active_model ? name : html`<b>${name}</b>`;
+    return html`<small class="model clipped">${own}${pinned.has(segment) ? ", pinned" : ""}</small>`;
+  }
   const most = Math.max(...segments.map(value));
   const entries = segments.map((each) => {
     const { segment, mean, max, windows, firing } = each;
@@ -66,6 +73,7 @@ export function segmentList({ segments: { items: segments, total }, view, obstac
         <span class="clipped">${segmentName(segment)}</span>
         ${bar(value(each) / most, firing.length ? "bad" : "accent")}
         <span class="number">${score(value(each))}</span>
+        ${status.per_segment ? model(segment) : ""}
       </a></li>`;
   });
   const search = (event) => adjust({ search: event.target.value || null });

@@ -1,5 +1,6 @@
 // The stream at a glance.
 
+import { isPinned, modelOf } from "../assignment.js";
 import { ago, compact, count, percent, plural, score, seconds, words } from "../format.js";
 import { html } from "../lit.js";
 
@@ -34,17 +35,21 @@ function verdict({ status, rules, pending, now, isOutdated }) {
   if (firing) return [firing, note, "bad"];
   if (status.health !== "ok") return ["Warning", note, "warn"];
   if (!status.last_window_at) return ["No data yet", "nothing has been scored", "plain"];
-  if (pending.length) return [`${plural(pending.length, "alert")} pending`, note, "warn"];
+  const waiting = `${pending.next ? "Over " : ""}${plural(pending.items.length, "alert")} pending`;
+  if (pending.items.length) return [waiting, note, "warn"];
   if (now - seconds(heardAt) > IDLE_AFTER) return ["No recent data", note, "plain"];
   if (!rules.length) return ["No rules", "drift is recorded, but nothing can fire", "plain"];
   return ["No alerts", note, "good"];
 }
 
-const model = ({ status }) => [
-  "Active model",
-  status.active_model,
-  status.pinned ? "pinned" : MODES[status.mode],
-];
+function model({ status, scope }) {
+  const [segment] = scope ?? [];
+  const others = Object.keys(status.segment_models).length;
+  let note = isPinned(status, scope) ? "pinned" : MODES[status.mode];
+  if (!scope && others)
+    note = html`<b>except for ${plural(others, "segment")}</b> ${note}`;
+  return ["Active model", modelOf(status, segment), ofSegment({ segment }, note)];
+}
 
 const titled = (noun, range) => (range.name ? `Latest ${noun}` : `Last ${noun} in range`);
 const ofSegment = ({ segment }, note) =>
