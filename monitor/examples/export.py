@@ -59,6 +59,12 @@ def export(
     return rows
 
 
+def numbered_class(stream: Stream, model: str) -> tuple[str, int] | None:
+    """A class that is named by another number than its index, which a sheet would give wrongly."""
+    named = ((name, index) for index, name in enumerate(class_names(stream, model)))
+    return next(((name, i) for name, i in named if name.isdecimal() and name != str(i)), None)
+
+
 def _written(
     database: Database, stream: Stream, chosen: Sequence[Surveyed], fair: int, folder: Path
 ) -> list[ExportedSample]:

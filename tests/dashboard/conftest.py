@@ -16,7 +16,7 @@ from tests.support.requirements import require
 PATIENCE_MS = 30_000
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     require(program, "the dashboard's tests need chromium on PATH")

@@ -11,7 +11,7 @@ PREFIX = "/tools/drift"
 
 
 @contextmanager
-def proxied(app):
+def proxied(app, port=None):
     """Serve only below `PREFIX`, and strip it as a reverse proxy does."""
 
     async def proxy(scope, receive, send):
@@ -19,13 +19,14 @@ def proxied(app):
         inner = path.removeprefix(PREFIX) if path.startswith(PREFIX) else "/outside-the-prefix"
         await app({**scope, "path": inner}, receive, send)
 
-    config = uvicorn.Config(proxy, port=free_port(), lifespan="off", log_config=None, ws="none")
+    port = port or free_port()
+    config = uvicorn.Config(proxy, port=port, lifespan="off", log_config=None, ws="none")
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run)
     thread.start()
     try:
         wait_until(lambda: server.started, "the server")
-        yield f"http://127.0.0.1:{config.port}{PREFIX}/"
+        yield f"http://127.0.0.1:{port}{PREFIX}/"
     finally:
         server.should_exit = True
         thread.join()

@@ -102,6 +102,7 @@ def test_a_table_is_exported_by_segment_and_hostile_text_stays_text(site):
     numbers = ["id", "+x", *(f"x{number}" for number in range(blobs.FEATURES - 3))]
     features = [*numbers, {"name": "plan", "categories": ["free", "@SUM(1)"]}]
     records = {"features": features, "segment": {"field": "region"}}
+    site.edit_model("table", classes=[f"-{number}{FORMULA}" for number in range(4)])
     site.configure(model="table", records=records, rules=[], window={"samples": 16})
     columns = dict(zip(numbers, blobs.draw(32).inputs.T.tolist(), strict=False))
     columns |= {"id": [-n for n in range(32)], "plan": ["free", "@SUM(1)"] * 16}
@@ -112,8 +113,15 @@ def test_a_table_is_exported_by_segment_and_hostile_text_stays_text(site):
     assert sorted(int(row["input.id"]) for row in rows) == list(range(-31, 0, 2))
     assert {(row["segment"], row["plan"]) for row in rows} == {(f"'{FORMULA}", "'@SUM(1)")}
     assert "'+x" in rows[0]
+    assert {row["prediction"][:2] for row in rows} == {"'-"}
     assert "they are 0 to 3" in site.cli("label", fill_in(site, rows, lambda _: 4), code=2).err
     assert site.cli("label", fill_in(site, rows, lambda _: 3)).out == "Stored 16 labels.\n"
+
+
+def test_classes_that_are_named_by_numbers_come_with_a_warning(site, cameras):
+    site.edit_model("day", classes=[str(stars) for stars in range(1, 11)])
+    said = site.cli("export", "-o", site.folder / "out", "--since", "1h", "--samples", 1).out
+    assert "write 0 for the class 1" in said
 
 
 def test_a_bad_request_is_refused_and_overwrites_nothing(site, cameras):

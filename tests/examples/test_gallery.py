@@ -7,6 +7,7 @@ from monitor.demo.data import CLASSES
 from monitor.store.charts import galleries
 from tests.support.incidents import ADVISED, Cameras, alert_id, api_of
 from tests.support.records import pixels_of
+from tests.support.site import images
 
 
 @pytest.fixture
@@ -120,6 +121,17 @@ def test_labels_narrow_the_interval_and_score_the_fix_without_ids_or_a_setting(s
     assert (served["samples"], proposed["samples"], episode["labelled"]) == (48, 48, 48)
     assert proposed["accuracy"]["low"] > served["accuracy"]["high"]
     assert episode["decision"]["id"] == site.status["awaiting_approval"]
+
+
+def test_the_records_own_labels_say_how_much_an_episode_hurts(site, cameras):
+    for seed in range(2):
+        images("night", seed=seed).save(site.spool / "till" / f"labelled-{seed}.npz")
+    site.run()
+    with api_of(site) as api:
+        served = api.get(f"alerts/{alert_id(site)}/episode")["served"]
+        windows = api.get("windows", segment="till", limit=2)["items"]
+    right = sum(window["signals"]["accuracy"] * window["samples"] for window in windows)
+    assert (served["right"], served["samples"]) == (round(right), 128)
 
 
 def test_examples_outlive_their_model_and_an_alert_on_health_has_none(site, cameras):

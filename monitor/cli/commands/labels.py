@@ -71,6 +71,9 @@ def export(
             f"and then the {len(rows) - drawn:,} hardest.\nFill in the label column from the top, "
             f"and run `drift-monitor label {sheet}`."
         )
+        if numbered := exporting.numbered_class(source, rows[0].sample.where.model):
+            name, index = numbered
+            out.say(f"A number is read as a class's index, so write {index} for the class {name}.")
 
 
 def label(

@@ -144,10 +144,11 @@ def is_undecoded(text: str) -> bool:
 def inert(cell: str) -> str:
     """Text that a spreadsheet will not run as a formula.
 
-    >>> inert("=1+1"), inert("-1.5")
-    ("'=1+1", '-1.5')
+    >>> inert("=1+1"), inert("-1.5e-07")
+    ("'=1+1", '-1.5e-07')
     """
-    is_formula = re.match(r"\s*[=+\-@]|[\t\r]", cell) and not re.fullmatch(r"-[0-9.]+", cell)
+    is_number = re.fullmatch(r"-[0-9.]+(e[+-][0-9]+)?", cell)
+    is_formula = re.match(r"\s*[=+\-@]|[\t\r]", cell) and not is_number
     return f"'{cell}" if is_formula else cell
 
 

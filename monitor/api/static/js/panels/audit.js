@@ -13,7 +13,7 @@ export function auditPanel({ audit }) {
       <tr>
         <td>${time(each.time)}</td>
         <td><b>${verb}</b> ${details}</td>
-        <td>${each.arguments.active_model}</td>
+        <td>${each.arguments.segments ? "" : each.arguments.active_model}</td>
         <td>${each.actor}</td>
       </tr>`;
   });

@@ -54,13 +54,13 @@ const advice = ({ streamAlerts, status, obstacles }) =>
       ]),
     );
 
-/** Those that are in trouble come first, then the chosen segment's, and then the largest. */
+/** Those of the chosen segment, or else all. Trouble comes first, and then the largest. */
 function waitingSwaps(scene) {
-  const isOwn = ({ segments }) => Boolean(segments?.includes(scene.view.segment));
+  const { scope, unfinished } = scene;
   const size = ({ segments }) => segments?.length ?? Number.MAX_SAFE_INTEGER;
-  const swaps = scene.unfinished.toSorted(
-    (a, b) => Boolean(b.problem) - Boolean(a.problem) || isOwn(b) - isOwn(a) || size(b) - size(a),
-  );
+  const swaps = unfinished
+    .filter(({ segments }) => !scope || !segments || segments.includes(scope[0]))
+    .sort((a, b) => Boolean(b.problem) - Boolean(a.problem) || size(b) - size(a));
   const shown = swaps.length > MOST_SWAPS + 1 ? swaps.slice(0, MOST_SWAPS) : swaps;
   const others = swaps.length - shown.length;
   return [

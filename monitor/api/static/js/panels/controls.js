@@ -18,20 +18,18 @@ const until = (word, end) => end && badge(`${word} until ${shortTime(seconds(end
 export function zooPanel({ zoo, status, scope, arrival, obstacles }) {
   const pinned = isPinned(status, scope);
   const [exceptions, quarantines] = [exceptionsOf(status), quarantinesOf(status)];
-  const showsSegments = !scope && exceptions.size + quarantines.size > 0;
   // A swap of the whole stream to its default model brings the other segments back to that.
   const isEverywhere = scope || !exceptions.size;
   const role = isEverywhere ? "active" : "default";
   const rows = zoo.map(({ name, active, accuracy, baseline, quarantined_until: quarantine }) => {
     const swap = () => actions.swapTo(status, name, scope);
-    const own = [exceptions.get(name), quarantines.get(name)];
     return html`
       <tr>
         <th scope="row">
           ${name} ${active ? badge(pinned ? "pinned" : role, "accent") : ""}
           ${until("quarantined", quarantine)}
+          ${scope ? "" : segmentsOfModel(exceptions.get(name), quarantines.get(name))}
         </th>
-        ${showsSegments ? html`<td>${segmentsOfModel(active, ...own)}</td>` : ""}
         <td>${percent(accuracy)}</td>
         <td>${baselineBadge(baseline)}</td>
         <td class="number">
@@ -51,11 +49,11 @@ export function zooPanel({ zoo, status, scope, arrival, obstacles }) {
       }
     </div>`;
   const why = obstacles.swap ? html`<p class="obstacle"><small>${obstacles.swap}.</small></p>` : "";
-  const headings = ["Model", showsSegments && "Segments", "Validation", "Baseline", ">Action"];
+  const headings = ["Model", "Validation", "Baseline", ">Action"];
   const pins = !scope && status.pinned_segments.length > 0;
   const footer = html`
     <div class="tools">${badge("pinned", "accent")}${segmentLinks(status.pinned_segments)}</div>`;
-  return card("Zoo", [why, table(headings.filter(Boolean), rows), pins ? footer : ""], buttons);
+  return card("Zoo", [why, table(headings, rows), pins ? footer : ""], buttons);
 }
 
 /** The stream's last swap may have been for some segments, which its own sheet names. */
@@ -66,10 +64,9 @@ function rollBackButton(status, arrival, scope, obstacle) {
   return button("Roll back", begin, obstacle);
 }
 
-function segmentsOfModel(isDefault, served, barred) {
+function segmentsOfModel(served, barred) {
   const last = barred && Math.max(...barred.map((each) => seconds(each.until)));
   return [
-    isDefault ? html`<span class="muted">all that have no other</span>` : "",
     served ? segmentLinks(served) : "",
     barred
       ? html`<div class="barred">${badge(`quarantined until ${shortTime(last)}`, "warn")}

@@ -37,6 +37,9 @@ export function alertList({ alerts, more, rules }) {
   return list("Alerts", entries, otherwise, howMany(alerts, more.alerts));
 }
 
+const whom = (segments) =>
+  segments.length > 2 ? plural(segments.length, "segment") : inWords(segments);
+
 export function decisionList({ swaps, more }) {
   const entries = swaps.map((swap) =>
     entry(
@@ -44,7 +47,7 @@ export function decisionList({ swaps, more }) {
       decisionTitle(swap),
       decisionState(swap),
       swap.time,
-      [swap.segments && inWords(swap.segments), decisionNews(swap)].filter(Boolean).join(" · "),
+      [swap.segments && whom(swap.segments), decisionNews(swap)].filter(Boolean).join(" · "),
     ),
   );
   const otherwise = html`None in this range. The zoo is scored when a rule with
