@@ -1,7 +1,10 @@
 """From a notification to an alert's examples, labelling them, and approving the fix."""
 
 import re
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+from urllib.parse import urlencode, urljoin
 
 import pytest
 import safetensors.torch
@@ -12,27 +15,49 @@ from tokenizers.pre_tokenizers import Whitespace
 
 from monitor.api.app import create_app
 from monitor.demo.data import CLASSES
-from tests.dashboard.driving import button, confirm, forgive, panel, proxied
+from tests.dashboard.driving import PREFIX, button, confirm, forgive, panel, proxied
 from tests.models.inputs.nets import TextCnn
 from tests.support import blobs
+from tests.support.http_stub import HttpStub
 from tests.support.incidents import ADVISED, Cameras, alert_id, context_of_site
 from tests.support.records import as_json, parquet
+from tests.support.site import Site
+from tests.support.swapping import messages
 
 MARKUP = "<img src=x onerror=alert(1)>"
 NAMES = [f"{name} {MARKUP}" for name in CLASSES]
 PHONE, DESK = {"width": 375, "height": 700}, {"width": 1400, "height": 1000}
+BACKGROUNDS = {"light": "rgb(255, 255, 255)", "dark": "rgb(21, 26, 35)"}
 READ, ADMIN = "read-0123456789abcdef", "admin-0123456789abcdef"
 
 
+@pytest.fixture(scope="module")
+def staged(tmp_path_factory):
+    """One of two cameras has gone dark, a webhook has been told, and a fix waits for approval."""
+    with Site(tmp_path_factory.mktemp("incident")) as site, HttpStub() as hook:
+        http = {"public_url": f"http://127.0.0.1:{site.port}{PREFIX}"}
+        top = {"http": http, "notifiers": {"hook": {"type": "webhook", "url": hook.url}}}
+        site.configure(top, swap=ADVISED | {"per_segment": True}, records={"id": "none"})
+        for model in ("day", "night"):
+            site.edit_model(model, classes=NAMES)
+        cameras = Cameras(site)
+        cameras.send("clean", 2, MARKUP)
+        cameras.send("clean", 1, "door")
+        cameras.send("night", 3, MARKUP)
+        site.run()
+        (told,) = messages(hook, "alert.firing")
+        yield SimpleNamespace(site=site, cameras=cameras, link=told["link"], top=top)
+
+
 @pytest.fixture
-def cameras(site):
-    site.configure(swap=ADVISED, records={"id": "none"})
-    for model in ("day", "night"):
-        site.edit_model(model, classes=NAMES)
-    cameras = Cameras(site)
-    cameras.send("clean", 2, MARKUP)
-    cameras.send("night", 3, MARKUP)
-    return cameras
+def incident(staged):
+    """What a test does to the staged site is undone after it."""
+    stored = closing(sqlite3.connect(staged.site.folder / "monitor.db"))
+    with stored as database, closing(sqlite3.connect(":memory:")) as copy:
+        database.backup(copy)
+        yield staged
+        copy.backup(database)
+    staged.site.configure(staged.top)
 
 
 @pytest.fixture
@@ -40,9 +65,9 @@ def serve(page):
     """The site's dashboard, without the daemon's loops."""
     with ExitStack() as stack:
 
-        def serve(site, query):
+        def serve(site, link):
             context = stack.enter_context(context_of_site(site))
-            page.goto(stack.enter_context(proxied(create_app(context))) + query)
+            page.goto(urljoin(stack.enter_context(proxied(create_app(context), site.port)), link))
 
         yield serve
         page.goto("about:blank")
@@ -72,14 +97,15 @@ def assert_fits_and_is_text(page):
     ],
     ids=["dark-phone", "light-desk", "light-phone", "dark-desk"],
 )
-def test_a_link_leads_to_examples_labels_and_the_fix(page, site, cameras, theme, screen):
-    daemon = site.start()
-    daemon.wait_for(lambda: site.status["awaiting_approval"], "the recommendation")
+def test_a_link_leads_to_examples_labels_and_the_fix(page, incident, serve, theme, screen):
+    site, cameras = incident.site, incident.cameras
     page.emulate_media(color_scheme=theme)
     page.set_viewport_size(screen)
-    page.goto(f"{daemon.url}/?alert={alert_id(site)}")
+    serve(site, incident.link)
 
     sheet = page.get_by_role("dialog", name=f"high-drift on {MARKUP}")
+    expect(sheet.locator(".lead")).to_contain_text(re.compile(f"^{re.escape(MARKUP)} .* darker"))
+    expect(sheet).to_have_css("background-color", BACKGROUNDS[theme])
     for side in ("Most shifted", "Before"):
         expect(panel(page, side).get_by_role("img")).to_have_count(12)
     expect(panel(page, "Before")).to_contain_text(MARKUP)
@@ -97,23 +123,22 @@ def test_a_link_leads_to_examples_labels_and_the_fix(page, site, cameras, theme,
             widths.append(width_of(labelled))
     assert widths[1] < widths[0] * 0.7
     assert_fits_and_is_text(page)
-    episode = daemon.get(f"/api/v1/alerts/{alert_id(site)}/episode").json()
+    episode = page.request.get(urljoin(page.url, f"api/v1/alerts/{alert_id(site)}/episode")).json()
     assert episode["proposed"]["right"] >= max(22, episode["served"]["right"] + 5)
 
     page.get_by_role("link", name="Back to the alert").click()
     expect(sheet.get_by_role("group", name="With the fix")).to_contain_text("of 30 right")
     sheet.get_by_role("button", name="Approve").click()
     confirm(page, "Approve")
-    expect(panel(page, "What to do")).to_contain_text("day → night")
+    expect(panel(page, "What to do")).to_contain_text(f"day → night for {MARKUP}")
+    site.run()
     page.keyboard.press("Escape")
-    expect(panel(page, "Active model")).to_contain_text("night")
-    page.goto("about:blank")
+    expect(panel(page, "Segments").locator(".model")).to_have_text(["night", "day"])
 
 
 @pytest.mark.slow
-def test_a_window_opens_from_the_timeline_by_pointer_and_by_keyboard(page, site, cameras, serve):
-    site.run()
-    serve(site, "")
+def test_a_window_opens_from_the_timeline_by_pointer_and_by_keyboard(page, incident, serve):
+    serve(incident.site, "?" + urlencode({"segment": MARKUP}))
     plot = page.locator("[data-chart=drift]").get_by_role("application")
     plot.click(position={"x": plot.bounding_box()["width"] - 2, "y": 40})
     sheet = page.get_by_role("dialog", name=f"A window of {MARKUP}")
@@ -129,23 +154,21 @@ def test_a_window_opens_from_the_timeline_by_pointer_and_by_keyboard(page, site,
 
 
 @pytest.mark.slow
-def test_a_link_survives_signing_in_and_a_read_token_sees_no_inputs(
-    page, site, cameras, serve, errors
-):
-    site.configure(top={"http": {"tokens": {"read": READ, "admin": ADMIN}}})
-    site.run()
-    serve(site, f"?alert={alert_id(site)}")
+def test_a_link_survives_signing_in_and_a_read_token_sees_no_inputs(page, incident, serve, errors):
+    incident.site.configure(top={"http": {"tokens": {"read": READ, "admin": ADMIN}}})
+    serve(incident.site, incident.link)
     page.get_by_label("Token").fill(READ)
     page.keyboard.press("Enter")
     expect(panel(page, "Examples")).to_contain_text("Inputs need an admin token")
     expect(button(page, "Label examples")).to_be_disabled()
+    expect(panel(page, "What to do")).to_contain_text("Swap to night")
+    expect(page.locator("img[src^='data:']")).to_have_count(0)
     forgive(errors, 401)
 
 
 @pytest.mark.slow
-def test_a_label_that_is_not_stored_comes_back_with_the_reason(page, site, cameras, serve, errors):
-    site.run()
-    serve(site, f"?alert={alert_id(site)}&label=1")
+def test_a_label_that_is_not_stored_comes_back_with_the_reason(page, incident, serve, errors):
+    serve(incident.site, f"{incident.link}&label=1")
     first = on_show(page)
     page.route(
         "**/labels?*", lambda route: route.fulfill(status=503, json={"detail": "no database"})
