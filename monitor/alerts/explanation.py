@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from monitor.alerts.lifecycle import Reading
+from monitor.alerts.lifecycle import Reading, windows_to_select_on
 from monitor.alerts.rules import SIGNIFICANT, Rule
 from monitor.domain.alerts import Track
 from monitor.domain.records import Position
@@ -14,6 +14,7 @@ from monitor.domain.windows import Window
 
 _NOTABLE_MIX_CHANGE = 0.2  # total variation
 TOP = 5
+_MOST_WINDOWS = 64
 _CAUSES = {
     "inputs": "The inputs changed, beyond what the class mix explains.",
     "class_mix": "The class mix changed; the inputs look as the reference does.",
@@ -45,6 +46,7 @@ def explain(track: Track, reading: Reading, windows: Sequence[Window]) -> dict[s
         "layers": dict(scores.moved_layers),
         "features": dict(scores.moved_features),
         "records": _whereabouts(windows),
+        "windows": windows_to_select_on(track)[-_MOST_WINDOWS:],
     }
 
 

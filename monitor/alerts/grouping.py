@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
+from monitor.diagnosis.summary import headline
 from monitor.domain.messages import Event, Message
 from monitor.domain.time import backoff, format_time
 
@@ -93,12 +94,20 @@ def _joined(messages: Sequence[Message]) -> Message:
     others = f" and {count - _NAMED:,} more" if count > _NAMED else ""
     state = "firing" if first.event is Event.ALERT_FIRING else "resolved"
     digest = hashlib.sha256(" ".join(message.id for message in messages).encode())
+    segments = f"Segments: {', '.join(names)}{others}"
+    lines = [segments, f"The first is {names[0]}.", first.text]
+    summary = (first.details.get("diagnosis") or {}).get("summary")
+    if summary and first.text.startswith(summary):  # which names its segment itself
+        lines = [summary, segments + first.text.removeprefix(summary)]
+    cause = headline(first.details.get("diagnosis")) if state == "firing" else None
+    is_shared = all(headline(each.details.get("diagnosis")) == cause for each in messages)
+    ending = f": {cause}" if cause and is_shared else ""
     return replace(
         first,
         id=f"msg_{digest.hexdigest()[:32]}",
         time=max(message.time for message in messages),
-        title=f"{first.rule} is {state} on {first.stream}, in {count:,} segments",
-        text=f"Segments: {', '.join(names)}{others}\nThe first is {names[0]}.\n{first.text}",
+        title=f"{first.rule} is {state} on {first.stream}, in {count:,} segments{ending}",
+        text="\n".join(lines),
         segment=None,
         since=min(message.since or message.time for message in messages),
         details={**first.details, "alerts": [_entry(message) for message in messages]},
@@ -111,4 +120,6 @@ def _entry(message: Message) -> dict[str, Any]:
         "segment": message.segment,
         "value": message.details["value"],
         "since": format_time(message.since or message.time),
+        "summary": (message.details.get("diagnosis") or {}).get("summary"),
+        "link": message.link,
     }

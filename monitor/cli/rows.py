@@ -7,7 +7,7 @@ from typing import Any
 from monitor.domain.alerts import Alert
 from monitor.domain.assignment import in_words
 from monitor.domain.health import Obstacle
-from monitor.domain.signals import SIGNALS, Scores, Subject
+from monitor.domain.signals import FURTHER_SIGNALS, SIGNALS, Scores, Subject
 from monitor.domain.swaps import Swap
 from monitor.domain.windows import Window
 from monitor.health.status import StreamStatus
@@ -28,6 +28,8 @@ WINDOW_COLUMNS = (
     *("time", "stream", "segment", "model", "model_version", "generation", "metric", "samples"),
     *(signal.value for signal, spec in SIGNALS.items() if spec.subject is not Subject.STREAM),
     "layers",
+    *FURTHER_SIGNALS,
+    *("id", "partition", "moved_most"),
 )
 
 ALERT_TABLE = {
@@ -38,10 +40,11 @@ ALERT_TABLE = {
     "state": "State",
     "resolved_at": "Resolved",
     "summary": "Summary",
+    "what_changed": "What changed",
 }
 ALERT_COLUMNS = (
     *("id", "time", "fired_at", "resolved_at", "stream", "segment", "rule", "state"),
-    *("severity", "value", "summary", "explanation", "diagnosis"),
+    *("severity", "value", "summary", "explanation", "diagnosis", "what_changed"),
 )
 
 SWAP_TABLE = {
@@ -97,7 +100,8 @@ def window_row(window: Window) -> dict[str, Any]:
 
 
 def alert_row(alert: Alert) -> dict[str, Any]:
-    return {key: getattr(alert, key) for key in ALERT_COLUMNS}
+    row = {key: getattr(alert, key) for key in ALERT_COLUMNS[:-1]}
+    return {**row, "what_changed": (alert.diagnosis or {}).get("summary")}
 
 
 def swap_row(swap: Swap) -> dict[str, Any]:

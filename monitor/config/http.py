@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import socket
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
@@ -34,6 +35,12 @@ def _host_name(name: str) -> str:
     if not re.fullmatch(_HOST, name):
         raise ValueError("write a host name without scheme or port, like drift.example.com")
     return name.lower()
+
+
+def _public_url(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url.strip()):
+        raise ValueError("write the dashboard's address, like https://drift.example.com")
+    return url.strip().rstrip("/")
 
 
 def _token(secret: SecretStr) -> SecretStr:
@@ -75,6 +82,7 @@ class Tokens(Settings):
 
 class HttpSettings(Settings):
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:8650"
+    public_url: Annotated[str, AfterValidator(_public_url)] | None = None
     tokens: Tokens | None = None
     allow_anonymous: bool = False
     allowed_hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
@@ -83,6 +91,14 @@ class HttpSettings(Settings):
     @property
     def address(self) -> tuple[str, int]:
         return split_address(self.listen)
+
+    @property
+    def url(self) -> str:
+        """Where people reach the dashboard, as far as that can be told."""
+        host, port = self.address
+        if host in ("0.0.0.0", "::"):
+            host = next(iter(self.allowed_hosts), None) or socket.gethostname()
+        return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
     @property
     def is_loopback(self) -> bool:

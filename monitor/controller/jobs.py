@@ -9,6 +9,7 @@ from threading import Event
 from typing import Any, NamedTuple
 
 from monitor.config.root import Config
+from monitor.controller.alerting.diagnoses import Diagnoses
 from monitor.controller.alerting.estimates import Estimates
 from monitor.controller.alerting.evaluator import evaluate_health, evaluate_windows
 from monitor.controller.alerting.health import HealthWatch
@@ -85,6 +86,7 @@ class StreamController:
         clock: Clock,
     ) -> None:
         self._stream, self._clock = stream, clock
+        self.diagnose = Diagnoses(stream).run
         self._stage = partial(metrics.stage.labels, stream.name)
         self.servers = ServerWatch(stream, publisher, clock)
         self._swapper = Swapper(stream, self.servers.published_generation, clock)
@@ -101,6 +103,7 @@ class StreamController:
     def jobs(self) -> Iterator[Job]:
         name = self._stream.name
         job = partial(Job, stream=name, rests=True)
+        yield job(f"diagnose {name}", 0.25, self.diagnose)
         yield job(f"evaluate {name}", 0.25, self.evaluate)
         yield job(f"decide {name}", 0.25, self._decide_sparingly)
         # A job of its own, so that an operator's swap never waits for a model to be calibrated.
@@ -165,6 +168,7 @@ class StreamController:
         return [
             self.evaluate,
             partial(_first_with_work, estimating),
+            self.diagnose,
             self._release_strays,
             partial(_first_with_work, swapping),
             self.keep_examples,

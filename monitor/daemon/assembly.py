@@ -102,6 +102,7 @@ def open_stream(
         read_reference=partial(read_reference, settings.records, entries),
         target=target,
         notifiers=config.notifiers,
+        dashboard=config.http.url,
         loaded_at=loaded_at,
     )
 

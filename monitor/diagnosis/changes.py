@@ -27,6 +27,9 @@ class Property(StrEnum):
     INPUTS = auto()  # they changed, and their usual properties are not known
 
 
+VAGUE = (Property.CONTENT, Property.INPUTS)
+
+
 class Trend(StrEnum):
     UP = auto()
     DOWN = auto()

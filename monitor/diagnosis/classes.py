@@ -17,15 +17,18 @@ class ClassShares(NamedTuple):
     shares: Floats
     samples: float  # independent ones
 
+    @property
+    def angles(self) -> Floats:
+        """Anscombe's transform, whose error is the same whatever the share, even near 0."""
+        counts = self.shares.clip(0, 1) * self.samples
+        return np.asarray(np.arcsin(np.sqrt((counts + 3 / 8) / (self.samples + 3 / 4))))
+
 
 def class_change(usual: ClassShares, seen: ClassShares, names: Sequence[str]) -> Change | None:
     if usual.shares.shape != seen.shares.shape:
         return None
     gaps = seen.shares - usual.shares
-    # The arcsine of a share's root has the same error whatever the share.
-    angles = np.arcsin(np.sqrt(seen.shares.clip(0, 1))) - np.arcsin(
-        np.sqrt(usual.shares.clip(0, 1))
-    )
+    angles = seen.angles - usual.angles
     error = np.sqrt(1 / usual.samples + 1 / seen.samples) / 2
     gaps = np.where(np.abs(angles) > _ERRORS * error, gaps, 0)
     if max(gaps.clip(min=0).sum(), -gaps.clip(max=0).sum()) < _NOTABLE:

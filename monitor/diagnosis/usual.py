@@ -18,6 +18,7 @@ FEWEST_DIAGNOSED = 8
 # The model's own test knows far more of the class mix than these few properties do. So they need
 # little margin once it has found a shift, and a wide one to speak against it.
 _DOUBTS = {True: Doubt(3, 0.2), None: Doubt(3.5, 0.6), False: Doubt(3.5, 0.9)}
+_FAR_OUT = 2.5  # deviations, for a few samples in which the model has found no shift
 
 CONTENT = Change(
     Property.CONTENT,
@@ -58,14 +59,22 @@ def input_changes(
 ) -> list[Change]:
     """The most telling first. `shifted` is the model's own verdict, if it has one."""
     gaps = Gaps(norm, traits, _DOUBTS[shifted]._replace(frames=frames))
-    changes = _changes(form, gaps, columns)
-    if shifted is False or (changes and changes[0].property in _WHOLE):
+    changes = _named(form, gaps, columns)
+    if changes and changes[0].property in _WHOLE:
         return changes
-    return _of_a_part(form, gaps) or changes
+    return _of_a_part(form, gaps, is_unconfirmed=shifted is False) or changes
 
 
 _WHOLE = (Property.NORMALISATION, Property.BLANK, Property.FROZEN)
 _LOCAL = {Form.PIXELS: images.LOCAL, Form.TENSORS: images.LOCAL, Form.TOKENS: ("length",)}
+
+
+def _named(form: Form, gaps: Gaps, columns: Sequence[TableColumn] = ()) -> list[Change]:
+    """A wide margin may hide a cause and pass its side effect, so a narrow one does the naming."""
+    if not (changes := _changes(form, gaps, columns)) or form is Form.ROWS:
+        return changes
+    narrow = _DOUBTS[True]._replace(frames=gaps.doubt.frames)
+    return _changes(form, Gaps(gaps.norm, gaps.traits, narrow), columns) or changes
 
 
 def _changes(form: Form, gaps: Gaps, columns: Sequence[TableColumn] = ()) -> list[Change]:
@@ -80,7 +89,7 @@ def _changes(form: Form, gaps: Gaps, columns: Sequence[TableColumn] = ()) -> lis
             return arrays.array_changes(gaps)
 
 
-def _of_a_part(form: Form, gaps: Gaps) -> list[Change]:
+def _of_a_part(form: Form, gaps: Gaps, is_unconfirmed: bool) -> list[Change]:
     """The change of a minority that stands out, if the other samples are as usual."""
     rows, size = gaps.outliers(_LOCAL.get(form, ())), len(gaps.traits)
     if rows is None or len(rows) > 0.6 * size:
@@ -88,9 +97,10 @@ def _of_a_part(form: Form, gaps: Gaps) -> list[Change]:
     if _changes(form, gaps.among(np.setdiff1d(np.arange(size), rows))):
         return []
     share, subjects = len(rows) / size, (images.SUBJECT, tokens.SUBJECT)
+    doubt = gaps.doubt._replace(deviations=_FAR_OUT) if is_unconfirmed else gaps.doubt
     # They were picked for being extreme, so only their first change is believed.
     return [
         replace(change, text=f"{share:.0%} of {change.text}", share=share)
-        for change in _changes(form, gaps.among(rows))[:1]
+        for change in _named(form, Gaps(gaps.norm, gaps.traits[rows], doubt))[:1]
         if change.text.startswith(subjects)
     ]

@@ -35,6 +35,7 @@ class Message:
     segment: str | None = None
     since: datetime | None = None  # when the alert began to fire
     details: Mapping[str, Any] = field(default_factory=dict)  # JSON values
+    link: str | None = None  # to its page on the dashboard
 
     @property
     def alerts(self) -> dict[int, str]:

@@ -216,6 +216,16 @@ LABELLED_SAMPLES = "labelled_samples"
 """Stands beside the signals that come from labels: how many there were."""
 
 
+FURTHER_SIGNALS = (
+    "effect_size",
+    *(f"{name}_p_value" for name, spec in SIGNALS.items() if spec.subject is Subject.SAMPLES),
+    *("estimated_accuracy_low", "estimated_accuracy_high", "estimate_error"),
+    *("combined_accuracy", "combined_accuracy_low", "combined_accuracy_high"),
+    *(LABELLED_SAMPLES, POOLED_SAMPLES),
+)
+"""The other numbers that a window may hold beside its signals."""
+
+
 def signals_of(*subjects: Subject) -> tuple[Signal, ...]:
     return tuple(signal for signal, spec in SIGNALS.items() if spec.subject in subjects)
 

@@ -74,4 +74,5 @@ def to_alert(message: Message, extra_labels: Mapping[str, str], now: datetime) -
         "annotations": {"summary": message.title, "description": message.text},
         "startsAt": format_time(starts),
         "endsAt": format_time(ends),
+        **({"generatorURL": message.link} if message.link else {}),
     }

@@ -15,6 +15,7 @@ def encode_message(message: Message) -> bytes:
         "since": format_time(message.since) if message.since else None,
         "title": message.title,
         "text": message.text,
+        "link": message.link,
         "details": dict(message.details),
     }
     envelope = {"id": message.id, "type": message.event, "timestamp": format_time(message.time)}

@@ -28,6 +28,7 @@ class Stream:
     read_reference: ReferenceReader
     target: Target | None
     notifiers: Mapping[str, NotifierSettings]
+    dashboard: str = field(default="", kw_only=True)  # its URL, for links
     loaded_at: datetime
     retained: Sequence[Scorer] = ()  # active versions whose files a reload found replaced
     # The zoo never loads a model again while it is held, whatever `compute.max_loaded_models`.

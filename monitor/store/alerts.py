@@ -51,6 +51,46 @@ def extreme_values(tx: Transaction, alert: Alert, count: int, *, highest: bool) 
     return {row.segment: row.value for row in rows}
 
 
+def undiagnosed(tx: Transaction, stream: str, limit: int) -> list[Alert]:
+    """The first that await their diagnosis."""
+    query = alerts.select().filter_by(stream=stream, diagnosis_due=True).order_by(alerts.c.id)
+    return [from_row(row) for row in tx.execute(query.limit(limit))]
+
+
+def undiagnosed_ids(tx: Transaction, stream: str) -> set[int]:
+    return set(tx.scalars(sa.select(alerts.c.id).filter_by(stream=stream, diagnosis_due=True)))
+
+
+def set_diagnosis(tx: Transaction, alert_id: int, diagnosis: Mapping[str, Any]) -> None:
+    """The caller holds the stream's lock, since rules save whole alerts."""
+    tx.execute(alerts.update().filter_by(id=alert_id).values(diagnosis=diagnosis))
+
+
+def close_diagnoses(tx: Transaction, ids: Collection[int]) -> None:
+    """The caller holds the stream's lock."""
+    done = alerts.update().filter_by(id=sa.bindparam("alert")).values(diagnosis_due=False)
+    if ids:
+        tx.execute(done, [{"alert": each} for each in ids])
+
+
+def diagnosed_before(tx: Transaction, alert: Alert, limit: int) -> list[Alert]:
+    """The stream's latest earlier alerts that have a diagnosis."""
+    c = alerts.c
+    query = alerts.select().filter_by(stream=alert.stream).where(c.time <= alert.time)
+    query = query.where(c.diagnosis.is_not(None)).order_by(c.time.desc())
+    return [from_row(row) for row in tx.execute(query.limit(limit))]
+
+
+def segments_alongside(tx: Transaction, alert: Alert, since: datetime) -> set[str]:
+    """Those on which the same rule was pending or firing between then and the alert's end."""
+    c = alerts.c
+    query = sa.select(c.segment).filter_by(stream=alert.stream, rule=alert.rule)
+    query = query.where(c.resolved_at.is_(None) | (c.resolved_at > since))
+    if alert.resolved_at:
+        query = query.where(c.time <= alert.resolved_at)
+    return set(tx.scalars(query))
+
+
 def lasting_past(tx: Transaction, stream: str, time: datetime | None) -> list[Alert]:
     """The alerts that were not yet resolved at `time`, oldest first."""
     query = alerts.select().filter_by(stream=stream).order_by(alerts.c.time)

@@ -76,6 +76,12 @@ def seal(tx: Transaction, payloads: Mapping[int, Message], now: datetime) -> Non
     tx.execute(outbox.update().filter_by(id=sa.bindparam("row")).values(time=now), rows)
 
 
+def reword(tx: Transaction, row: int, message: Message) -> None:
+    """Only before it is sealed, since every try of a message must be the same."""
+    payload = _PAYLOAD.dump_python(message, mode="json")
+    tx.execute(outbox.update().filter_by(id=row, sealed=False).values(payload=payload))
+
+
 def update(tx: Transaction, ids: Iterable[int], **changes: Any) -> None:
     if rows := [{"row": each} for each in ids]:
         tx.execute(outbox.update().filter_by(id=sa.bindparam("row")).values(changes), rows)

@@ -64,10 +64,18 @@ def waits_for(swap: Swap) -> str | None:
         case Phase.HELD:
             return f"{name} waits, as {swap.from_model} is pinned. Run: drift-monitor unpin"
         case Phase.APPROVAL:
-            return f"{name} waits for approval. Run: drift-monitor approve {swap.id}"
+            return f"{name} waits for approval{_gain(swap)}. Run: drift-monitor approve {swap.id}"
         case Phase.APPLYING:
             return f"{name} is being applied{f': {swap.problem}' if swap.problem else ''}."
     return None
+
+
+def _gain(swap: Swap) -> str:
+    estimates = {each.name: each.estimated_accuracy for each in swap.evidence.candidates}
+    before, after = estimates.get(swap.from_model), estimates.get(swap.to_model)
+    if before is None or after is None or (points := round(100 * (after - before))) < 2:
+        return ""
+    return f", and would gain about {points} points"
 
 
 def for_whom(swap: Swap) -> str:

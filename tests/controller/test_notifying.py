@@ -9,16 +9,22 @@ from alembic import command
 
 from monitor.alerts.lifecycle import Pace
 from monitor.alerts.readings import reading_of
+from monitor.controller.alerting import diagnoses
 from monitor.controller.alerting.alerts import Alerting
 from monitor.controller.alerting.silences import silence
 from monitor.controller.notifying.dispatcher import Dispatcher, remind
-from monitor.controller.notifying.groups import Grouper
+from monitor.controller.notifying.groups import DIAGNOSIS_WAIT, Grouper
+from monitor.controller.notifying.messages import post
 from monitor.controller.operator import Operator
 from monitor.controller.upkeep.retention import apply_retention
+from monitor.diagnosis.changes import Change, Property, Trend
+from monitor.diagnosis.summary import Diagnosis
 from monitor.domain.errors import Conflict, Unavailable
+from monitor.domain.messages import Event, Message
 from monitor.notify.payload import encode_message
 from monitor.runtime.lease import CONTROLLER, Lease
 from monitor.runtime.stream import Stream
+from monitor.store import alerts
 from monitor.store.charts import listings
 from monitor.store.database import Database
 from monitor.store.health import vitals
@@ -56,11 +62,14 @@ class Desk:
     def remind(self, firing):
         self.reminded = [message.segment for message in firing]
 
-    def score(self, drift, *segments):
+    def score(self, drift, *segments, awaiting=False):
+        """Unless they are left `awaiting` it, alerts go without a diagnosis at once."""
         readings = [reading_of(window(0, drift, segment=name)) for name in segments]
         with self.database.write() as tx:
             rules = self.stream.settings.built_rules
             Alerting(tx, self.stream, self.now).judge(rules, readings, Pace())
+            if not awaiting:
+                alerts.close_diagnoses(tx, alerts.undiagnosed_ids(tx, STREAM))
 
     def silence(self, seconds, segment="", rule="high-drift"):
         operator = Operator(self.database, STREAM, self.stream.settings, "ann", lambda: self.now)
@@ -114,6 +123,44 @@ def test_the_wait_for_a_group_does_not_make_one_refusal_a_lasting_problem(desk):
     with desk.database.read() as tx:
         (refused,) = vitals.undelivered(tx, [STREAM])[STREAM]
     assert refused.since == desk.now
+
+
+def test_a_message_waits_only_so_long_for_its_diagnosis_and_nothing_passes_it(desk):
+    desk.score(0.5, "gate", awaiting=True)
+    desk.score(0.0, "gate", awaiting=True)
+    swap = Message("swap", Event.SWAP_ACTIVE, desk.now, STREAM, "", "", details={"swap_id": 1})
+    with desk.database.write() as tx:
+        post(tx, desk.stream, "swaps", swap)
+    assert desk.wait(DIAGNOSIS_WAIT.total_seconds() - 1) == []
+    assert desk.wait(1) == [("firing", "gate"), ("swap.active",), ("resolved", "gate")]
+
+
+def test_diagnosis_keeps_to_its_share_of_time_and_a_group_leads_with_it(desk, monkeypatch):
+    seconds, dark = [0.0], Change(Property.BRIGHTNESS, Trend.DOWN, "images are darker")
+
+    def slowly(database, stream, alert, one_pass):
+        seconds[0] += diagnoses.SAVINGS / 2
+        yield Diagnosis([dark]).as_json(alert.segment)
+
+    monkeypatch.setattr(diagnoses, "diagnose_alert", slowly)
+    job = diagnoses.Diagnoses(desk.stream, lambda: seconds[0])
+
+    def fire(*segments):
+        desk.score(0.5, *segments, awaiting=True)
+        assert job.run(desk.leadership)
+        assert not job.run(desk.leadership)
+        assert desk.wait() == [("firing", *segments)]
+        desk.wait(600)
+        return desk.got[-1]
+
+    group = fire(*MANY[:5])
+    assert group.text.startswith("In camera-0, images are darker.\nSegments: camera-0, camera-1")
+    assert [bool(each["summary"]) for each in group.details["alerts"]] == [True] * 2 + [False] * 3
+    assert fire("gate").details["diagnosis"] is None
+    seconds[0] += 1
+    assert fire("yard").details["diagnosis"]
+    seconds[0] += diagnoses.SAVINGS / 2 / diagnoses.SHARE - 2
+    assert fire("dock").details["diagnosis"] is None
 
 
 def test_a_few_alerts_never_wait_and_keep_their_own_messages(desk):

@@ -42,7 +42,7 @@ def released():
 
 def _python():
     exported = [("monitor.demo.nets", "build")]
-    for package in ("monitor.probe", "monitor.follower", "monitor.uncertainty"):
+    for package in ("monitor.probe", "monitor.follower", "monitor.client", "monitor.uncertainty"):
         exported += [(package, name) for name in import_module(package).__all__]
     for package, name in exported:
         thing = getattr(import_module(package), name)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from monitor.cli.options import CONFIG, ConfigFile, Json, Since, StreamName, Until
 from monitor.cli.output import Printer
-from monitor.domain.errors import BadRecord, NotFound, UsageError
+from monitor.domain.errors import BadRecord, UsageError
 
 if TYPE_CHECKING:
     from monitor.config.root import Config
@@ -126,17 +126,11 @@ def _labels_in(path: Path, classes: tuple[str, ...]) -> dict[str, list[int]]:
 
 
 def _episode(config: "Config", database: "Database", id: int, stream: str | None) -> "Stretch":
+    from monitor.cli.opening import find_alert
     from monitor.examples import episodes
-    from monitor.store import alerts
 
+    alert = find_alert(config, database, id, stream)
     with database.read() as tx:
-        alert = alerts.find(tx, id) if id < 2**63 else None
-        if (
-            alert is None
-            or alert.stream not in config.streams
-            or stream not in (None, alert.stream)
-        ):
-            raise NotFound(f"--alert: there is no alert {id}; see `drift-monitor alerts`")
         stretch = episodes.of_alert(tx, config.streams[alert.stream], alert)
     if stretch is None:
         raise UsageError(f"--alert: {alert.rule} is not about the inputs; give a time range")

@@ -1,12 +1,14 @@
 """`score` and `rank`: models on files. Neither stores anything."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from enum import StrEnum
+from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 from monitor.cli.options import CONFIG, ConfigFile, Files, Json, ModelName, OutputFormat, StreamName
 from monitor.cli.output import Printer, progress_bar
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from monitor.cli.workbench import Workbench
     from monitor.domain.records import Batch
 
+_WOULD_FIRE = 3  # 1 and 2 are failures of the command itself
 _FINE_TUNING_SAMPLES = 16_384
 _CANDIDATE_TABLE = {
     "name": "Model",
@@ -40,6 +43,9 @@ def score(
     rank_ratio: Annotated[float | None, Option(help="Instead of drift.rank_ratio.")] = None,
     window: Annotated[int | None, Option(min=1, help="Instead of window.samples.")] = None,
     segment: Annotated[str, Option(help="Use this segment's baseline.")] = "",
+    gate: Annotated[
+        bool, Option("--gate", help="Exit with 3 if one of the stream's rules would fire.")
+    ] = False,
     stream: StreamName = None,
     config: ConfigFile = CONFIG,
     as_json: Json = False,
@@ -47,6 +53,7 @@ def score(
     """Score files as one sequence, a line per window. Higher means more shift."""
     from monitor.cli.rows import SCORE_TABLE, score_row
     from monitor.cli.workbench import workbench
+    from monitor.offline.gate import gated_rules, judge
     from monitor.offline.score import score_sequence
 
     if rank_ratio is not None and not 0 < rank_ratio <= 1:
@@ -58,15 +65,24 @@ def score(
         scorer, settings = bench.scorer(model), bench.stream.settings
         bench.warn_if_stale(scorer)
         estimate_on = settings.estimate.max_samples if settings.estimate.enabled else 0
+        rules = gated_rules(settings.built_rules, bool(scorer.baseline(segment))) if gate else []
         with bench.reading("Scoring", files) as batches:
             size = window or settings.window.samples
             windows = score_sequence(scorer, batches, size, segment, estimate_on)
+            windows, judged = tee(windows) if gate else (windows, iter(()))
             rows = (score_row(*each) for each in windows)
             # A table would be drawn over the progress bar.
             if as_json:
                 out.rows(rows, SCORE_TABLE)
             rest = list(rows)
         out.rows(rest, SCORE_TABLE)
+    if gate:
+        least = (size + 1) // 2 if window else settings.window.policy.min_samples
+        result = judge(rules, list(judged), least)
+        unjudged = (f"{name} has no value to judge in these files." for name in result.unjudged)
+        print(*(result.fired or ["No rule would fire."]), *unjudged, sep="\n", file=sys.stderr)
+        if result.fired:
+            raise Exit(_WOULD_FIRE)
 
 
 def rank(

@@ -108,7 +108,7 @@ class Alerting:
         values |= {} if alert.value is None else {alert.segment: alert.value}
         if any(values):
             explanation["segments"] = top_segments(values, rule)
-        return replace(alert, explanation=explanation)
+        return replace(alert, explanation=explanation, diagnosis_due=True)
 
     def _close(self, closing: Iterable[Alert]) -> None:
         for alert in list(closing):

@@ -55,6 +55,7 @@ class Dispatcher:
                 self._grouper.run(leadership, self._clock())
             with leadership.database.read() as tx:
                 due = outbox.due(tx, self.destination, self._clock(), _ROUND)
+            due = [each for each in due if not (self._grouper and self._grouper.is_early(each))]
             if not due or not self._deliver(leadership, due):
                 return
 

@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import cache, partial
 from typing import NamedTuple
 
 from monitor.alerts.grouping import NO_BURST, Burst, grouped, next_in_line
-from monitor.domain.messages import Message
+from monitor.domain.messages import Event, Message
 from monitor.runtime.lease import Leadership
-from monitor.store import outbox, streams
+from monitor.store import alerts, outbox, streams
 from monitor.store.database import Transaction
+
+DIAGNOSIS_WAIT = timedelta(seconds=15)
+"""The longest that a firing alert's message waits to be given its diagnosis."""
 
 _StreamAndRule = tuple[str, str | None]
 
@@ -26,8 +30,16 @@ class Grouper:
     def __init__(self, destination: str, interval: timedelta) -> None:
         self._destination, self._interval = destination, interval
         self._bursts: dict[_StreamAndRule, Burst] = {}
+        self._first_awaiting: dict[str, int] = {}  # by stream, the row that waits for a diagnosis
+
+    def is_early(self, delivery: outbox.Queued) -> bool:
+        """Whether it tells of a swap before the alert that led to it has been told."""
+        message, first = delivery.payload, self._first_awaiting.get(delivery.payload.stream)
+        is_of_swap = isinstance(message, Message) and "swap_id" in message.details
+        return is_of_swap and first is not None and delivery.id > first
 
     def run(self, leadership: Leadership, now: datetime) -> None:
+        self._first_awaiting = {}
         with leadership.database.read() as tx:
             names = {turn.key[0] for turn in self._turns(tx, now)}
         for name in names:
@@ -44,8 +56,14 @@ class Grouper:
             return
         waiting: dict[_StreamAndRule, dict[int, Message]] = defaultdict(dict)
         under_way: dict[_StreamAndRule, list[Message]] = defaultdict(list)
+        undiagnosed = cache(partial(alerts.undiagnosed_ids, tx))
         for row, message in outbox.messages(tx, destination=self._destination, held=False, **only):
-            if row.sealed:
+            may_wait = not row.sealed and message.event is Event.ALERT_FIRING
+            may_wait = may_wait and abs(now - message.time) < DIAGNOSIS_WAIT
+            awaits = may_wait and not undiagnosed(message.stream).isdisjoint(message.alerts)
+            if awaits:
+                self._first_awaiting.setdefault(message.stream, row.id)
+            if row.sealed or awaits:
                 under_way[message.stream, message.rule].append(message)
             else:
                 waiting[message.stream, message.rule][row.id] = message

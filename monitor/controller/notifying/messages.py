@@ -4,10 +4,11 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from urllib.parse import urlencode
 
 import structlog
 
-from monitor.alerts.explanation import sentences
+from monitor.alerts.wording import details_of, in_hindsight, in_reading_order, title_ending
 from monitor.controller.notifying.holding import Holding
 from monitor.domain.alerts import Alert, AlertState
 from monitor.domain.messages import Event, Message, notifier_destination
@@ -45,22 +46,25 @@ def alert_message(stream: Stream, alert: Alert, step: str | None, now: datetime)
     """`step` is the next step, which a rule with `select_model` leads to."""
     step = step if _selects(stream, alert) else None
     where = f"{alert.stream}, segment {alert.segment}" if alert.segment else alert.stream
+    step = step or "No model is changed because of this alert."
+    link = link_to(stream.dashboard, stream.name, alert.id)
     message = Message(
         id=new_id(),
         event=Event.ALERT_FIRING,
         time=now,
         stream=alert.stream,
-        title=f"{alert.rule} is firing on {where}",
-        text="\n".join([*cause_of(alert), step or "No model is changed because of this alert."]),
+        title=f"{alert.rule} is firing on {where}{title_ending(alert)}",
+        text="\n".join(in_reading_order(alert, [step], link)),
         severity=alert.severity,
         rule=alert.rule,
         segment=alert.segment,
         since=min(alert.fired_at or now, now),
-        details={"alert_id": alert.id, "value": alert.value, **alert.explanation},
+        details={**details_of(alert), "next_step": step},
+        link=link,
     )
     if alert.state is not AlertState.RESOLVED:
         return message
-    title, text = f"{alert.rule} is resolved on {where}", f"While it fired: {alert.summary}"
+    title, text = f"{alert.rule} is resolved on {where}", "\n".join([*in_hindsight(alert), link])
     return replace(message, event=Event.ALERT_RESOLVED, title=title, text=text)
 
 
@@ -69,8 +73,8 @@ def trial_message(stream: str, now: datetime) -> Message:
     return Message(new_id(), Event.TEST, now, stream, "Test from Drift Monitor", text, "info")
 
 
-def cause_of(alert: Alert) -> list[str]:
-    return [f"{alert.rule}: {alert.summary}", *sentences(alert.explanation)]
+def link_to(dashboard: str, stream: str, id: int, page: str = "alert") -> str:
+    return f"{dashboard}/?{urlencode({'stream': stream, page: id})}"
 
 
 def _selects(stream: Stream, alert: Alert) -> bool:

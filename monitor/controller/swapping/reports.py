@@ -3,8 +3,9 @@
 from dataclasses import asdict
 from datetime import datetime
 
+from monitor.alerts.wording import cause_of, details_of, in_reading_order
 from monitor.controller.alerting.alerts import Alerting
-from monitor.controller.notifying.messages import cause_of, new_id, post
+from monitor.controller.notifying.messages import link_to, new_id, post
 from monitor.domain.alerts import Alert, Builtin
 from monitor.domain.assignment import Assignment, in_words
 from monitor.domain.decisions import Activation
@@ -26,6 +27,7 @@ _TITLES = {
     Event.SWAP_INCONCLUSIVE: "{to_model} stays, though its probation was inconclusive",
 }
 _MAX_LISTED = 1000  # segments in a message's details, which a broker must be able to take
+_UNMENDED = (Event.SWAP_KEPT, Event.SWAP_RECOMMENDED, Event.SWAP_PENDING)
 _SETBACKS = (Event.SWAP_FAILED, Event.SWAP_ROLLED_BACK, Event.SWAP_INCONCLUSIVE)
 
 
@@ -45,7 +47,7 @@ def deliver(
             _show_healed_fault(alerting, stream, assignment)
         case do.Announce(event):
             alert = alerts.find(tx, swap.alert_id) if swap.alert_id else None
-            message = _message(swap, event or Event(f"swap.{swap.state}"), alert, now)
+            message = _message(stream, swap, event or Event(f"swap.{swap.state}"), alert, now)
             post(tx, stream, f"swaps:{stream.name}", message)
         case do.RaiseAlert(name, summary):
             Alerting(tx, stream, now).raise_builtin(name, summary)
@@ -76,7 +78,9 @@ def _show_healed_fault(alerting: Alerting, stream: Stream, assignment: Assignmen
         alerting.clear_builtin(Builtin.MODEL_ADAPTED)
 
 
-def _message(swap: Swap, event: Event, alert: Alert | None, now: datetime) -> Message:
+def _message(
+    stream: Stream, swap: Swap, event: Event, alert: Alert | None, now: datetime
+) -> Message:
     lines = [swap.reason]
     if event in _SETBACKS or event is Event.SWAP_KEPT:
         lines += (step.text for step in swap.steps[-1:])
@@ -94,9 +98,14 @@ def _message(swap: Swap, event: Event, alert: Alert | None, now: datetime) -> Me
         "segments": swap.segments and swap.segments[:_MAX_LISTED],
         "candidates": [asdict(candidate) for candidate in swap.evidence.candidates],
     }
-    if alert:
-        lines += cause_of(alert)
-        details |= {"alert_id": alert.id, "value": alert.value, **alert.explanation}
+    # While the fault lasts it comes first, and its page has the examples to decide by.
+    if alert and alert.diagnosis and event in _UNMENDED:
+        link = link_to(stream.dashboard, stream.name, alert.id)
+        lines = in_reading_order(alert, lines, link)
+    else:
+        link = link_to(stream.dashboard, stream.name, swap.id, "decision")
+        lines += [link, *(cause_of(alert) if alert else ())]
+    details |= details_of(alert) if alert else {}
     return Message(
         id=new_id(),
         event=event,
@@ -108,4 +117,5 @@ def _message(swap: Swap, event: Event, alert: Alert | None, now: datetime) -> Me
         rule=alert.rule if alert else None,
         segment=swap.segments[0] if swap.segments and len(swap.segments) == 1 else None,
         details=details,
+        link=link,
     )

@@ -36,7 +36,11 @@ def image_changes(gaps: Gaps, are_floats: bool) -> list[Change]:
         live = np.flatnonzero(gaps.traits.column("blank") + gaps.traits.column("repeated") == 0)
         if len(live) < max(_FEWEST_LEFT, len(gaps.traits) / 2) or stuck[0].subject == "still":
             return stuck
-        gaps = gaps.among(live)
+        # When all pictures fade, the plainest of them pass for blank.
+        if stuck[0].property is Property.BLANK and gaps.among(live).beyond("contrast") < 0:
+            stuck = []
+        else:
+            gaps = gaps.among(live)
     sized = [*_size(gaps), *_lighting(gaps), *_colour(gaps), *_texture(gaps)]
     noticeable = sorted((each for each in sized if each[0] >= 1), key=lambda each: -each[0])
     return stuck + [change for _, change in noticeable]

@@ -40,6 +40,9 @@ class ShiftedSample(NamedTuple):
     prediction: int | None
     confidence: float | None
 
+    def as_json(self) -> dict[str, float | None]:
+        return {"shift": self.shift, "prediction": self.prediction, "confidence": self.confidence}
+
 
 @dataclass(frozen=True)
 class Examination:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from monitor.alerts.lifecycle import Reading
 from monitor.domain.records import NO_SEGMENT
+from monitor.domain.signals import Scores
 from monitor.store.database import Transaction, upsert
 from monitor.store.schema.tables import last_readings, open_windows, rhythms, traffic, windows
 
@@ -53,6 +54,14 @@ def note_readings(tx: Transaction, stream: str, readings: Iterable[Reading]) -> 
         for reading in readings
     }
     upsert(tx, last_readings, *rows.values())
+
+
+def judged_since(tx: Transaction, stream: str, since: datetime) -> dict[str, Scores]:
+    """The last reading of each segment whose last judged window ended then or later."""
+    c = last_readings.c
+    query = sa.select(c.segment, c.drift, c.signals).filter_by(stream=stream)
+    query = query.join(windows, windows.c.id == c.window_id).where(windows.c.time >= since)
+    return {row.segment: Scores(row.drift, {}, row.signals or {}) for row in tx.execute(query)}
 
 
 def unjudged(tx: Transaction, names: Collection[str]) -> dict[str, list[UnjudgedSegment]]:

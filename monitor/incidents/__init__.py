@@ -1,0 +1,1 @@
+"""Diagnosing an alert or some files, and writing reports of them."""
