@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := apprise,huggingface,onnx,kerberos,parquet,plots,postgres,timm
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: setup demo test test-all lint format pin chaos soak blindness
+.PHONY: setup demo test test-all lint format pin pictures chaos soak blindness
 
 setup: .venv/.dev
 
@@ -28,6 +28,9 @@ format: .venv/.dev
 
 chaos soak blindness: .venv/.dev
 	$(BIN)/python -m benchmarks.$@
+
+pictures: .venv/.dev
+	$(BIN)/python -m tests.dashboard.pictures
 
 pin: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \

@@ -5,7 +5,6 @@ python -m benchmarks.selection.picks IMAGE_FOLDER
 
 import argparse
 import itertools
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from matplotlib.figure import Figure
 from benchmarks.common import images, zoo
 from benchmarks.common.corruptions import KINDS, STRENGTHS, corrupt
 from benchmarks.selection import report, rig
+from benchmarks.tasks.cifar import SEEDS
 from monitor.domain.moments import Measurement
 from monitor.domain.records import Batch
 from monitor.scoring.comparing.ranking import rank
@@ -73,7 +73,7 @@ def make_picks(data: images.Splits, kinds: Sequence[str], count: int) -> Iterato
     }
     plain = rig.scorers_for(zoo.manifest(data), references)
     scorers = WatchedScorers(plain.zoo, baselines=plain.baselines)
-    pool, rng = data.test[len(data.test) // 2 :], np.random.default_rng(0)
+    pool, rng = data.test[len(data.test) // 2 :], np.random.default_rng(data.seed)
     policy = SelectionPolicy()
     cases = itertools.cycle(itertools.product(zoo.CLEAN, MIXES, kinds, STRENGTHS))
     for active, mix, kind, strength in itertools.islice(cases, count):
@@ -137,14 +137,16 @@ def main() -> None:
     parser.add_argument("images", type=Path, help="a folder holding train/ and test/")
     parser.add_argument("--idx", action="store_true", help="it holds Fashion-MNIST's IDX files")
     parser.add_argument("--tuning", action="store_true", help="use the shifts that were tuned on")
-    parser.add_argument("--picks", type=int, default=560, help="240 cover every case once")
+    parser.add_argument("--picks", type=int, default=240, help="of each zoo: every case once")
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS["report"], help="a zoo each")
     parser.add_argument("--plot", type=Path, help="where to write a PNG")
     args = parser.parse_args()
     data = images.load_fashion_mnist(args.images) if args.idx else images.load(args.images)
-    picks = []
-    for pick in make_picks(data, TUNING_KINDS if args.tuning else HELD_OUT_KINDS, args.picks):
-        picks.append(pick)
-        print(f"{len(picks)} of {args.picks}", end="\r", file=sys.stderr)
+    picks, kinds = [], TUNING_KINDS if args.tuning else HELD_OUT_KINDS
+    for seed in args.seeds:
+        picks += (own := list(make_picks(data.reseeded(seed), kinds, args.picks)))
+        lost = (fmean(p.lost("Guarded") for p in own if p.mix == mix) for mix in MIXES)
+        print(f"Zoo {seed} loses", " / ".join(f"{100 * each:.2f}" for each in lost), flush=True)
     print_tables(picks)
     if args.plot:
         report.save(plot(picks), args.plot)

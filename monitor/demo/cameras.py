@@ -1,4 +1,4 @@
-"""Make-believe cameras, which drop labelled batches of held-out images into a spool."""
+"""Make-believe cameras, which drop batches of held-out images into a spool, without labels."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from monitor.demo import data
+from monitor.demo.data import Images
 
-NAMES = ("packing", "returns", "sorting")
+NAMES = ("aisle", "door", "till")
 BATCH = 128  # as many as fill a window
 
-_KEPT_FILES = 300  # selection reads recent records again
+_KEPT_FILES = 900  # selection and the dashboard read records again
 
 
 class Cameras:
@@ -23,11 +24,11 @@ class Cameras:
         self._rng = np.random.default_rng(0)
         self._files: deque[Path] = deque()
 
-    def send(self, shift: str) -> None:
-        """Send one record, from the camera whose turn it is."""
-        camera = self.names[self.sent % len(self.names)]
+    def send(self, camera: str, shift: str) -> Images:
+        """Send one record, and return its images with their labels."""
         images = self._images.draw(BATCH, self._rng).shifted(shift, self._rng)
-        self._files.append(images.save(self._spool / camera / f"{self.sent:08}.npz"))
+        self._files.append(images.save(self._spool / camera / f"{self.sent:08}.npz", labels=False))
         self.sent += 1
         if len(self._files) > _KEPT_FILES:
             self._files.popleft().unlink(missing_ok=True)
+        return images

@@ -16,7 +16,9 @@ streams:
       - {name: high-drift, signal: drift, above: 0.05, for_windows: 3, select_model: true}
     swap:
       mode: $mode
+      per_segment: true
       cooldown: 5s
       quarantine: 30s
       max_per_day: 10000
+      max_total_per_day: 10000
       adapt: {output: adapted, budget: 1m}

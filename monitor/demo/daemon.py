@@ -25,6 +25,7 @@ class ChildDaemon:
 
     def __init__(self, folder: Path, port: int, mode: Mode = "auto") -> None:
         self.url = f"http://127.0.0.1:{port}/"
+        self.folder = folder
         self.config = folder / "config.yaml"
         self.spool = folder / "spool"
         self._log = folder / "daemon.log"

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 
 FOLDER = Path(__file__).parent / "fashion_mnist"
 CLASSES = (
@@ -34,6 +35,10 @@ def _fog(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     return 0.35 * pixels + rng.uniform(0.4, 0.55, (len(pixels), 1, 1, 1))
 
 
+def _murk(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    return 0.3 * gaussian_filter(pixels, 1.0, axes=(2, 3))
+
+
 def _noise(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     return pixels + rng.normal(0, 0.42, pixels.shape)
 
@@ -42,7 +47,9 @@ SHIFTS: dict[str, Callable[[Pixels, np.random.Generator], Pixels]] = {
     "clean": lambda pixels, _: pixels,
     "night": _night,
     "fog": _fog,
+    "murk": _murk,
     "noise": _noise,
+    "frozen": lambda pixels, _: pixels[[0] * len(pixels)],
     "negative": lambda pixels, _: 1 - pixels,
 }
 
@@ -66,11 +73,12 @@ class Images:
         pixels = SHIFTS[shift](self.inputs / 255, np.random.default_rng(seed))
         return type(self)((255 * pixels.clip(0, 1)).round().astype(np.uint8), self.labels)
 
-    def save(self, path: Path) -> Path:
-        """Write a labelled `.npz` record, which appears whole or not at all."""
+    def save(self, path: Path, *, labels: bool = True) -> Path:
+        """Write an `.npz` record, which appears whole or not at all."""
         path.parent.mkdir(parents=True, exist_ok=True)
         hidden = path.with_name(f".{path.name}")
-        np.savez(hidden, inputs=self.inputs, labels=self.labels)
+        arrays: dict[str, Any] = {"labels": self.labels} if labels else {}
+        np.savez(hidden, inputs=self.inputs, **arrays)
         return hidden.replace(path)
 
 

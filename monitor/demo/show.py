@@ -10,18 +10,25 @@ from tempfile import TemporaryDirectory
 from rich.console import Console
 
 from monitor.demo import story
-from monitor.demo.cameras import BATCH, Cameras
+from monitor.demo.cameras import BATCH, NAMES, Cameras
 from monitor.demo.daemon import USUAL_PORT, ChildDaemon, free_port
 from monitor.demo.narrator import Narrator
 from monitor.demo.stage import Round, Stage
+from monitor.demo.training import train_zoo
 from monitor.domain.errors import UsageError
 
 _CLEAN_ROUNDS = 5
-_MENDED_ROUNDS = 4
+_HEALED_ROUNDS = 4
 _MOST_SHIFTED_ROUNDS = 120
-_ENCORE = ("fog", "clean", "night", "clean", "noise", "negative", "clean")
-_REMARKS = {"night": "the zoo has a model for these", "negative": "no model fits these"}
-_ENCORE_ROUNDS = 20
+_ENCORE = (
+    (f"{story.CAMERA} is repaired, and gets the first model back", {}),
+    ("fog for all, who share one new model", dict.fromkeys(NAMES, "fog")),
+    ("the fog lifts", {}),
+    ("door freezes, which no model can make up for", {"door": "frozen"}),
+    ("door is repaired", {}),
+    (f"{story.CAMERA} is murky again, and its model is still there", {story.CAMERA: story.SHIFT}),
+)
+_ENCORE_ROUNDS = 40
 
 
 def run_demo(folder: Path | None, serve: bool) -> None:
@@ -34,9 +41,9 @@ def run_demo(folder: Path | None, serve: bool) -> None:
         _train(place / "zoo", narrator)
         daemon = ChildDaemon(place, free_port(USUAL_PORT if serve else 0))
         with _started(daemon, narrator) as stage:
-            acts = story.acts(_play(stage, narrator))
-            narrator.heading("4. The result", "read back from the daemon's database")
-            narrator.summary(acts)
+            fates = story.fates(_play(stage, narrator))
+            narrator.heading("4. The result", "true accuracy, by labels that the daemon never saw")
+            narrator.summary(fates)
             if serve:
                 with suppress(KeyboardInterrupt):
                     narrator.dashboard(daemon.url)
@@ -44,15 +51,9 @@ def run_demo(folder: Path | None, serve: bool) -> None:
 
 
 def _train(folder: Path, narrator: Narrator) -> None:
-    narrator.heading("1. Train a zoo", "three small networks, on Zalando's Fashion-MNIST")
+    narrator.heading("1. Train a model", "one small network, on Zalando's Fashion-MNIST")
     with narrator.console.status("Training"):
-        from monitor.demo.training import MODELS, train_zoo  # torch takes seconds to import
-
-        train_zoo(
-            folder,
-            references=True,
-            trained=lambda name, accuracy: narrator.trained(name, MODELS[name], accuracy),
-        )
+        train_zoo(folder, [story.HOME], references=True, trained=narrator.trained)
 
 
 @contextmanager
@@ -65,34 +66,37 @@ def _started(daemon: ChildDaemon, narrator: Narrator) -> Iterator[Stage]:
         narrator.done("watching a folder, with ", (story.HOME, "cyan"), " as the active model")
         with narrator.console.status("Calibrating"):
             stage.await_baselines()
-        narrator.done("each model calibrated on known-good images")
+        narrator.done("calibrated on known-good images")
         yield stage
 
 
 def _play(stage: Stage, narrator: Narrator) -> list[Round]:
-    detail = f"three cameras, {BATCH} held-out images a window; alert above {stage.limit}"
+    detail = f"each camera's drift and true accuracy, on {BATCH} held-out images a line"
     narrator.heading("3. Stream images", detail)
-    narrator.columns()
-    clean = stage.play("clean", _CLEAN_ROUNDS)
-    rounds = []
-    for played in itertools.chain(clean, stage.play(story.SHIFT, _MOST_SHIFTED_ROUNDS)):
-        narrator.scores(played, story.HOME, stage.limit)
-        narrator.alarms(played)
-        for model in {window.origin.model for window in played.windows} - {story.HOME}:
-            narrator.scores(played, model, stage.limit)
-        narrator.recoveries(played)
+    rounds = list(_told(stage.play({}, _CLEAN_ROUNDS), stage, narrator))
+    narrator.aside(f"{story.CAMERA} goes dark and blurry")
+    shifted = stage.play({story.CAMERA: story.SHIFT}, _MOST_SHIFTED_ROUNDS)
+    for played in _told(shifted, stage, narrator):
         rounds.append(played)
-        if sum(not each.under(story.HOME) for each in rounds) == _MENDED_ROUNDS:
+        if sum(map(story.is_healed, rounds)) == _HEALED_ROUNDS:
             break
     return rounds
 
 
+def _told(rounds: Iterator[Round], stage: Stage, narrator: Narrator) -> Iterator[Round]:
+    for played in rounds:
+        narrator.swaps(played)
+        narrator.scores(played, stage.limit)
+        narrator.alerts(played)
+        yield played
+
+
 def _encore(stage: Stage, narrator: Narrator) -> None:
-    for shift in itertools.cycle(_ENCORE):
-        narrator.heading(f"Now: {shift}", _REMARKS.get(shift, ""))
-        for played in stage.play(shift, _ENCORE_ROUNDS):
-            narrator.alarms(played)
-            narrator.recoveries(played)
+    for title, shifts in itertools.cycle(_ENCORE):
+        narrator.heading("Now:", title)
+        for played in stage.play(shifts, _ENCORE_ROUNDS):
+            narrator.swaps(played)
+            narrator.alerts(played)
 
 
 @contextmanager

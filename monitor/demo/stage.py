@@ -1,17 +1,17 @@
 """Feeding the daemon, and reading back from its database what it made of that."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from statistics import fmean
 from typing import TypeVar
 
 from monitor.config.manifest import load_manifest
 from monitor.config.root import load_config
+from monitor.demo import training
 from monitor.demo.cameras import Cameras
 from monitor.demo.daemon import STREAM, ChildDaemon
+from monitor.demo.data import Images
 from monitor.domain.alerts import Alert
-from monitor.domain.signals import Signal
 from monitor.domain.swaps import Swap
 from monitor.domain.windows import Window
 from monitor.runtime.clock import utc_now
@@ -25,22 +25,23 @@ Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
-class Round:
-    """One window from each camera, and the decisions made meanwhile."""
+class Shot:
+    """One camera's window."""
 
     shift: str
-    windows: list[Window]
+    model: str
+    drift: float
+    accuracy: float  # by the labels, which the daemon never sees
+
+
+@dataclass(frozen=True)
+class Round:
+    """One window from each camera, and what the daemon did meanwhile."""
+
+    shots: dict[str, Shot]
     fired: list[Alert]
     resolved: list[Alert]
     swaps: list[Swap]
-
-    def under(self, model: str) -> list[Window]:
-        return [window for window in self.windows if window.origin.model == model]
-
-
-def mean(signal: Signal, of: list[Window]) -> float | None:
-    known = [value for window in of if (value := window.scores.value(signal)) is not None]
-    return fmean(known) if known else None
 
 
 class Stage:
@@ -65,13 +66,27 @@ class Stage:
             lambda tx: {info.model for info in baselines.catalogue(tx, STREAM)} >= self._models,
         )
 
-    def play(self, shift: str, rounds: int) -> Iterator[Round]:
-        """Each round waits for the daemon, so a slow machine sees the same story, only later."""
+    def play(self, shifts: Mapping[str, str], rounds: int) -> Iterator[Round]:
+        """A camera that `shifts` does not name sends clean images.
+
+        Each round waits for the daemon, so a slow machine sees the same story, only later.
+        """
+        seen = {name: shifts.get(name, "clean") for name in self._cameras.names}
         for _ in range(rounds):
-            for _ in self._cameras.names:
-                self._cameras.send(shift)
-                time.sleep(self._round_seconds / len(self._cameras.names))
-            yield self._read(shift, self._await("judge the windows", self._judged_round))
+            sent = {}
+            for camera, shift in seen.items():
+                sent[camera] = self._cameras.send(camera, shift)
+                time.sleep(self._round_seconds / len(seen))
+            judged = self._await("judge the windows", self._judged_round)
+            yield self._read(
+                {w.segment: self._shot(w, seen[w.segment], sent[w.segment]) for w in judged}
+            )
+
+    def _shot(self, window: Window, shift: str, images: Images) -> Shot:
+        """A derived model is an ordinary checkpoint, so it loads as the trained one does."""
+        model = window.origin.model
+        network = training.load(next(self._daemon.folder.glob(f"*/{model}.safetensors")))
+        return Shot(shift, model, window.scores.drift or 0.0, training.accuracy(network, images))
 
     def _judged_round(self, tx: Transaction) -> list[Window]:
         newest = windows.newest(tx, STREAM, len(self._cameras.names))[::-1]
@@ -87,12 +102,12 @@ class Stage:
             time.sleep(_POLL_SECONDS)
         raise self._daemon.failure(f"the daemon did not {what} within {_PATIENCE_SECONDS} s")
 
-    def _read(self, shift: str, newest: list[Window]) -> Round:
-        episodes = list(alerts.history(self._database, [STREAM], self._since, None))
+    def _read(self, shots: dict[str, Shot]) -> Round:
+        stored = alerts.history(self._database, [STREAM], self._since, None)
+        episodes = [alert for alert in stored if not alert.diagnosis_due]
         decisions = swaps.history(self._database, [STREAM], self._since, None)
         return Round(
-            shift,
-            newest,
+            shots,
             fired=[a for a in episodes if a.fired_at and self._is_news("fired", a.id)],
             resolved=[a for a in episodes if a.resolved_at and self._is_news("resolved", a.id)],
             swaps=[s for s in decisions if s.activated_at and self._is_news("swap", s.id)],

@@ -2,52 +2,56 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
-from monitor.demo.stage import Round, mean
+from monitor.demo.stage import Round
 from monitor.domain.errors import MonitorError
-from monitor.domain.signals import Signal
 
-HOME, SHIFT = "day", "fog"  # no model of the zoo is trained for this shift
+HOME, CAMERA, SHIFT = "day", "till", "murk"
 
 _CLEAR_GAIN = 0.2
 
 
 @dataclass(frozen=True)
-class Act:
-    """The mean of the stored windows of one kind of input under one model."""
+class Fate:
+    """One camera's last model, and its mean true accuracy in each part of the story."""
 
-    shift: str
+    camera: str
     model: str
-    samples: int
-    drift: float
-    accuracy: float
+    before: float
+    shifted: float
+    healed: float
 
 
-def acts(rounds: Sequence[Round]) -> list[Act]:
-    """Before the shift, during it and after the swap. Raises `MonitorError` on any other story."""
-    clean = [each for each in rounds if each.shift == "clean"]
-    if any(each.fired for each in clean):
+def is_healed(played: Round) -> bool:
+    return played.shots[CAMERA].model != HOME
+
+
+def fates(rounds: Sequence[Round]) -> list[Fate]:
+    """Raises `MonitorError` unless one camera was diagnosed and healed, and no other touched."""
+    clean = [each for each in rounds if each.shots[CAMERA].shift == "clean"]
+    harmed = [each for each in rounds[len(clean) :] if not is_healed(each)]
+    healed = list(filter(is_healed, rounds))
+    fired = [alert for each in rounds for alert in each.fired]
+    made = [swap for each in rounds for swap in each.swaps]
+    if any(each.fired for each in clean) or {alert.segment for alert in fired} - {CAMERA}:
         raise _failed("an alert fired on clean images")
-    if not any(each.fired for each in rounds):
-        raise _failed(f"no alert fired on {SHIFT}")
-    chosen = [swap.to_model for each in rounds for swap in each.swaps]
-    if len(chosen) != 1 or not chosen[0].startswith(f"{HOME}-adapted-"):
-        raise _failed(f"the daemon did not make exactly one swap, to a model derived from {HOME}")
+    changes = (
+        change for alert in fired if alert.diagnosis for change in alert.diagnosis["changes"]
+    )
+    if "brightness" not in {change["property"] for change in changes}:
+        raise _failed(f"no alert said that {CAMERA} is darker")
+    if [swap.segments for swap in made] != [(CAMERA,)] or not healed:
+        raise _failed(f"the daemon did not make exactly one swap, for {CAMERA} alone")
     if not any(each.resolved for each in rounds):
         raise _failed("the alert did not resolve")
-    before = _act(rounds, "clean", HOME)
-    harmed, mended = _act(rounds, SHIFT, HOME), _act(rounds, SHIFT, chosen[0])
-    if mended.accuracy < harmed.accuracy + _CLEAR_GAIN:
-        raise _failed(f"the swap took accuracy from {harmed.accuracy:.0%} to {mended.accuracy:.0%}")
-    return [before, harmed, mended]
-
-
-def _act(rounds: Sequence[Round], shift: str, model: str) -> Act:
-    windows = [window for each in rounds if each.shift == shift for window in each.under(model)]
-    drift, accuracy = mean(Signal.DRIFT, windows), mean(Signal.ACCURACY, windows)
-    if drift is None or accuracy is None:
-        raise _failed(f"no scores were stored for the {model} model on {shift} images")
-    return Act(shift, model, sum(window.samples for window in windows), drift, accuracy)
+    found = {}
+    for camera, last in rounds[-1].shots.items():
+        parts = (fmean(r.shots[camera].accuracy for r in part) for part in (clean, harmed, healed))
+        found[camera] = Fate(camera, last.model, *parts)
+    if (own := found[CAMERA]).healed < own.shifted + _CLEAR_GAIN:
+        raise _failed(f"the swap took accuracy from {own.shifted:.0%} to {own.healed:.0%}")
+    return list(found.values())
 
 
 def _failed(what: str) -> MonitorError:

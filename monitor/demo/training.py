@@ -1,14 +1,14 @@
 """Seeded training of the demo's zoo: a model for clean images, and specialists for shifts."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import yaml
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from monitor.demo import data, nets
@@ -23,12 +23,13 @@ _BATCH = 50
 
 def train_zoo(
     folder: Path,
+    names: Sequence[str] = tuple(MODELS),
     *,
     quick: bool = False,
     references: bool = False,
     trained: Callable[[str, float], None] = lambda name, accuracy: None,
 ) -> Path:
-    """Write the weights of `MODELS` and their manifest into `folder`, and return the manifest.
+    """Write the weights of these `MODELS` and their manifest into `folder`, and return its path.
 
     `quick` gives up a few points of accuracy. With `references`, each entry names known-good
     data, `<model>.npz`. `trained` hears of each model and its validation accuracy.
@@ -39,7 +40,8 @@ def train_zoo(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         parent = nets.build()
-        for name, shift in MODELS.items():
+        for name in names:
+            shift = MODELS[name]
             network = copy.deepcopy(parent) if entries else parent
             _fit(network, shift, later_epochs if entries else first_epochs)
             save_file(network.state_dict(), folder / f"{name}.safetensors")
@@ -50,6 +52,12 @@ def train_zoo(
                 entries[name]["reference"] = reference.save(folder / f"{name}.npz").name
             trained(name, score)
     return _write_manifest(folder / "zoo.yaml", entries)
+
+
+def load(weights: Path) -> nn.Module:
+    network = nets.build()
+    network.load_state_dict(load_file(weights))
+    return network.eval()
 
 
 @torch.inference_mode()

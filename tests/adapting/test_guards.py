@@ -63,7 +63,7 @@ def test_inputs_that_no_model_could_serve_are_refused(frames, fault):
     assert fault in reason
 
 
-@pytest.mark.parametrize("shift", data.SHIFTS)
+@pytest.mark.parametrize("shift", sorted(data.SHIFTS.keys() - {"frozen"}))
 def test_harsh_shifts_are_not_taken_for_dead_inputs(shift):
     assert sum(map(len, usable([Batch(window(shift, 64).inputs)]))) == 64
 

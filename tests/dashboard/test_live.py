@@ -28,8 +28,8 @@ def daemon(tmp_path_factory):
     daemon = ChildDaemon(folder, free_port(), mode="recommend")
     cameras = Cameras(daemon.spool, names=("gate", MARKUP))
     with daemon, closing(Stage(daemon, cameras, round_seconds=0.5)) as stage:
-        list(stage.play("clean", 4))
-        for _ in stage.play("night", 120):
+        list(stage.play({}, 4))
+        for _ in stage.play(dict.fromkeys(cameras.names, "night"), 120):
             if status(daemon)["awaiting_approval"]:
                 break
         yield daemon
@@ -50,7 +50,7 @@ def test_history_is_charted(page, daemon):
     expect(panel(page, "Status")).to_contain_text("2 alerts firing")
     expect(page.locator("[data-chart=drift]")).to_contain_text(re.compile(r"Drift \d.*high-drift"))
     expect(page.locator("[data-chart=accuracy]")).to_contain_text(
-        re.compile(r"Estimated accuracy \d+% \(\d+% to \d+%\)\s*Accuracy \d+%")
+        re.compile(r"Estimated accuracy \d+% \(\d+% to \d+%\)")
     )
     expect(page.locator("[data-chart=uncertainty]")).to_contain_text(re.compile(r"Epistemic \d"))
     heat_map = page.locator("[data-chart=layers]")

@@ -41,11 +41,11 @@ def test_a_shift_is_seeded_and_only_clean_changes_nothing(shift):
     assert np.array_equal(shifted.inputs, images.inputs) == (shift == "clean")
 
 
-def test_cameras_take_turns_and_keep_only_their_newest_files(tmp_path, monkeypatch):
+def test_cameras_keep_only_their_newest_files(tmp_path, monkeypatch):
     monkeypatch.setattr(cameras, "_KEPT_FILES", 3)
     sending = Cameras(tmp_path, names=("a", "b"))
-    for _ in range(5):
-        sending.send("clean")
+    for camera in "ababa":
+        sending.send(camera, "clean")
 
     kept = sorted(str(file.relative_to(tmp_path)) for file in tmp_path.glob("*/*"))
     assert kept == ["a/00000002.npz", "a/00000004.npz", "b/00000003.npz"]

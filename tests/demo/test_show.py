@@ -42,7 +42,7 @@ def test_on_a_terminal_it_tells_the_story_and_serves_until_interrupted(tmp_path)
     )
     os.close(device)
     try:
-        shown = read_until(terminal, "Now: fog")
+        shown = read_until(terminal, "Now:")
         url = re.search(r"Dashboard: (http://\S+)", shown)[1]
         status = httpx.get(f"{url}api/v1/status", trust_env=False).json()["items"][0]
         children = demo.children()
@@ -53,11 +53,12 @@ def test_on_a_terminal_it_tells_the_story_and_serves_until_interrupted(tmp_path)
             os.killpg(demo.pid, signal.SIGKILL)
         os.close(terminal)
 
-    assert re.search(r"ALERT +high-drift.*SWAP +day → day-adapted.*RESOLVED", shown, re.DOTALL)
-    before, after = map(int, re.findall(r"(?:Before|After) the swap.* (\d+)%", shown))
+    story = r"ALERT +high-drift on till.*darker.*SWAP +day → day-adapted\S+ for till.*RESOLVED"
+    assert re.search(story, shown, re.DOTALL)
+    _, before, after = map(int, re.findall(r"(\d+)%", re.search(r"│ till .*", shown)[0]))
     assert before < 50
     assert after > 70
-    assert status["active_model"].startswith("day-adapted-")
+    assert (status["active_model"], list(status["segment_models"])) == ("day", ["till"])
     assert [child.is_running() for child in children] == [False]
     assert not list(tmp_path.glob("drift-monitor-demo-*"))
 

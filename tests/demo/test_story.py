@@ -5,31 +5,30 @@ from types import SimpleNamespace
 
 import pytest
 
-from monitor.demo.stage import Round
-from monitor.demo.story import Act, acts
+from monitor.demo.stage import Round, Shot
+from monitor.demo.story import Fate, fates
 from monitor.domain.errors import MonitorError
-from tests.support.history import window
 
-ALERT, HEALED = object(), "day-adapted-20300101-abcdef"
+HEALED = "day-adapted-20300101-abcdef"
+ALERT = SimpleNamespace(segment="till", diagnosis={"changes": [{"property": "brightness"}]})
+SWAP = SimpleNamespace(segments=("till",))
 
 
-def played(shift, model, drift, accuracy, fired=(), resolved=(), swaps=()):
-    windows = [window(0, drift, model=model, accuracy=accuracy)]
-    return Round(shift, windows, fired, resolved, [SimpleNamespace(to_model=to) for to in swaps])
+def shots(shift, model, accuracy):
+    return {"door": Shot("clean", "day", 0, 0.9), "till": Shot(shift, model, 0, accuracy)}
 
 
 STORY = [
-    played("clean", "day", 0.001, 0.9),
-    played("fog", "day", 0.7, 0.2, fired=[ALERT]),
-    played("fog", HEALED, 0.002, 0.8, resolved=[ALERT], swaps=[HEALED]),
+    Round(shots("clean", "day", 0.85), [], [], []),
+    Round(shots("murk", "day", 0.2), [ALERT], [], []),
+    Round(shots("murk", HEALED, 0.8), [], [ALERT], [SWAP]),
 ]
 
 
-def test_the_acts_are_read_from_the_windows():
-    assert acts(STORY) == [
-        Act("clean", "day", 256, 0.001, 0.9),
-        Act("fog", "day", 256, 0.7, 0.2),
-        Act("fog", HEALED, 256, 0.002, 0.8),
+def test_each_cameras_fate_is_read_from_its_windows():
+    assert fates(STORY) == [
+        Fate("door", "day", 0.9, 0.9, 0.9),
+        Fate("till", HEALED, 0.85, 0.2, 0.8),
     ]
 
 
@@ -37,12 +36,13 @@ def test_the_acts_are_read_from_the_windows():
     ("index", "change", "complaint"),
     [
         (0, {"fired": [ALERT]}, "an alert fired on clean images"),
-        (1, {"fired": []}, "no alert fired"),
+        (2, {"fired": [SimpleNamespace(segment="door")]}, "an alert fired on clean images"),
+        (1, {"fired": []}, "no alert said"),
+        (1, {"fired": [SimpleNamespace(segment="till", diagnosis=None)]}, "no alert said"),
         (2, {"swaps": []}, "exactly one swap"),
-        (2, {"swaps": [SimpleNamespace(to_model="night")]}, "exactly one swap"),
+        (2, {"swaps": [SimpleNamespace(segments=None)]}, "exactly one swap"),
         (2, {"resolved": []}, "did not resolve"),
-        (2, {"windows": [window(0, model=HEALED, accuracy=0.3)]}, "from 20% to 30%"),
-        (2, {"windows": [window(0, model=HEALED)]}, "no scores were stored"),
+        (2, {"shots": shots("murk", HEALED, 0.3)}, "from 20% to 30%"),
     ],
 )
 def test_any_other_story_is_a_failure(index, change, complaint):
@@ -50,4 +50,4 @@ def test_any_other_story_is_a_failure(index, change, complaint):
     rounds[index] = replace(rounds[index], **change)
 
     with pytest.raises(MonitorError, match=complaint):
-        acts(rounds)
+        fates(rounds)

@@ -49,7 +49,8 @@ def test_the_message_leads_with_what_happened_and_links_to_the_alert(night):
     summary, advice, step, link, _, *scores = message["text"].splitlines()
     assert re.fullmatch(
         rf"{re.escape(HOSTILE)} changed suddenly at \d\d:\d\d UTC: images are much darker "
-        r"\(brightness 0\.2\d to 0\.0\d\)\. Accuracy is about \d+% \(\d+ to \d+\), down from 8\d%\. "
+        r"\(brightness 0\.2\d to 0\.0\d\)\. "
+        r"Accuracy is about \d+% \(\d+ to \d+\), down from 8\d%\. "
         r"The other 2 segments are normal\.",
         summary,
     )

@@ -55,7 +55,7 @@ def init(
 def demo(
     folder: Annotated[Path | None, Option(help="Keep its files here.")] = None,
 ) -> None:
-    """Train a small zoo, and watch the daemon catch a shift and swap models."""
+    """Train a small model, and watch the daemon explain a fault and heal one camera."""
     from monitor.demo.show import run_demo
 
     run_demo(folder, serve=sys.stdin.isatty() and sys.stdout.isatty())

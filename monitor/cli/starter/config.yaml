@@ -27,6 +27,7 @@ streams:
       mode: recommend # or auto, or off
       cooldown: 30m
       adapt: {output: adapted} # if no model fits, derive one, and write its checkpoint here
+      per_segment: true # a camera may get its own model; Triton, KServe and MLflow need false
       # publish: {type: file, path: active-model.json}
       restore_target: true # if a `target` restarts on another model, give it the active one back
 

@@ -1,0 +1,1 @@
+"""Whether diagnosis names the right cause, invents none, and finds the faulty samples."""
