@@ -30,7 +30,7 @@ class Precedent:
 def onset(drifts: Sequence[float]) -> Onset | None:
     """From a segment's drift up to the alert, oldest first. None where that does not tell.
 
-    >>> onset([0.01, 0.01, 0.01, 0.4, 0.5]), onset([0.01, 0.02, 0.05, 0.1, 0.17, 0.25, 0.4])
+    >>> onset([0.01, 0.01, 0.01, 0.4, 0.5]), onset([0.01, 0.04, 0.08, 0.12, 0.2, 0.3, 0.4])
     (<Onset.SUDDEN: 'sudden'>, <Onset.GRADUAL: 'gradual'>)
     """
     sizes = np.sqrt(drifts)  # drift grows with the square of a shift

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from urllib.parse import urlencode, urljoin
@@ -31,6 +32,12 @@ BACKGROUNDS = {"light": "rgb(255, 255, 255)", "dark": "rgb(21, 26, 35)"}
 READ, ADMIN = "read-0123456789abcdef", "admin-0123456789abcdef"
 
 
+def run(site):
+    """In another thread, since Playwright has this one's event loop."""
+    with ThreadPoolExecutor() as pool:
+        pool.submit(site.run).result()
+
+
 @pytest.fixture(scope="module")
 def staged(tmp_path_factory):
     """One of two cameras has gone dark, a webhook has been told, and a fix waits for approval."""
@@ -44,7 +51,7 @@ def staged(tmp_path_factory):
         cameras.send("clean", 2, MARKUP)
         cameras.send("clean", 1, "door")
         cameras.send("night", 3, MARKUP)
-        site.run()
+        run(site)
         (told,) = messages(hook, "alert.firing")
         yield SimpleNamespace(site=site, cameras=cameras, link=told["link"], top=top)
 
@@ -131,7 +138,7 @@ def test_a_link_leads_to_examples_labels_and_the_fix(page, incident, serve, them
     sheet.get_by_role("button", name="Approve").click()
     confirm(page, "Approve")
     expect(panel(page, "What to do")).to_contain_text(f"day → night for {MARKUP}")
-    site.run()
+    run(site)
     page.keyboard.press("Escape")
     expect(panel(page, "Segments").locator(".model")).to_have_text(["night", "day"])
 

@@ -127,7 +127,7 @@ def test_only_destinations_in_the_config_have_a_backlog(database):
 def test_the_old_models_drift_is_not_reported_for_the_new_one(database):
     store(database, [window(0, 0.9)])
     with database.write() as tx:
-        streams.update(tx, STREAM, generation=1)
+        streams.update(tx, STREAM, generation=1, default_generation=1)
     assert "drift" not in scraper(database)()
 
 

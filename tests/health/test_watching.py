@@ -1,5 +1,6 @@
 """Health on a real daemon: every place that shows it, and what the daemon does about it."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def test_a_hung_job_restarts_nothing_and_another_replica_takes_over(tmp_path, po
         first.feed("night", 2)
         daemon.wait_for(lambda: "stalled" in daemon.get("/readyz").text, "the stall")
         daemon.wait_for(lambda: first.status["health"] == "failing", "the verdict")
-        assert "decide cameras" in first.cli("status").out
+        assert re.search(r"`\w+ cameras` on \S+ has stalled", first.cli("status").out)
         assert list(map(daemon.probe, shipped_probes())) == [200, 200]
         other = second.start(ready=False)
         other.wait_for(lambda: second.status["active_model"] == "night", "the swap")

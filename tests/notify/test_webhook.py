@@ -25,6 +25,7 @@ def test_the_reference_library_verifies_an_old_message():
             "since": "2024-05-01T12:00:00.000000Z",
             "title": "high-drift is firing",
             "text": "drift is 0.31, above 0.05",
+            "link": None,
             "details": {"value": 0.31},
         },
     }

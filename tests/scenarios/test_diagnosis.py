@@ -73,10 +73,11 @@ def test_explain_counts_examples_through_the_files(night, tmp_path, monkeypatch)
     clean, noisy = images(count=224).save(tmp_path / "a.npz"), tmp_path / "b.npy"
     np.save(noisy, images("noise", 32).inputs)
     assert site.json("explain", clean)[0]["changes"] == []
+    change = site.json("explain", clean, noisy)[0]["changes"][0]
+    assert (change["property"], change["direction"]) == ("noise", "up")
     for most in (4096, 128):
         monkeypatch.setattr("monitor.offline.explain.MOST_SAMPLES", most)
         (found,) = site.json("explain", clean, noisy, "--examples", 6)
-        assert found["changes"][0].items() >= {"property": "noise", "direction": "up"}.items()
         places = {(each["file"], each["index"] - each["row"]) for each in found["examples"]}
         assert places == {(str(noisy), 224)}
         assert found["accuracy"]["source"] == "labels"

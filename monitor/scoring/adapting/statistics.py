@@ -46,7 +46,7 @@ class Statistics:
     def judged(self, min_gain: float) -> tuple[Attempt, float | None]:
         """The better candidate and its estimated gain, which is None if the readings conflict."""
         episode, prior = self._episode, self._episode.prior
-        mix = under_own_mix(self._early, prior).mean(axis=0)
+        mix = self._likely_mix()
         usual_gain = self.gain_if_usual(self.usual)
         if not is_skewed(mix, prior, len(episode)):
             return self.usual, usual_gain
@@ -67,6 +67,17 @@ class Statistics:
         if gain >= min_gain and self.gain_if_usual(skewed) > 0:
             return skewed, gain
         return self.usual, usual_gain if is_usual else None
+
+    def _likely_mix(self) -> Floats:
+        """In a shallow network even the early layers know the classes, and realigning them to the
+        usual mix would hide any other. So the search starts from the mix that the moments suggest.
+        """
+        episode, baseline = self._episode, self._episode.baseline
+        fitted = baseline.fit_mix(episode.moments) if baseline else episode.prior
+        skewed = is_skewed(fitted, episode.prior, len(episode))
+        opinion = self._opinion(fitted) if skewed else self._early
+        mix: Floats = under_own_mix(opinion, episode.prior).mean(axis=0)
+        return mix
 
     @cached_property
     def _early(self) -> Floats:
