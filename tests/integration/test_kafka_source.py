@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
@@ -14,6 +15,7 @@ from monitor.config.stream.records import DecodeSettings
 from monitor.config.stream.sources import KafkaSourceSettings
 from monitor.domain.errors import BadRecord, Cause, ConfigError, Unavailable
 from monitor.domain.records import Cursor, Gap, Position
+from monitor.sources.kafka.consumer import Consumer
 from monitor.sources.opening import check_source, open_archive, open_source
 from monitor.sources.senders import open_sender
 from tests.sources.worker import Worker
@@ -158,7 +160,8 @@ def test_transactions_leave_no_stall_and_no_gap(kafka, topic, worker):
     reader = worker(topic).drain()
     reader.source.close()
     assert reader.values == [b"kept"]
-    assert open_archive(settings, DEFAULTS).newest_time() == reader.records[0].time
+    with closing(open_archive(settings, DEFAULTS)) as archive:
+        assert archive.newest_time() == reader.records[0].time
 
     delete_records(kafka, topic, before=4)
     assert worker(topic, reader.cursors).drain().gaps == []
@@ -304,12 +307,13 @@ def test_send_names_the_brokers_size_limit(kafka):
             wait_until(lambda: sender.send(b"x", name="small.npy"), "the refusal", interval=0.02)
 
 
-def test_archive_reads_what_is_left(kafka, topic):
+def test_archive_reads_what_is_left_over_one_connection(kafka, topic, monkeypatch):
     start = datetime(2024, 1, 1, tzinfo=UTC)
     times = [start + timedelta(seconds=number) for number in range(100)]
     produce(kafka, topic, numbered(0, 100), times=times)
     delete_records(kafka, topic, before=5)
     archive = open_archive(settings_of(kafka, topic), DEFAULTS)
+    monkeypatch.setattr("monitor.sources.kafka.archive.Consumer", made := Mock(wraps=Consumer))
 
     wanted = [Position(0, offset) for offset in (2, 6, 8, 90, 100)] + [Position(7, 0)]
     assert [record.value for record in archive.read(wanted)] == [b"6", b"8", b"90"]
@@ -317,6 +321,9 @@ def test_archive_reads_what_is_left(kafka, topic):
     assert [record.value for record in archive.between(None, None)] == numbered(5, 100)
     assert list(archive.between(times[-1] + timedelta(seconds=1), None)) == []
     assert archive.newest_time() == times[-1]
+    assert [record.value for record in archive.read([Position(0, 7)])] == [b"7"]
+    archive.close()
+    assert made.call_count == 1
 
 
 def test_check_says_what_is_wrong(kafka, topic):

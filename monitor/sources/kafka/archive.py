@@ -20,11 +20,13 @@ DISORDER = 256  # a time range has ended after this many later records in a row
 
 
 class KafkaArchive:
-    """Each call has a connection of its own, so calls may come from any thread."""
+    """For one job, in one thread. It connects once, since that costs more than reading a window."""
 
     def __init__(self, settings: KafkaSourceSettings, max_size: int) -> None:
         self._settings = settings
         self._max_size = max_size
+        self._consumer: Consumer | None = None
+        self._topic: SourceId | None = None
 
     def read(self, positions: Sequence[Position]) -> Iterator[Record]:
         """Yield by partition, then by offset."""
@@ -57,42 +59,51 @@ class KafkaArchive:
         return max(filter(None, times), default=None)
 
     def recognises(self, known: SourceId) -> bool:
-        with self._connect() as (consumer, _):
-            return is_same_topic(consumer.identify(), known)
+        with self._connect():
+            return self._topic is not None and is_same_topic(self._topic, known)
+
+    def describe(self) -> str:
+        """Raises `ConfigError` for what a job would take for an outage."""
+        with self._opened() as (_, kept):
+            partitions, records = len(kept), sum(map(len, kept.values()))
+        return (
+            f"Kafka topic {self._settings.topic}, {partitions} partition{'s' * (partitions != 1)}, "
+            f"about {records:,} record{'s' * (records != 1)}"
+        )
 
     def close(self) -> None:
-        """No connection stays open between calls."""
+        consumer, self._consumer, self._topic = self._consumer, None, None
+        if consumer:
+            consumer.close()
 
     @contextmanager
     def _connect(self) -> Iterator[tuple[Consumer, dict[int, range]]]:
         try:
-            with _open_topic(self._settings, self._max_size) as opened:
+            with self._opened() as opened:
                 yield opened
         except ConfigError as error:
+            self.close()
             raise Unavailable(str(error)) from None
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Consumer, dict[int, range]]]:
+        """A consumer, and the offsets that each partition still holds."""
+        try:
+            consumer = self._consumer = self._consumer or Consumer(
+                self._settings, self._max_size, fetch_max_wait_ms=20
+            )
+            self._topic = self._topic or consumer.identify()
+            partitions = list(range(self._topic.partitions))
+            first, last = consumer.beginnings(partitions), consumer.ends(partitions)
+            yield consumer, {p: range(first[p], last[p]) for p in partitions}
+        except KafkaError as error:
+            self.close()
+            raise explain(error, self._settings) from None
 
 
 def describe_topic(settings: KafkaSourceSettings) -> str:
-    with _open_topic(settings, max_size=0) as (_, kept):
-        partitions, records = len(kept), sum(map(len, kept.values()))
-    return (
-        f"Kafka topic {settings.topic}, {partitions} partition{'s' * (partitions != 1)}, "
-        f"about {records:,} record{'s' * (records != 1)}"
-    )
-
-
-@contextmanager
-def _open_topic(
-    settings: KafkaSourceSettings, max_size: int
-) -> Iterator[tuple[Consumer, dict[int, range]]]:
-    """A consumer, and the offsets that each partition still holds."""
-    try:
-        with closing(Consumer(settings, max_size, fetch_max_wait_ms=20)) as consumer:
-            partitions = list(range(consumer.identify().partitions))
-            first, last = consumer.beginnings(partitions), consumer.ends(partitions)
-            yield consumer, {p: range(first[p], last[p]) for p in partitions}
-    except KafkaError as error:
-        raise explain(error, settings) from None
+    with closing(KafkaArchive(settings, max_size=0)) as archive:
+        return archive.describe()
 
 
 def _runs(offsets: list[int]) -> list[range]:

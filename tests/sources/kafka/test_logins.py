@@ -96,7 +96,8 @@ def use_every_client(kafka, source, sasl):
         probe.flush()
     with reading(settings) as opened:
         first, _notification, _moments = Worker(opened).drain().records
-    assert [r.value for r in open_archive(settings, DEFAULTS).read([first.position])] == [b"sent"]
+    with closing(open_archive(settings, DEFAULTS)) as archive:
+        assert [record.value for record in archive.read([first.position])] == [b"sent"]
     swaps = keys | {"topic": f"swaps-{settings.topic}"}
     publisher(**swaps).publish(activation("night", 2))
     with closing(open_feed(swaps)) as feed:
