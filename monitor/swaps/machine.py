@@ -244,6 +244,7 @@ def _end_probation(swap: Swap, event: on.Judged, at: Situation) -> Transition:
 
     to_blame = event.verdict is Verdict.FAILED
     finding = "failed" if to_blame else "ended, as the data changed again"
+    swap = _unshared(swap) if to_blame else swap  # it may serve on, by a pin or until an approval
     ended = _move(swap, f"Probation {finding}: {event.why}.", at, phase=Phase.DONE)
     if (served := at.assignment.served_by(swap)) is not None:
         served = tuple(name for name in served if not at.assignment.of(name).pinned)
@@ -313,8 +314,13 @@ def _withdraw_for(swap: Swap, segments: Scope, why: str, at: Situation) -> Trans
     if not (gone := sorted(set(segments).intersection(swap.segments or ()))):
         return Transition(swap)
     if not (left := tuple(sorted(set(swap.segments or ()).difference(gone)))):
-        return _withdraw(swap, why, at)
+        return _withdraw(_unshared(swap), why, at)
     return _add_step(replace(swap, segments=left), f"No longer for {in_words(gone)}. {why}", at)
+
+
+def _unshared(swap: Swap) -> Swap:
+    """Without its signature, so that no later segment joins it."""
+    return replace(swap, evidence=replace(swap.evidence, signature=()))
 
 
 NEW = None

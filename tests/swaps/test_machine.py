@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -33,8 +34,10 @@ from monitor.store.upkeep.migrate import open_database
 from monitor.store.zoo import assignments
 from monitor.swaps import events
 from monitor.swaps.drafts import draft, limited
-from monitor.swaps.machine import TRANSITIONS
+from monitor.swaps.groups import is_joinable
+from monitor.swaps.machine import TRANSITIONS, advance
 from monitor.swaps.policy import Verdict
+from monitor.swaps.situation import Situation
 from monitor.telemetry.metrics import Metrics
 
 MODELS = ("day", "night", "fog")
@@ -374,4 +377,21 @@ def test_each_controller_with_stale_weights_makes_way_for_one_with_the_new(tmp_p
     run.work(3, None, 0)
     assert run.state.version == run.world.files["day"]
     run.come_to_rest()
+    run.database.close()
+
+
+@pytest.mark.parametrize("ending", ["failed its probation", "was withdrawn"])
+def test_no_segment_joins_a_swap_that(tmp_path, ending):
+    run = Swapping(tmp_path, "recommend", shadow=1, per_segment=True)
+    run.select("night", Outcome.SWAP, ("door",))
+    event, evidence = events.Pinned("ana", ("door",)), Evidence(signature=(1.0,))
+    if ending == "failed its probation":
+        run.tell(*run.unfinished(), events.ShadowEnded(True, "", evidence))
+        run.operate("approve", None, None)
+        run.work(3, None, 0)
+        event = events.Judged(Verdict.FAILED, "", evidence)
+    swap = replace(*run.unfinished(), evidence=replace(evidence, candidates=(Mock(),)))
+    at = Situation(run.assignment, run.stream.settings.swap.policy, run.clock())
+    assert is_joinable(swap, at.assignment, at.policy, at.now)
+    assert not is_joinable(advance(swap, event, at).swap, at.assignment, at.policy, at.now)
     run.database.close()
