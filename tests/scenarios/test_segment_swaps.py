@@ -89,6 +89,18 @@ def test_cameras_that_shift_alike_share_a_decision_and_a_later_one_joins_it(site
     assert models(site) == ("day", {"dock": "night"})
 
 
+def test_a_camera_does_not_share_a_decision_that_anothers_quarantine_shaped(site):
+    site.configure(swap={**OWN, "probation_windows": 0})
+    play(site, 2, CAMERAS[:3], door="night")
+    site.cli("rollback")
+    site.run()
+    play(site, 2, ["door"], door="night")
+    assert swaps(site)[-1] == ("day", ["door"], "kept")
+    site.configure(swap={**OWN, "probation_windows": 0, "cooldown": "1h"})
+    play(site, 2, ["till"], till="night")
+    assert models(site) == ("day", {"till": "night"})
+
+
 def test_a_recommendation_follows_its_segments_and_is_told_once(site, comparisons):
     with HttpStub() as hook:
         notifiers = {"hook": {"type": "webhook", "url": hook.url}}

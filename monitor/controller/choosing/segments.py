@@ -127,6 +127,9 @@ class DueSegments:
             if (swap.from_model, swap.from_version) == standing.weights
             and swap.to_model not in standing.quarantined - {swap.from_model}
             and is_joinable(swap, self.assignment, self._policy, self._now)
+            # A model that those segments were denied may be the best one for these.
+            and self._quarantined(swap.segments or ()).keys()
+            <= {*standing.quarantined, swap.to_model}
         ]
 
     def _by_standing(self, segments: Collection[str]) -> dict[_Standing, list[str]]:
