@@ -8,14 +8,16 @@ from threading import Event
 
 import structlog
 
+from monitor.domain.assignment import Assignment
 from monitor.domain.errors import ConfigError, ModelError
 from monitor.domain.records import Fetched, Record
+from monitor.domain.swaps import StreamState
 from monitor.health.backlog import BacklogTrend
 from monitor.runtime.clock import Clock, utc_now
 from monitor.runtime.ports import Source
 from monitor.runtime.stream import Stream
 from monitor.store import streams
-from monitor.store.database import Database
+from monitor.store.database import Database, Transaction
 from monitor.store.zoo import assignments
 from monitor.telemetry.metrics import Metrics
 from monitor.telemetry.pulse import Pulse
@@ -29,6 +31,7 @@ POLL_SECONDS = 0.25
 SAVE_SECONDS = 0.5  # the most work that a crash makes us repeat, besides the record in hand
 _IDLE_SECONDS = (5, 30)  # between looks at the stream's state while no record comes; it grows
 _BACKLOG_CHECKS = timedelta(seconds=10)
+_STRAY_CHECKS = timedelta(seconds=30)
 
 log = structlog.get_logger()
 
@@ -54,6 +57,7 @@ class Worker:
         self._filler: WindowFiller | None = None
         self._adopted_at = self._saved_at = 0.0
         self._busy_at = time.monotonic()
+        self._assignment_read_at = clock()
         self._is_saved = True
         self._backlog = BacklogTrend()
 
@@ -185,8 +189,7 @@ class Worker:
         earlier = old.models if old and old.stream is stream else None
         with self._database.read() as tx:
             state = streams.get(tx, self._name)
-            is_same = earlier and earlier.assignment.stream.generation == state.generation
-            assignment = None if is_same else assignments.of(tx, state)
+            assignment = self._new_assignment(tx, state, earlier.assignment if earlier else None)
         partitions = list(self._owned.claimed.values()) if self._owned else []
         if old and assignment is None:
             filler = old
@@ -204,6 +207,18 @@ class Worker:
             filler.close_outdated(partition)
         self._filler, self._adopted_at = filler, time.monotonic()
         return filler
+
+    def _new_assignment(
+        self, tx: Transaction, state: StreamState, held: Assignment | None
+    ) -> Assignment | None:
+        """None if the held one stands. A retired segment leaves it without a new generation."""
+        now = self._clock()
+        if held and held.stream.generation != state.generation:
+            held = None
+        if held and (not held.own or now - self._assignment_read_at < _STRAY_CHECKS):
+            return None
+        found, self._assignment_read_at = assignments.of(tx, state), now
+        return None if held and held.own.keys() <= found.own.keys() else found
 
 
 def shows_progress(fetched: Fetched) -> bool:

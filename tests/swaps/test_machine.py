@@ -21,6 +21,7 @@ from monitor.controller.swapping.actions import Actions
 from monitor.controller.swapping.edits import register_stream, take_up_edits
 from monitor.controller.swapping.journal import open_journal, tell
 from monitor.controller.swapping.servers import ServerWatch
+from monitor.controller.swapping.strays import release_strays
 from monitor.controller.swapping.swapper import Swapper
 from monitor.domain.decisions import Outcome
 from monitor.domain.errors import Conflict, ModelError, Refused, Unavailable
@@ -30,6 +31,7 @@ from monitor.runtime.lease import CONTROLLER, Leadership, Lease
 from monitor.runtime.stream import Stream
 from monitor.serving.file import FilePublisher
 from monitor.store import alerts, streams, swaps
+from monitor.store.segments import forget
 from monitor.store.upkeep.migrate import open_database
 from monitor.store.zoo import assignments
 from monitor.swaps import events
@@ -39,6 +41,8 @@ from monitor.swaps.machine import TRANSITIONS, advance
 from monitor.swaps.policy import Verdict
 from monitor.swaps.situation import Situation
 from monitor.telemetry.metrics import Metrics
+from monitor.worker.inputs import Worker
+from monitor.worker.models import ModelsInUse
 
 MODELS = ("day", "night", "fog")
 SEGMENTS = ("dock", "door", "gate", "till")
@@ -395,3 +399,26 @@ def test_no_segment_joins_a_swap_that(tmp_path, ending):
     assert is_joinable(swap, at.assignment, at.policy, at.now)
     assert not is_joinable(advance(swap, event, at).swap, at.assignment, at.policy, at.now)
     run.database.close()
+
+
+@pytest.fixture
+def retired(tmp_path):
+    """The segment `door` had its own model when it was retired."""
+    run = Swapping(tmp_path, "auto", per_segment=True)
+    run.actions.swap("night", segments=["door"])
+    run.work(3, None, 0)
+    with run.database.write() as tx:
+        forget(tx, "cameras", ["door"])
+    with closing(run.database):
+        yield run
+
+
+def test_a_running_worker_gives_a_retired_segment_the_defaults_generation(retired, monkeypatch):
+    run = retired
+    monkeypatch.setattr(ModelsInUse, "refresh", Mock())
+    worker = Worker(run.database, lambda: run.stream, Mock(), Mock(), Mock(), Mock(), run.clock)
+    for generation in (2, 0):  # it is swapped to the default, and then leaves the assignment
+        release_strays(run.leadership, run.stream, run.clock())
+        run.work(3, None, 60)
+        assert run.assignment.of("door").generation == generation
+        assert worker._adopt().models.generation("door") == generation
