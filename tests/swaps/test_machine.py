@@ -422,3 +422,16 @@ def test_a_running_worker_gives_a_retired_segment_the_defaults_generation(retire
         run.work(3, None, 60)
         assert run.assignment.of("door").generation == generation
         assert worker._adopt().models.generation("door") == generation
+
+
+def test_a_retired_segments_swap_is_not_tried_again_at_once(retired):
+    run = retired
+    for mood in ("refusing", "well"):
+        run.upset_target(mood)
+        release_strays(run.leadership, run.stream, run.clock())
+        run.work(3, None, 10)
+        assert run.assignment.of("door").model == "night"
+    run.work(3, None, 3600)
+    release_strays(run.leadership, run.stream, run.clock())
+    run.work(3, None, 0)
+    assert run.assignment.of("door").model == "day"

@@ -1,15 +1,18 @@
 """Taking segments that have gone out of the assignment, so that it stays bounded."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from monitor.controller.swapping.journal import open_journal
 from monitor.domain.assignment import Assignment
-from monitor.domain.swaps import Trigger
+from monitor.domain.swaps import SwapState, Trigger
 from monitor.runtime.lease import Leadership
 from monitor.runtime.stream import Stream
+from monitor.store import swaps
 from monitor.store.zoo import assignments
 from monitor.swaps.drafts import draft, limited
 from monitor.swaps.events import Ordered
+
+_AFTER_FAILURE = timedelta(hours=1)  # each failed swap is a message, and nothing here is urgent
 
 
 def release_strays(leadership: Leadership, stream: Stream, now: datetime) -> None:
@@ -17,6 +20,9 @@ def release_strays(leadership: Leadership, stream: Stream, now: datetime) -> Non
     with leadership.database.read() as tx:
         if not assignments.has_strays(tx, stream.name):
             return
+        last = swaps.latest(tx, stream.name, [Trigger.RETIRED])
+    if last and last.state is SwapState.FAILED and now - last.time < _AFTER_FAILURE:
+        return
     with open_journal(leadership, stream, now) as journal:
         assignment, default = journal.assignment, journal.state.default
         gone = _gone(assignment)
