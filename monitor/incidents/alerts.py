@@ -14,7 +14,7 @@ from monitor.domain.windows import SampleAddress, Window
 from monitor.examples import episodes
 from monitor.examples.reading import Sample, fetch
 from monitor.incidents.accuracy import estimated_accuracy, stored_accuracy, with_accuracy
-from monitor.incidents.surroundings import began, in_context, windows_behind
+from monitor.incidents.surroundings import began, in_context, whole_episode, windows_behind
 from monitor.runtime.reread import MAX_BYTES
 from monitor.runtime.stream import Stream
 from monitor.scoring.diagnosing.examination import ShiftedSample, examine
@@ -55,7 +55,11 @@ def diagnose_alert(
         yield Diagnosis(notes=[NOT_OF_INPUTS]).as_json(subject)
         return
     last = behind[-1]
-    scorer, samples = stream.scorers.candidate(last.origin.model), _newest(database, stream, behind)
+    scorer, samples = _scorer(stream, last), _newest(database, stream, behind)
+    if len(samples) < FEWEST_DIAGNOSED:  # the first have expired, or a probe forwards few
+        with database.read() as tx:
+            episode = whole_episode(tx, settings, alert, last)
+        samples = _newest(database, stream, episode)
     diagnosis = Diagnosis(model=last.origin.model, notes=[_GONE])
     if len(samples) >= FEWEST_DIAGNOSED:
         samples = samples[-_affordable(scorer, samples, one_pass) :]
@@ -70,6 +74,13 @@ def diagnose_alert(
         batches = [sample.batch for sample in samples[-settings.estimate.max_samples :]]
         accuracy = estimated_accuracy(scorer, batches)
     yield with_accuracy(diagnosis, accuracy, scorer, last.segment).as_json(subject, since)
+
+
+def _scorer(stream: Stream, window: Window) -> Scorer:
+    """The weights that measured it may still serve, though their file has been replaced."""
+    served = window.origin.model, window.origin.version
+    kept = (each for each in stream.retained if (each.model.name, each.model.version) == served)
+    return next(kept, None) or stream.scorers.candidate(window.origin.model)
 
 
 def _examined(

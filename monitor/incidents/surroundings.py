@@ -33,6 +33,15 @@ def windows_behind(tx: Transaction, settings: StreamSettings, alert: Alert) -> l
     return [window for window in found if window.origin == found[-1].origin]
 
 
+def whole_episode(
+    tx: Transaction, settings: StreamSettings, alert: Alert, last: Window
+) -> list[Window]:
+    """Its newest windows, oldest first, as far as the model of `last` measured them."""
+    stretch = episodes.of_alert(tx, settings, alert)
+    found = stretches.newest(tx, stretch, _REACH)[::-1] if stretch else []
+    return [window for window in found if window.origin == last.origin]
+
+
 def began(alert: Alert) -> datetime:
     text = alert.explanation.get("began")
     return datetime.fromisoformat(text) if text else alert.time

@@ -1,6 +1,7 @@
 """From a camera's fault to what a person reads: the message, `explain`, the report and the gate."""
 
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -8,8 +9,10 @@ import pytest
 
 from monitor.controller.alerting import diagnoses
 from monitor.demo import data
+from monitor.incidents.alerts import diagnose_alert
+from monitor.store import alerts
 from tests.support.http_stub import HttpStub
-from tests.support.incidents import ADVISED, Cameras, api_of
+from tests.support.incidents import ADVISED, Cameras, api_of, context_of_site
 from tests.support.site import RULE, Site, images
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&"
@@ -167,6 +170,32 @@ def test_an_alert_is_told_when_its_diagnosis_fails_and_can_be_explained_later(
     (found,) = site.json("explain", "--alert", 1)
     assert found["changes"] == []
     assert "no longer has the inputs" in found["notes"][0]
+
+
+def test_a_diagnosis_takes_what_is_left_of_the_episode_and_the_weights_that_still_serve(site):
+    def diagnosis(context, stream):
+        with context.database.read() as tx:
+            alert = alerts.find(tx, 1)
+        return list(diagnose_alert(context.database, stream, alert))[-1]
+
+    site.configure(swap={"mode": "off"})
+    site.feed("clean", 2)
+    first = site.feed("night", 2)
+    site.run()
+    site.feed("night", 1)
+    site.run()
+    for file in first:
+        file.unlink()
+    with context_of_site(site) as context:
+        stream = context.opened("cameras")
+        serving, found = stream.scorers.get("day"), diagnosis(context, stream)
+    assert (found["samples"], found["changes"][0]["property"]) == (64, "brightness")
+
+    zoo = site.manifest.parent
+    (zoo / "night.safetensors").replace(zoo / "day.safetensors")
+    with context_of_site(site) as context:
+        reloaded = replace(context.opened("cameras"), retained=[serving])
+        assert diagnosis(context, reloaded)["examples"] == found["examples"]
 
 
 def test_the_gate_fails_on_files_that_would_fire_and_never_passes_for_want_of_evidence(site):
