@@ -22,8 +22,8 @@ _USUAL_WINDOWS = 8
 def of_alert(tx: Transaction, settings: StreamSettings, alert: Alert) -> Stretch | None:
     """From the first shifted window to the last. None for an alert that is not about inputs."""
     if alert.rule in _CONSEQUENCES:
-        cause = stretches.last_explained(tx, alert.stream, alert.id)
-        return of_alert(tx, settings, alerts.from_row(cause)) if cause else None
+        cause = _cause(tx, alert)
+        return of_alert(tx, settings, cause) if cause else None
     rule = next((each for each in settings.built_rules if each.name == alert.rule), None)
     if "began" not in alert.explanation and (rule is None or rule.watches_health):
         return None
@@ -66,6 +66,17 @@ def fix_for(tx: Transaction, alert: Alert) -> Swap | None:
     found = map(swaps.from_row, stretches.decisions_during(tx, alert, _REACH))
     # A later look that kept the model does not replace the swap that came of the alert.
     return max(found, key=lambda swap: (swap.state is not SwapState.KEPT, swap.id), default=None)
+
+
+def _cause(tx: Transaction, alert: Alert) -> Alert | None:
+    """The last alert on windows before this one: its own segment's, if it is about a segment."""
+    if alert.segment:
+        rows = stretches.alerts_up_to(tx, alert.stream, alert.segment, alert.time, _REACH)
+        for own in map(alerts.from_row, rows):
+            if own.id < alert.id and "began" in own.explanation and own.rule not in _CONSEQUENCES:
+                return own
+    row = stretches.last_explained(tx, alert.stream, alert.id)
+    return alerts.from_row(row) if row else None
 
 
 def _began(alert: Alert) -> datetime:

@@ -1,11 +1,17 @@
 """An alert's examples, read again from a real source and run through a real model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from monitor.demo.data import CLASSES
+from monitor.domain.alerts import Builtin
+from monitor.examples import episodes
+from monitor.runtime.clock import utc_now
+from monitor.store import alerts
 from monitor.store.charts import galleries
-from tests.support.incidents import ADVISED, Cameras, alert_id, api_of
+from tests.support.incidents import ADVISED, Cameras, alert_id, api_of, context_of_site
 from tests.support.records import pixels_of
 from tests.support.site import images
 
@@ -68,6 +74,19 @@ def test_an_episode_runs_from_the_first_shifted_window_to_the_last(site, cameras
     ]
     assert set(map(cameras.shift, ids(queue))) == {"night"}
     assert len({each["record"] for each in queue}) >= 12
+
+
+def test_advice_to_retrain_for_a_segment_has_that_segments_episode(site, cameras):
+    for segment in ("till", "door"):
+        cameras.send("night", 2, segment)
+        site.run()
+    with context_of_site(site) as context, context.database.read() as tx:
+        settings, last = context.stream("cameras")[1], alerts.find(tx, alert_id(site))
+        advice = replace(
+            last, id=99, rule=Builtin.RETRAINING_NEEDED, time=utc_now(), explanation={}
+        )
+        for named, shown in [("till", "till"), ("door", "door"), ("", "door")]:
+            assert episodes.of_alert(tx, settings, replace(advice, segment=named)).segment == shown
 
 
 def test_what_is_gone_is_said_and_kept_thumbnails_stand_in_until_they_expire(
