@@ -15,7 +15,7 @@ from monitor.examples.gallery import POOL, predicted_name
 from monitor.examples.labelling import unlabelled_pool
 from monitor.examples.picking import fair_order, hardest
 from monitor.examples.reading import fetch, in_chunks
-from monitor.examples.survey import Surveyed, class_names
+from monitor.examples.survey import Surveyed, class_names, entry_of
 from monitor.records.keys import folded
 from monitor.records.tables.delimited import inert
 from monitor.runtime.stream import Stream
@@ -50,8 +50,7 @@ def export(
     chosen = [*drawn, *hardest(pool, count - len(drawn), drawn)]
     if not (rows := _written(database, stream, chosen, len(drawn), folder)):
         raise UsageError("no sample is left: all have a label, or the source no longer has them")
-    first = rows[0].sample
-    classes = class_names(stream, first.where.model, first.classes)
+    classes = class_names(stream, rows[0].sample.where.model, max(s.classes for s in chosen))
     _write_sheet(folder / SHEET, [dict(_cells(stream, row)) for row in rows])
     tasks = [label_studio.task(row.id, row.sample, row.shown, classes) for row in rows]
     (folder / TASKS).write_text(json.dumps(tasks, indent=1))
@@ -72,10 +71,7 @@ def _written(
     places = {each.where.address: place for place, each in enumerate(chosen)}
     rows = {}
     for chunk in in_chunks(fetch(database, stream, places)):
-        batches, entry = (
-            [s.batch for s in chunk],
-            stream.scorers.zoo.entries.get(chunk[0].where.model),
-        )
+        batches, entry = [s.batch for s in chunk], entry_of(stream, chunk[0].where.model)
         shown = show(batches, stream.decoding, entry, _TASK_SIDE, whole=True)
         for sample, display, picture in zip(chunk, shown, pictures(batches, entry), strict=True):
             place, file = places[sample.where.address], None

@@ -10,7 +10,7 @@ from monitor.examples import episodes
 from monitor.examples.display import THUMBNAIL, Shown, show
 from monitor.examples.picking import fair_order, most_shifted
 from monitor.examples.reading import draw, draw_from, fetch, in_chunks
-from monitor.examples.survey import Surveyed, class_names, survey
+from monitor.examples.survey import Surveyed, class_names, entry_of, survey
 from monitor.runtime.stream import Stream
 from monitor.store.charts import stretches
 from monitor.store.charts.stretches import Stretch
@@ -84,7 +84,7 @@ def examples_of(
     if not chosen:
         return []
     samples = list(fetch(database, stream, (each.where.address for each in chosen)))
-    entry = stream.scorers.zoo.entries.get(chosen[0].where.model)
+    entry = entry_of(stream, chosen[0].where.model)
     displays = show([sample.batch for sample in samples], stream.decoding, entry, side)
     shown = {sample.where.address: each for sample, each in zip(samples, displays, strict=True)}
     return [

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import structlog
 
+from monitor.config.manifest import ModelEntry
 from monitor.diagnosis.changes import Change
 from monitor.domain.errors import BadRecord, ModelError
 from monitor.domain.records import Batch, is_text
@@ -66,9 +67,15 @@ def survey(
     return Survey([each for part in parts for each in part.samples], largest.changes)
 
 
+def entry_of(stream: Stream, model: str) -> ModelEntry | None:
+    """The configured model's stands in for that of a model that has left the zoo."""
+    entries = stream.scorers.zoo.entries
+    return entries.get(model) or entries.get(stream.settings.model)
+
+
 def class_names(stream: Stream, model: str, count: int = 0) -> list[str]:
     """The manifest's names, or else the indexes."""
-    entry = stream.scorers.zoo.entries.get(model)
+    entry = entry_of(stream, model)
     names = entry.classes if entry and isinstance(entry.classes, tuple) else ()
     count = count or (entry.class_count if entry else None) or 0
     return [names[index] if index < len(names) else str(index) for index in range(count)]

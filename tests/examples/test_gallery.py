@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import yaml
 
 from monitor.demo.data import CLASSES
 from monitor.domain.alerts import Builtin
@@ -171,3 +172,18 @@ def test_examples_outlive_their_model_and_an_alert_on_health_has_none(site, came
             "not about the inputs"
             in api.get(f"alerts/{alert_id(site, 'quiet')}/examples")["missing"]
         )
+
+
+def test_samples_can_be_labelled_after_their_model_has_left_the_zoo(site, cameras):
+    cameras.send("night", 2)
+    site.run()
+    id = alert_id(site)
+    site.edit_model("night", classes=list(CLASSES))
+    manifest = yaml.safe_load(site.manifest.read_text())
+    del manifest["models"]["day"]
+    site.manifest.write_text(yaml.safe_dump(manifest))
+    site.configure(model="night")
+    with api_of(site) as api:
+        queue = api.get(f"alerts/{id}/unlabelled")
+        assert (queue["classes"], queue["missing"]) == (list(CLASSES), None)
+        assert api.label({queue["items"][0]["id"]: 10}).json()["detail"].endswith("0 to 9")

@@ -100,7 +100,7 @@ async def samples_to_label(
             missing = "No sample is left to label: all have one, or the source no longer has them."
             return LabellingAnswer(classes=[], items=[], missing=missing)
         desk.predictions.note(chosen)
-        classes = class_names(stream, chosen[0].where.model, chosen[0].classes)
+        classes = class_names(stream, chosen[0].where.model, max(each.classes for each in chosen))
         return LabellingAnswer(
             classes=classes,
             items=list(map(ExampleAnswer.of, items)) if classes else [],
