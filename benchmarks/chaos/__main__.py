@@ -47,8 +47,9 @@ def _with_faults(folder, options, per_segment):
             report=lambda fault: print(fault, end=" ", flush=True),
         )
     print(f"\n{result.samples:,} samples, {result.alerts} alerts, {result.swaps} swaps")
-    leases = ", ".join(f"{seconds / LEASE_SECONDS:.2f}" for seconds in result.failovers)
-    print(f"From a controller's death to the next decision, in leases: {leases}", flush=True)
+    waits = ", ".join(f"{seconds:.1f}" for seconds in result.failovers)
+    print(f"From a controller's death to the next decision: {waits} s")
+    print(f"{len(result.violations)} violations", flush=True)
     yield from result.violations
     if result.alerts < 10 or (result.segment_swaps if per_segment else result.swaps) < 5:
         yield "the run had too few alerts or swaps to show anything"

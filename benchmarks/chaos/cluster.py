@@ -8,7 +8,7 @@ import psycopg
 from tests.support.processes import wait_until
 from tests.support.site import RULE, WINDOW, Site
 
-LEASE_SECONDS = 2
+LEASE_SECONDS = 5
 SESSION_SECONDS = 2
 HOSTS = ("first", "second", "third")
 

@@ -90,7 +90,7 @@ class KafkaArchive:
         """A consumer, and the offsets that each partition still holds."""
         try:
             consumer = self._consumer = self._consumer or Consumer(
-                self._settings, self._max_size, fetch_max_wait_ms=20
+                self._settings, self._max_size, fetch_max_wait_ms=20, retry_backoff_ms=20
             )
             self._topic = self._topic or consumer.identify()
             partitions = list(range(self._topic.partitions))
