@@ -14,13 +14,14 @@ from monitor.config.loading import suggest
 from monitor.controller.swapping.edits import wanted_model
 from monitor.daemon.assembly import open_stream
 from monitor.domain.errors import NotFound
-from monitor.domain.records import Batch
+from monitor.domain.records import NO_SEGMENT, Batch
 from monitor.health.facts import baseline_state
 from monitor.runtime.stream import Stream
 from monitor.scoring.scorer import Scorer
 from monitor.sources.files import expand, read_files
 from monitor.store import streams
 from monitor.store.database import Database
+from monitor.store.zoo import assignments
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,19 @@ class Workbench:
     stream: Stream
     active: str
 
-    def scorer(self, model: str | None) -> Scorer:
+    def scorer(self, model: str | None, segment: str = NO_SEGMENT) -> Scorer:
+        """By default, the model that serves this segment."""
         entries = self.stream.scorers.zoo.entries
         if model is not None and model not in entries:
             raise NotFound(f"--model: the zoo has no model {model}; {suggest(model, entries)}")
-        return self.stream.scorers.get(model or self.active)
+        return self.stream.scorers.get(model or self._own_model(segment) or self.active)
+
+    def _own_model(self, segment: str) -> str | None:
+        with self.database.read() as tx:
+            if not (segment and (state := streams.find(tx, self.stream.name))):
+                return None
+            own = assignments.of(tx, state, [segment]).own.get(segment)
+        return own.model if own else None
 
     def warn_if_stale(self, scorer: Scorer) -> None:
         with self.database.read() as tx:

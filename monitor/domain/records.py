@@ -1,5 +1,7 @@
 """Records as a source delivers them, and as a decoder reads them."""
 
+import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,6 +19,9 @@ from monitor.domain.moments import Floats, Integers, SampleMoments, Tally
 
 NO_SEGMENT = ""
 """The segment of a record that names none."""
+
+_LONGEST_NAME = 200
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 OVERFLOW_SEGMENT = "(overflow)"
 """Where the segments past a stream's bound are counted together."""
@@ -307,3 +312,16 @@ class Rejection:
 def labels_of(stream: str) -> str:
     """The name under which the positions and rejections of a stream's label source are stored."""
     return f"{stream}:labels"
+
+
+def as_name(value: object) -> str | None:
+    """Bounded text without control characters. Long names that differ stay different."""
+    if value is None:
+        return None
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    text = text.strip("\0 \t\r\n")
+    name = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text[: _LONGEST_NAME + 1])
+    if len(name) > _LONGEST_NAME:
+        digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
+        name = f"{name[: _LONGEST_NAME - 13]}…{digest}"
+    return name or None

@@ -14,12 +14,12 @@ from torch import nn
 
 from monitor.domain.decisions import Activation
 from monitor.domain.errors import ModelError, MonitorError
+from monitor.domain.records import as_name
 from monitor.domain.time import Backoff
 from monitor.follower.feeds import Published, open_feed
 from monitor.follower.loaders import Loader
 from monitor.follower.routes import Routes, Served, models_of
 from monitor.models.version import version_of
-from monitor.records.naming import as_name
 from monitor.serving.published import later
 
 log = structlog.get_logger()

@@ -80,6 +80,8 @@ def _other_segments(
     latest = coverage.judged_since(tx, alert.stream, start + (alert.time - start) / 2)
     values = {name: rule.value(scores) for name, scores in latest.items()}
     # Under a budget, evidence may be gathering on a segment that has no alert yet.
-    calm = {name for name, value in values.items() if value is None or not rule.breached_by(value)}
-    normal = (others - affected) & calm
+    calm = {
+        name for name, value in values.items() if value is not None and not rule.breached_by(value)
+    }
+    normal = (others - affected) & (set(latest) if rule.layer else calm)  # layers are not read here
     return OtherSegments(len(affected), len(normal), len(others) - len(affected) - len(normal))

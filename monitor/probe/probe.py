@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from torch import nn
 
 from monitor.domain.errors import UsageError
+from monitor.domain.records import NO_SEGMENT, as_name
 from monitor.models.version import unwrap
 from monitor.probe.context import Ids, current_ids, current_segment
 from monitor.probe.cuda import warn_of_tf32
@@ -75,9 +76,9 @@ class BaseProbe:
         return self._reporter.counts.dropped()
 
     @contextmanager
-    def segment(self, name: str) -> Iterator[None]:
+    def segment(self, name: object) -> Iterator[None]:
         """Count the calls made inside, on this thread or task, towards a camera, site or tenant."""
-        token = current_segment.set(str(name))
+        token = current_segment.set(as_name(name) or NO_SEGMENT)
         try:
             yield
         finally:

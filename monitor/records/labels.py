@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from monitor.domain.errors import BadRecord, Cause
+from monitor.domain.records import as_name
 from monitor.domain.windows import SampleAddress
 from monitor.records.formats.recognition import Format, recognise, unread_kind
 from monitor.records.keys import folded
 from monitor.records.label_values import class_index
-from monitor.records.naming import as_name
 from monitor.records.tables.delimited import CsvFile, CsvRow
 from monitor.records.tables.totals import is_total
 

@@ -1,6 +1,5 @@
 """A record's segment and id: where they are found, and how a file's path carries them."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import PurePath, PurePosixPath
@@ -9,14 +8,12 @@ from urllib.parse import unquote
 
 from monitor.config.stream.records import DecodeSettings, FieldOrigin
 from monitor.domain.errors import BadRecord, Cause, UsageError
-from monitor.domain.records import NO_SEGMENT, Record
+from monitor.domain.records import NO_SEGMENT, Record, as_name
 from monitor.records.formats.content import brief
 from monitor.records.keys import field_value
 
-MAX_LENGTH = 200
 ID_MARK = "~id="
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 # A year and a month, in one folder or two: 2030-01-02, 20300102, 2030/01, year=2030/month=1.
 _DATED = re.compile(r"/(\w+=)?20\d\d([-_./](\w+=)?(0?[1-9]|1[0-2])(?!\d)|(0[1-9]|1[0-2])[0-3]\d)")
 
@@ -67,19 +64,6 @@ def check_sendable(segment: str | None, id: str | None, settings: DecodeSettings
         if given and (origin == "none" or field_name(origin)):
             where = f"the field {field_name(origin)}" if origin != "none" else "nowhere"
             raise UsageError(f"records.{key} takes the {key} from {where}, so none can be sent")
-
-
-def as_name(value: object) -> str | None:
-    """Bounded text without control characters. Long names that differ stay different."""
-    if value is None:
-        return None
-    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    text = text.strip("\0 \t\r\n")
-    name = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text[: MAX_LENGTH + 1])
-    if len(name) > MAX_LENGTH:
-        digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
-        name = f"{name[: MAX_LENGTH - 13]}…{digest}"
-    return name or None
 
 
 def as_path_part(name: str) -> str:

@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 from monitor.baseline.reference import layers_of
 from monitor.domain.errors import BadRecord, Cause
 from monitor.domain.moments import Integers, Layout, SampleMoments, Tally
-from monitor.domain.records import UNNAMED, Batch, Probed, SampleId, Samples
+from monitor.domain.records import UNNAMED, Batch, Probed, SampleId, Samples, as_name
 from monitor.drift.packing import from_arrays, to_arrays
 from monitor.records.formats.content import as_inputs, malformed
 
@@ -131,8 +131,6 @@ def _ids(text: bytes, samples: int) -> list[SampleId | None]:
 
 
 def _id(id: object, place: object) -> SampleId | None:
-    from monitor.records.naming import as_name  # a serving process should not import the config
-
     if not (isinstance(id, str) and isinstance(place, int) and 0 <= place < MAX_SAMPLES):
         raise ValueError("bad ids")
     return SampleId(name, place) if (name := as_name(id)) else None

@@ -68,7 +68,7 @@ class Stream:
         advice = "give it the same weights and reload it"
         raise ModelError(
             f"version {active.version[:12]} of {active.model} is active, but this replica has "
-            f"{scorer.model.version[:12]}; {advice}{', or unpin the stream' * is_newer}"
+            f"{scorer.model.version[:12]}; {advice}{', or unpin what it serves' * is_newer}"
         )
 
     def activation(

@@ -47,7 +47,9 @@ class BaseTarget(ABC):
         """The published swap, with each model's names in the serving system."""
         swap = {**swap_fields(activation), "serving": self._serving(activation).model_dump()}
         for route, fields in zip(activation.exceptions, swap.get("exceptions", ()), strict=True):
-            fields["serving"] = self._serving(route).model_dump()
+            # Models that left the zoo together are swapped out one at a time, and serve until then.
+            serving = self._serving(route) if route.model in self._entries else Serving()
+            fields["serving"] = serving.model_dump()
         return swap
 
     def _version_within(self, model: str, activation: Activation) -> str:

@@ -114,6 +114,15 @@ def test_threads_keep_their_calls_and_segments_apart(inbox):
         assert scores_of(batch.probed.tally.moments) == pytest.approx(expected, rel=1e-4)
 
 
+def test_a_segment_has_the_name_that_the_daemon_and_the_follower_give_it(inbox):
+    model = served()
+    with attach(model, inbox) as probe:
+        for name in (b"door", None, 7):
+            with probe.segment(name):
+                model(X)
+    assert {segment for segment, _ in inbox} == {"door", "", "7"}
+
+
 def test_open_segments_are_bounded_without_loss(inbox, monkeypatch):
     monkeypatch.setattr(reporter, "MAX_OPEN_SEGMENTS", 2)
     model = served()

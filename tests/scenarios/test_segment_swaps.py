@@ -146,6 +146,14 @@ def test_a_shadow_and_a_failed_probation_concern_only_their_segment(site):
     assert swaps(site) == [("night", ["door"], "rolled_back"), ("day", ["door"], "active")]
 
 
+def test_files_are_gated_by_the_model_that_serves_their_segment(site):
+    site.configure(swap=OWN)
+    play(site, cameras=CAMERAS[:3], door="night")
+    dark = images("night", 2 * WINDOW).save(site.folder / "dark.npz")
+    site.cli("score", dark, "--gate", "--segment", "door")
+    site.cli("score", dark, "--gate", "--segment", "till", code=3)
+
+
 def test_operators_act_on_one_segment(site):
     add_specialist(site, "fog")
     site.configure(swap=OWN)

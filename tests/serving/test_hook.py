@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from standardwebhooks import Webhook
@@ -97,3 +98,10 @@ def test_a_hook_that_only_repeats_the_swap_is_told_what_to_do():
         with pytest.raises(Refused, match=r"confirm_url should answer.*segment_models"):
             hook.apply(FOR_DOOR)
         assert not hook.confirm(FOR_DOOR)
+
+
+def test_a_segments_model_that_left_the_zoo_holds_up_no_other_swap():
+    with HttpStub() as stub:
+        swap = replace(FOR_DOOR, exceptions=(replace(FOR_DOOR.exceptions[0], model="gone"),))
+        target(type="http", url=stub.url).apply(swap)
+    assert [own["model"] for own in stub.requests[0].json()["exceptions"]] == ["gone"]

@@ -37,7 +37,7 @@ def explain(
     files: SomeFiles = None,
     alert: AlertId = None,
     model: ModelName = None,
-    segment: Annotated[str, Option(help="Compare files with this segment's baseline.")] = "",
+    segment: Annotated[str, Option(help="For files: this segment's model and baseline.")] = "",
     examples: Annotated[
         int, Option(min=1, max=4096, help="How many samples of files to list.")
     ] = _EXAMPLES,
@@ -122,7 +122,7 @@ def _of_files(
     from monitor.offline.explain import diagnose_files
 
     with workbench(path, stream) as bench:
-        scorer = bench.scorer(model)
+        scorer = bench.scorer(model, segment)
         bench.warn_if_stale(scorer)
         with bench.reading("Reading", files) as batches:
             found = diagnose_files(bench.stream, scorer, batches, segment, count)
@@ -139,7 +139,7 @@ def _files_page(
     from monitor.runtime.clock import utc_now
 
     with workbench(path, stream) as bench:
-        scorer, settings, found = bench.scorer(model), bench.stream.settings, None
+        scorer, settings, found = bench.scorer(model, segment), bench.stream.settings, None
         bench.warn_if_stale(scorer)
         with bench.reading("Scoring", files) as batches:
             estimate_on = settings.estimate.max_samples if settings.estimate.enabled else 0
@@ -153,6 +153,7 @@ def _files_page(
 
 
 def _of_alert(config: "Config", database: "Database", alert: "Alert") -> dict[str, Any]:
+    from monitor.config.root import load_zoo_manifest
     from monitor.controller.notifying.messages import link_to
     from monitor.diagnosis.summary import Diagnosis
     from monitor.domain.alerts import AlertState
@@ -163,9 +164,14 @@ def _of_alert(config: "Config", database: "Database", alert: "Alert") -> dict[st
     settings, step = config.streams[alert.stream], None
     selects = any(rule.select_model and rule.name == alert.rule for rule in settings.rules)
     if selects and alert.state is AlertState.FIRING:
+        models = None
+        with suppress(MonitorError):  # this host may lack the zoo
+            models = len(load_zoo_manifest(alert.stream, settings).models)
         with database.read() as tx:
             state = streams.get(tx, alert.stream)
-            step = next_steps(tx, state, settings, [alert.segment], utc_now())[alert.segment]
+            step = next_steps(tx, state, settings, [alert.segment], utc_now(), models)[
+                alert.segment
+            ]
     plain = {**Diagnosis().as_json(alert.stream), "summary": f"{alert.rule}: {alert.summary}"}
     return {
         **(_diagnosis(config, database, alert) or plain),

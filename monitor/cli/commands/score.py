@@ -42,7 +42,7 @@ def score(
     metric: Annotated[Metric | None, Option(help="Instead of drift.metric.")] = None,
     rank_ratio: Annotated[float | None, Option(help="Instead of drift.rank_ratio.")] = None,
     window: Annotated[int | None, Option(min=1, help="Instead of window.samples.")] = None,
-    segment: Annotated[str, Option(help="Use this segment's baseline.")] = "",
+    segment: Annotated[str, Option(help="Use this segment's model and baseline.")] = "",
     gate: Annotated[
         bool, Option("--gate", help="Exit with 3 if one of the stream's rules would fire.")
     ] = False,
@@ -62,7 +62,7 @@ def score(
         Printer(as_json) as out,
         workbench(config, stream, metric=metric, rank_ratio=rank_ratio) as bench,
     ):
-        scorer, settings = bench.scorer(model), bench.stream.settings
+        scorer, settings = bench.scorer(model, segment), bench.stream.settings
         bench.warn_if_stale(scorer)
         estimate_on = settings.estimate.max_samples if settings.estimate.enabled else 0
         rules = gated_rules(settings.built_rules, bool(scorer.baseline(segment))) if gate else []
