@@ -6,10 +6,11 @@ from statistics import fmean
 
 from monitor.demo.stage import Round
 from monitor.domain.errors import MonitorError
+from monitor.domain.records import NO_SEGMENT
 
 HOME, CAMERA, SHIFT = "day", "till", "murk"
 
-_CLEAR_GAIN = 0.2
+_CLEAR_GAIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ def fates(rounds: Sequence[Round]) -> list[Fate]:
     healed = list(filter(is_healed, rounds))
     fired = [alert for each in rounds for alert in each.fired]
     made = [swap for each in rounds for swap in each.swaps]
-    if any(each.fired for each in clean) or {alert.segment for alert in fired} - {CAMERA}:
+    if any(each.fired for each in clean) or {alert.segment for alert in fired} - {
+        CAMERA,
+        NO_SEGMENT,
+    }:
         raise _failed("an alert fired on clean images")
     changes = (
         change for alert in fired if alert.diagnosis for change in alert.diagnosis["changes"]

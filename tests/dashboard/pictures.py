@@ -31,7 +31,7 @@ def take_pictures(page, stage, url):
     page.get_by_role("dialog").get_by_role("button", name="Approve").click()
     confirm(page, "Approve")
     list(stage.play(FAULT, 20))
-    page.goto(url)
+    page.goto(f"{url}?segment={story.CAMERA}")
     expect(page.locator("[data-chart=drift] .u-over")).to_be_visible()
     page.screenshot(path=DOCS / "dashboard-timeline.png")
 

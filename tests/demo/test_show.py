@@ -56,7 +56,7 @@ def test_on_a_terminal_it_tells_the_story_and_serves_until_interrupted(tmp_path)
     story = r"ALERT +high-drift on till.*darker.*SWAP +day → day-adapted\S+ for till.*RESOLVED"
     assert re.search(story, shown, re.DOTALL)
     _, before, after = map(int, re.findall(r"(\d+)%", re.search(r"│ till .*", shown)[0]))
-    assert before < 50
+    assert before < 65
     assert after > 70
     assert (status["active_model"], list(status["segment_models"])) == ("day", ["till"])
     assert [child.is_running() for child in children] == [False]

@@ -42,7 +42,7 @@ def test_each_cameras_fate_is_read_from_its_windows():
         (2, {"swaps": []}, "exactly one swap"),
         (2, {"swaps": [SimpleNamespace(segments=None)]}, "exactly one swap"),
         (2, {"resolved": []}, "did not resolve"),
-        (2, {"shots": shots("murk", HEALED, 0.3)}, "from 20% to 30%"),
+        (2, {"shots": shots("murk", HEALED, 0.25)}, "from 20% to 25%"),
     ],
 )
 def test_any_other_story_is_a_failure(index, change, complaint):
