@@ -19,7 +19,7 @@ _MAX_BYTES = 500_000  # of that list: half of what a Kafka broker takes by defau
 
 @dataclass(frozen=True)
 class Burst:
-    """The messages of one rule that followed each other closely. Each doubles the next wait."""
+    """The messages of one rule that followed each other closely. Each quadruples the next wait."""
 
     rounds: int
     sent_at: datetime
@@ -40,7 +40,9 @@ class Burst:
         """Whether to wait for more. A few segments that come and go have nothing to wait for."""
         are_few = len(self.segments | segments_of(ready.values())) < _SMALLEST
         has_waited = min(ready) <= self.last_place
-        return not (are_few or has_waited) and now < self.sent_at + backoff(self.rounds, longest)
+        is_urgent = any(message.event is Event.ALERT_FIRING for message in ready.values())
+        wait = backoff(2 * self.rounds, longest) if is_urgent else longest
+        return not (are_few or has_waited) and now < self.sent_at + wait
 
 
 NO_BURST = Burst(0, datetime.min.replace(tzinfo=UTC), frozenset(), 0)

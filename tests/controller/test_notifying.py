@@ -109,7 +109,7 @@ def test_alerts_that_trickle_in_take_a_few_messages(desk):
         desk.score(0.5, name)
         desk.wait(1)
     desk.wait(60)
-    assert [len(message.alerts) for message in desk.got] == [1, 1, 1, 1, 1, 4, 8, 16, 27]
+    assert [len(message.alerts) for message in desk.got] == [1, 1, 1, 4, 16, 37]
     desk.wait(120)
     for name in ("late", "later"):
         desk.score(0.5, name)
