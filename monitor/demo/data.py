@@ -36,7 +36,8 @@ def _fog(pixels: Pixels, rng: np.random.Generator) -> Pixels:
 
 
 def _murk(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    return 0.2 * gaussian_filter(pixels, 1.0, axes=(2, 3))
+    blurred: Pixels = gaussian_filter(pixels, 1.0, axes=(2, 3))
+    return 0.2 * blurred
 
 
 def _noise(pixels: Pixels, rng: np.random.Generator) -> Pixels:

@@ -20,7 +20,7 @@ from monitor.domain.errors import UsageError
 _CLEAN_ROUNDS = 5
 _HEALED_ROUNDS = 4
 _MOST_SHIFTED_ROUNDS = 120
-_ENCORE = (
+_ENCORE: tuple[tuple[str, dict[str, str]], ...] = (
     (f"{story.CAMERA} is repaired, and gets the first model back", {}),
     ("fog for all, who share one new model", dict.fromkeys(NAMES, "fog")),
     ("the fog lifts", {}),

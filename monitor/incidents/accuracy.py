@@ -42,8 +42,10 @@ def labelled_accuracy(batches: Sequence[Batch], found: Examination) -> AccuracyN
 
 
 def estimated_accuracy(scorer: Scorer, batches: Sequence[Batch]) -> AccuracyNow | None:
-    estimate = estimate_accuracy(scorer, batches)
-    return AccuracyNow(*map(float, estimate), "estimate") if estimate else None
+    if (estimate := estimate_accuracy(scorer, batches)) is None:
+        return None
+    value, low, high = map(float, estimate)
+    return AccuracyNow(value, low, high, "estimate")
 
 
 def with_accuracy(

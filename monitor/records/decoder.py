@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.config.stream.records import DecodeSettings
 from monitor.domain.errors import BadRecord, Cause
-from monitor.domain.records import TEXT_PAIR, BadRows, Batch, Placement, Record, is_text
+from monitor.domain.records import TEXT_PAIR, BadRows, Batch, Placement, Record, as_name, is_text
 from monitor.records import naming
 from monitor.records.absences import Absences
 from monitor.records.formats import cloudevents, images, strings
@@ -84,9 +84,7 @@ class Decoder:
         usual = naming.segment_of(record, fields, settings)
         if not (column and content.segments):
             return [usual] * len(content.segments or [None])
-        names: dict[Any, str] = {
-            cell: naming.as_name(cell) or usual for cell in set(content.segments)
-        }
+        names: dict[Any, str] = {cell: as_name(cell) or usual for cell in set(content.segments)}
         return [names[cell] for cell in content.segments]
 
     def _named(self, content: Content | None, record: Record, unwrapper: Unwrapper) -> Batch | None:

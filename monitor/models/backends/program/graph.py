@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, fx
@@ -78,7 +78,7 @@ class ProgramGraph:
         elif node.op != "placeholder":
             call = node.target if callable(node.target) else self.attribute(node.target)
             if node.target in _LOOKUPS:
-                check_ids(args[1], args[0])
+                check_ids(cast(Tensor, args[1]), cast(Tensor, args[0]))
             with torch.no_grad():
                 values[node] = call(*args, **kwargs)
         for each in node.all_input_nodes:
