@@ -50,7 +50,7 @@ def compare_rates(start, seed, count=40):
                 own = [f"--segment={name}" for name in names[place :: len(models)]]
                 if cameras.site.status["segment_models"].get(names[place], HOME) != model:
                     cameras.site.cli("swap", model, *own)
-                    cameras.wait_until_calm(0)
+                    cameras.wait_until_calm(0.5)
             # Each model sees the inputs that it was made for, so that no rule fires.
             conditions = {
                 name: _SPECIALISTS.get(models[place % len(models)], CLEAN)

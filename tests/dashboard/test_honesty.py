@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from monitor.domain.signals import SIGNALS, Direction, Family, Scale, SignalSpec, Subject
-from monitor.store import audit
+from monitor.store import audit, streams
 from monitor.store.health import replicas
 from monitor.store.schema import tables
 from tests.dashboard.driving import act, banner, button, forgive, panel, refresh
@@ -135,7 +135,9 @@ def test_a_lifted_silence_is_listed_as_such(page, visit, database):
 @pytest.mark.slow
 def test_only_actions_that_apply_are_usable(page, visit, database, swap, barred):
     arrived = {"from_model": "night/v2", "to_model": "day", "activated_at": history.START}
-    history.store_swap(database, **{"phase": "done"} | arrived | swap)
+    stored = history.store_swap(database, **{"phase": "done"} | arrived | swap)
+    with database.write() as tx:
+        streams.update(tx, "cameras", arrival=stored.id)
     visit()
     assert usable(page) == [name for name in ACTIONS if name not in barred]
 

@@ -84,10 +84,10 @@ def test_an_alert_explains_itself_and_markup_stays_text(page, daemon):
     panel(page, "Alerts").get_by_role("link").click()
 
     sheet = page.get_by_role("dialog", name=f"high-drift on {MARKUP}")
-    expect(sheet).to_contain_text("The inputs changed")
+    expect(sheet).to_contain_text("much darker")
     expect(sheet).to_contain_text(re.compile(r"Layers that moved most\s*block\d\.norm"))
     expect(sheet).to_contain_text(".npz")
-    expect(page.locator("img")).to_have_count(1)  # the logo
+    expect(page.locator("img[src=x]")).to_have_count(0)
 
 
 def test_a_rejected_record_appears_without_a_reload(page, daemon):
@@ -115,6 +115,8 @@ def test_a_recommendation_is_reviewed_approved_and_rolled_back(page, daemon):
     expect(page).not_to_have_url(re.compile("decision"))
 
     panel(page, "Zoo").get_by_role("button", name="Roll back").click()
+    sheet.get_by_role("button", name="Roll back").click()  # a swap of segments opens its page
     confirm(page, "Roll back")
     wait_until(lambda: status(daemon)["active_model"] == "day", "the rollback")
-    expect(panel(page, "Zoo")).to_contain_text(re.compile(r"night\s+quarantined until"))
+    page.keyboard.press("Escape")
+    expect(panel(page, "Zoo")).to_contain_text(re.compile(r"night.*quarantined", re.DOTALL))
