@@ -67,6 +67,7 @@ class Evidence:
     probation_windows: tuple[int, ...] = ()
     failed_tries: int = 0  # comparisons on probation that could not be made
     blameless: bool = False  # of a rollback: the data moved on, so no model is quarantined
+    by_probation: bool = False  # of a rollback: no operator asked for it
     signature: tuple[float, ...] = ()  # of a group's shift, by which later segments join it
 
 

@@ -6,14 +6,14 @@ from datetime import datetime
 from monitor.domain.alerts import Builtin
 from monitor.domain.messages import Event
 from monitor.domain.swaps import Scope, Swap
-from monitor.swaps.events import Ordered, Outranked, Overtaken, Superseded
+from monitor.swaps.events import Discredited, Ordered, Outranked, Overtaken, Superseded
 
 
 @dataclass(frozen=True)
 class TellOthers:
     """Give the stream's other unfinished swaps this event, which names the present swap."""
 
-    event: type[Superseded | Overtaken | Outranked]
+    event: type[Superseded | Overtaken | Outranked | Discredited]
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,13 @@ class Outranked(SwapEvent):
 
 
 @dataclass(frozen=True)
+class Discredited(SwapEvent):
+    """Another swap failed its probation."""
+
+    by: int
+
+
+@dataclass(frozen=True)
 class Verified(SwapEvent):
     """The model's weights were read from where servers will read them."""
 

@@ -11,7 +11,17 @@ from monitor.domain.alerts import Builtin
 from monitor.domain.assignment import in_words
 from monitor.domain.decisions import Outcome
 from monitor.domain.messages import Event
-from monitor.domain.swaps import EDITS, SELECTED, Phase, Scope, Step, Swap, SwapState, Trigger
+from monitor.domain.swaps import (
+    EDITS,
+    SELECTED,
+    Evidence,
+    Phase,
+    Scope,
+    Step,
+    Swap,
+    SwapState,
+    Trigger,
+)
 from monitor.swaps import effects as do
 from monitor.swaps import events as on
 from monitor.swaps.drafts import rollback_of
@@ -142,6 +152,12 @@ def _overtake(swap: Swap, event: on.Overtaken, at: Situation) -> Transition:
     return _withdraw_for(swap, moved, why, at)
 
 
+def _leave_group(swap: Swap, event: on.Discredited, at: Situation) -> Transition:
+    if swap.joins != event.by:
+        return Transition(swap)
+    return _withdraw(swap, f"Swap {event.by}, which it was to join, failed its probation.", at)
+
+
 # While it is applied.
 
 
@@ -246,6 +262,7 @@ def _end_probation(swap: Swap, event: on.Judged, at: Situation) -> Transition:
     finding = "failed" if to_blame else "ended, as the data changed again"
     swap = _unshared(swap) if to_blame else swap  # it may serve on, by a pin or until an approval
     ended = _move(swap, f"Probation {finding}: {event.why}.", at, phase=Phase.DONE)
+    ended = ended.then(do.TellOthers(on.Discredited)) if to_blame else ended
     if (served := at.assignment.served_by(swap)) is not None:
         served = tuple(name for name in served if not at.assignment.of(name).pinned)
     if at.stream.pinned or served == () or at.policy.mode == "off":
@@ -255,7 +272,7 @@ def _end_probation(swap: Swap, event: on.Judged, at: Situation) -> Transition:
     reason = f"{swap.to_model} {cause}: {event.why}"
     rollback = rollback_of(swap, at.assignment, served, reason, at.now)
     compared = swap.evidence.probation if swap.phase is Phase.PROBATION else ()
-    evidence = replace(rollback.evidence, candidates=compared, blameless=not to_blame)
+    evidence = Evidence(candidates=compared, blameless=not to_blame, by_probation=True)
     order = on.Ordered(needs_approval=at.policy.mode == "recommend")
     return ended.then(do.Open(replace(rollback, evidence=evidence), order))
 
@@ -347,6 +364,7 @@ TRANSITIONS: Mapping[tuple[Phase | None, type], Callable[[Swap, Any, Situation],
     (Phase.APPROVAL,  on.Lapsed):       _lapse,         # done
     (Phase.APPROVAL,  on.Superseded):   _supersede,     # done, unless it is an edit
     (Phase.APPROVAL,  on.Overtaken):    _overtake,      # done
+    (Phase.APPROVAL,  on.Discredited):  _leave_group,   # done, if it was to join that group
     (Phase.APPROVAL,  on.Undone):       _roll_back,     # done, if it was to join that group
     (Phase.APPLYING,  on.Verified):     _issue,         # applying or done
     (Phase.APPLYING,  on.Delayed):      _note,          # applying

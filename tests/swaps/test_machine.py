@@ -16,6 +16,7 @@ import pytest
 from monitor.config.manifest import ModelEntry
 from monitor.config.stream.settings import StreamSettings
 from monitor.controller.choosing.decisions import join_group
+from monitor.controller.choosing.trigger import may_return_home
 from monitor.controller.notifying.dispatcher import Dispatcher
 from monitor.controller.swapping.actions import Actions
 from monitor.controller.swapping.edits import register_stream, take_up_edits
@@ -398,6 +399,36 @@ def test_no_segment_joins_a_swap_that(tmp_path, ending):
     at = Situation(run.assignment, run.stream.settings.swap.policy, run.clock())
     assert is_joinable(swap, at.assignment, at.policy, at.now)
     assert not is_joinable(advance(swap, event, at).swap, at.assignment, at.policy, at.now)
+    run.database.close()
+
+
+def test_a_join_that_awaits_approval_ends_when_its_group_fails_its_probation(tmp_path):
+    run = Swapping(tmp_path, "recommend", per_segment=True)
+    run.select("night", Outcome.SWAP, ("door",))
+    run.operate("approve", None, None)
+    run.work(3, None, 0)
+    run.join(("till",))
+    assert [swap.segments for swap in run.unfinished(Phase.APPROVAL)] == [("till",)]
+    run.try_out(Verdict.FAILED)
+    assert [(s.trigger, s.segments) for s in run.unfinished()] == [(Trigger.ROLLBACK, ("door",))]
+    run.database.close()
+
+
+@pytest.mark.parametrize(("undone_by", "may_return"), [("probation", True), ("operator", False)])
+def test_a_rollback_to_another_specialist_keeps_the_way_home_open(tmp_path, undone_by, may_return):
+    run = Swapping(tmp_path, "auto")
+    for model in ("night", "fog"):
+        run.select(model, Outcome.SWAP, None)
+        run.work(3, None, 0)
+    if undone_by == "probation":
+        run.try_out(Verdict.FAILED)
+    else:
+        run.actions.roll_back()
+    run.work(3, None, 0)
+    with run.database.read() as tx:
+        arrival = swaps.find(tx, run.state.arrival)
+    assert (run.state.model, arrival.trigger) == ("night", Trigger.ROLLBACK)
+    assert may_return_home(run.stream, run.state.default, arrival, ()) is may_return
     run.database.close()
 
 

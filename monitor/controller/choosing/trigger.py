@@ -72,8 +72,8 @@ def may_return_home(
     """A model that the daemon chose may go on looking healthy after its shift has passed."""
     is_away = stream.settings.swap.return_home and active.model != stream.settings.model
     is_waiting = any(swap.phase is Phase.APPROVAL or blocks_selection(swap) for swap in unfinished)
-    was_chosen = arrival is not None and arrival.trigger in SELECTED
-    return is_away and was_chosen and not is_waiting and not active.pinned
+    was_chosen = arrival and (arrival.trigger in SELECTED or arrival.evidence.by_probation)
+    return is_away and bool(was_chosen) and not is_waiting and not active.pinned
 
 
 def has_enough(stream: Stream, some: Sequence[Arrival]) -> bool:
