@@ -19,7 +19,7 @@ from monitor.health.facts import baseline_state
 from monitor.runtime.stream import Stream
 from monitor.scoring.scorer import Scorer
 from monitor.sources.files import expand, read_files
-from monitor.store import streams
+from monitor.store import baselines, streams
 from monitor.store.database import Database
 from monitor.store.zoo import assignments
 
@@ -35,7 +35,15 @@ class Workbench:
         entries = self.stream.scorers.zoo.entries
         if model is not None and model not in entries:
             raise NotFound(f"--model: the zoo has no model {model}; {suggest(model, entries)}")
+        if segment and not self._knows(segment):
+            unknown = f"--segment: {segment} has sent nothing and has no baseline of its own"
+            print(f"{unknown}, so it counts as a new segment.", file=sys.stderr)
         return self.stream.scorers.get(model or self._own_model(segment) or self.active)
+
+    def _knows(self, segment: str) -> bool:
+        with self.database.read() as tx:
+            calibrated = baselines.catalogue(tx, self.stream.name, segment=segment)
+            return bool(calibrated) or segment in streams.known_segments(tx, self.stream.name)
 
     def _own_model(self, segment: str) -> str | None:
         with self.database.read() as tx:

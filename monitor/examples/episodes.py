@@ -22,7 +22,7 @@ _USUAL_WINDOWS = 8
 def of_alert(tx: Transaction, settings: StreamSettings, alert: Alert) -> Stretch | None:
     """From the first shifted window to the last. None for an alert that is not about inputs."""
     if alert.rule in _CONSEQUENCES:
-        cause = _cause(tx, alert)
+        cause = cause_of(tx, alert)
         return of_alert(tx, settings, cause) if cause else None
     rule = next((each for each in settings.built_rules if each.name == alert.rule), None)
     if "began" not in alert.explanation and (rule is None or rule.watches_health):
@@ -68,8 +68,10 @@ def fix_for(tx: Transaction, alert: Alert) -> Swap | None:
     return max(found, key=lambda swap: (swap.state is not SwapState.KEPT, swap.id), default=None)
 
 
-def _cause(tx: Transaction, alert: Alert) -> Alert | None:
-    """The last alert on windows before this one: its own segment's, if it is about a segment."""
+def cause_of(tx: Transaction, alert: Alert) -> Alert | None:
+    """For an alert that follows from a shift, the last one on its segment's windows, or on any."""
+    if alert.rule not in _CONSEQUENCES:
+        return None
     if alert.segment:
         rows = stretches.alerts_up_to(tx, alert.stream, alert.segment, alert.time, _REACH)
         for own in map(alerts.from_row, rows):

@@ -111,7 +111,9 @@ class Predictions:
         self._known = OrderedDict()
 
     def note(self, surveyed: Sequence[Surveyed], model: ModelVersion | None = None) -> None:
-        self._known.update({(model, each.where.address): each.prediction for each in surveyed})
+        """A sample without a prediction is left out, since its model may fail only for now."""
+        answered = (each for each in surveyed if each.prediction is not None)
+        self._known.update({(model, each.where.address): each.prediction for each in answered})
         while len(self._known) > _REMEMBERED:
             self._known.popitem(last=False)
 
@@ -125,7 +127,8 @@ class Predictions:
         """By the model that served each, unless one is named. Those that are gone are left out."""
         if new := [address for address in addresses if (model, address) not in self._known]:
             surveyed = survey(stream, fetch(database, stream, new), model).samples
-            self._known.update(dict.fromkeys((model, address) for address in new))
+            gone = set(new).difference(each.where.address for each in surveyed)
+            self._known.update(dict.fromkeys((model, address) for address in gone))
             self.note(surveyed, model)
         found = ((address, self._known.get((model, address))) for address in addresses)
         return {address: prediction for address, prediction in found if prediction is not None}

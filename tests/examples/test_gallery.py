@@ -1,6 +1,7 @@
 """An alert's examples, read again from a real source and run through a real model."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import yaml
 
 from monitor.demo.data import CLASSES
 from monitor.domain.alerts import Builtin
+from monitor.domain.errors import ModelError
 from monitor.examples import episodes
 from monitor.runtime.clock import utc_now
 from monitor.store import alerts
@@ -141,6 +143,19 @@ def test_labels_narrow_the_interval_and_score_the_fix_without_ids_or_a_setting(s
     assert (served["samples"], proposed["samples"], episode["labelled"]) == (48, 48, 48)
     assert proposed["accuracy"]["low"] > served["accuracy"]["high"]
     assert episode["decision"]["id"] == site.status["awaiting_approval"]
+
+
+def test_labels_count_again_once_a_model_that_failed_is_back(site, cameras):
+    cameras.send("night", 2)
+    site.run()
+    path = f"alerts/{alert_id(site)}"
+    with api_of(site) as api:
+        queue = ids(api.get(f"{path}/unlabelled")["items"])
+        api.label({id: cameras.label(id) for id in queue[:6]})
+    with api_of(site) as api:
+        with mock.patch("monitor.examples.survey.examine", side_effect=ModelError("no memory")):
+            assert api.get(f"{path}/episode")["served"]["samples"] == 0
+        assert api.get(f"{path}/episode")["served"]["samples"] == 6
 
 
 def test_the_records_own_labels_say_how_much_an_episode_hurts(site, cameras):

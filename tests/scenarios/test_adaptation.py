@@ -73,6 +73,8 @@ def test_one_model_is_healed_and_goes_home_and_is_healed_by_the_same_model_again
     shift(site, "fog", 3)
     assert firing(site) == ["model-adapted"], "the rule is content, and the fault is still shown"
     assert site.status["baseline"] == "current"
+    explained = [site.json("explain", "--alert", alert["id"])[0] for alert in site.json("alerts")]
+    assert len(explained) > 1 == len({each["summary"] for each in explained})
 
     assert heal(site, "clean") == "day"
     shift(site, "clean", 3)

@@ -151,7 +151,9 @@ def test_files_are_gated_by_the_model_that_serves_their_segment(site):
     play(site, cameras=CAMERAS[:3], door="night")
     dark = images("night", 2 * WINDOW).save(site.folder / "dark.npz")
     site.cli("score", dark, "--gate", "--segment", "door")
-    site.cli("score", dark, "--gate", "--segment", "till", code=3)
+    known = site.cli("score", dark, "--gate", "--segment", "till", code=3)
+    misspelt = site.cli("score", dark, "--gate", "--segment", "dor", code=3)
+    assert ["has sent nothing" in run.err for run in (known, misspelt)] == [False, True]
 
 
 def test_operators_act_on_one_segment(site):

@@ -185,12 +185,14 @@ def _of_alert(config: "Config", database: "Database", alert: "Alert") -> dict[st
 def _diagnosis(config: "Config", database: "Database", alert: "Alert") -> Mapping[str, Any] | None:
     """The stored one, or one made now if that saw no inputs. None if it is not about inputs."""
     from monitor.daemon.assembly import open_stream
+    from monitor.examples.episodes import cause_of
     from monitor.incidents.alerts import diagnose_alert
     from monitor.incidents.surroundings import windows_behind
 
-    if alert.diagnosis and alert.diagnosis["samples"]:
-        return alert.diagnosis
     with database.read() as tx:
+        alert = cause_of(tx, alert) or alert
+        if alert.diagnosis and alert.diagnosis["samples"]:
+            return alert.diagnosis
         if not windows_behind(tx, config.streams[alert.stream], alert):
             return alert.diagnosis
     *_, diagnosis = diagnose_alert(database, open_stream(config, database, alert.stream), alert)
