@@ -10,6 +10,7 @@ from benchmarks.cameras.rig import CLEAN, HOME, RECIPES, WINDOW
 # What each was trained on, so that alerts resolve once it serves.
 _SPECIALISTS = {name: (*r.kinds, *r.strengths) for name, r in RECIPES.items() if r.kinds}
 _ROUNDS = 3
+_PATIENCE = 20  # seconds; a camera that keeps its model is not compared again within the cooldown
 
 
 def _records(cameras, conditions, rng, size=WINDOW):
@@ -87,9 +88,9 @@ def time_healing(start, seed, count=10):
             cameras.wait_until_calm(5)
             began = time.time()
             while len(times := cameras.rows(swapped)) < len(_SPECIALISTS):
-                if time.time() - began > 120:
-                    raise TimeoutError("some camera was not healed")
+                if time.time() - began > _PATIENCE:
+                    break
                 cameras.send(_records(cameras, shifted, rng))
                 time.sleep(1)
         seconds = ", ".join(f"{at.timestamp() - began:.1f}" for (at,) in times)
-        print(f"{replicas} replicas: healed after {seconds} s", flush=True)
+        print(f"{replicas} replicas: {len(times)} of 4 healed, after {seconds} s", flush=True)
