@@ -60,7 +60,7 @@ class Statistics:
         skewed = self.for_mix(mix)
         gain = self._gain(vote(mix, own, self._parent), skewed)
         # Statistics for the usual mix spread a few classes over all, and so lose confidence.
-        sure = [episode.calibrated(a.log_probs).max(axis=1).mean() for a in (self.usual, skewed)]
+        sure = [_confidence(episode.calibrated(a.log_probs)) for a in (self.usual, skewed)]
         is_usual = sure[1] - sure[0] < _SURER and self._gain(own, self.usual) > -_LOSS_IF_SKEWED
         if is_usual and usual_gain >= min_gain and gain < usual_gain + min_gain:
             return self.usual, usual_gain
@@ -70,13 +70,14 @@ class Statistics:
 
     def _likely_mix(self) -> Floats:
         """In a shallow network even the early layers know the classes, and realigning them to the
-        usual mix would hide any other. So the search starts from the mix that the moments suggest.
+        usual mix would hide any other. So the search starts from the mix that the moments suggest,
+        if that leaves the model surer. A collapse onto a few classes misleads the moments too.
         """
-        episode, baseline = self._episode, self._episode.baseline
+        episode, baseline, opinions = self._episode, self._episode.baseline, [self._early]
         fitted = baseline.fit_mix(episode.moments) if baseline else episode.prior
-        skewed = is_skewed(fitted, episode.prior, len(episode))
-        opinion = self._opinion(fitted) if skewed else self._early
-        mix: Floats = under_own_mix(opinion, episode.prior).mean(axis=0)
+        if is_skewed(fitted, episode.prior, len(episode)):
+            opinions.append(self._opinion(fitted))
+        mix: Floats = under_own_mix(max(opinions, key=_confidence), episode.prior).mean(axis=0)
         return mix
 
     @cached_property
@@ -101,3 +102,7 @@ class Statistics:
         return episode.cross_fitted(
             METHOD, text, lambda batches: episode.draft.realign(batches, expected), rows
         )
+
+
+def _confidence(opinion: Floats) -> float:
+    return float(opinion.max(axis=1).mean())
