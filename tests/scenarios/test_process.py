@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.processes import free_port
 from tests.support.site import RULE, Site, images
+from tests.support.swapping import AUTO
 
 WEDGING_NET = """
 import pathlib, time
@@ -91,7 +92,8 @@ def test_systemd_hears_ready_watchdog_and_stopping_and_a_wedged_worker_stops_it(
 
 
 def test_a_live_daemon_closes_a_window_on_age_and_swaps(site):
-    site.configure(window={"samples": 64, "max_age": "1s"})
+    # A look at the home model would count as a second selection.
+    site.configure(window={"samples": 64, "max_age": "1s"}, swap={**AUTO, "return_home": False})
     daemon = site.start()
     site.put(images(count=5).inputs)
     daemon.wait_for(lambda: site.json("history"), "the aged window")
