@@ -45,7 +45,7 @@ def cifar_suites(data: Path, role: Role) -> Iterator[Suite]:
 
 
 def imagenet_suites(data: Path, role: Role) -> Iterator[Suite]:
-    photos = imagenet.load(data, 160)
+    photos = imagenet.load(data, imagenet.SIDE)
     shifts = corruptions(photos[500:], IMAGE_KINDS[role], (3, 4, 5))
     for name in ARCHITECTURES[role]:
         task = Task("imagenet", name, imagenet.resnet(name), photos[:500], shifts)

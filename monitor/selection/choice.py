@@ -45,6 +45,9 @@ class AccuracyEvidence:
     chance: float = 0.0  # the accuracy of guessing
     # What each model would lose once the active one's usual classes return, for not knowing some.
     exposures: Mapping[str, float] = field(default_factory=dict)
+    # The models that are so far from their own data, and further than the active one, that they
+    # may have collapsed onto a few classes.
+    suspects: frozenset[str] = frozenset()
 
     @property
     def harmed(self) -> bool:
@@ -162,16 +165,10 @@ def _doubt(
     if gain.value <= gain.error:
         return f"{claim}, give or take {_points(gain.error)}"
     # A severe shift can make every input look like one class, and a model that has collapsed onto
-    # that class then seems the most accurate. Its drift gives it away.
-    if gain.at_usual_mix <= 0 and _drifts_more(rival, current):
+    # that class then seems the most accurate.
+    if gain.at_usual_mix <= 0 and rival.name in evidence.suspects:
         return f"{claim} only if the class mix has truly changed, and it has more drift"
     return None
-
-
-def _drifts_more(rival: Candidate, current: Candidate) -> bool:
-    if rival.adjusted_drift is not None and current.adjusted_drift is not None:
-        return rival.adjusted_drift > current.adjusted_drift
-    return rival.drift is None or current.drift is None or rival.drift > current.drift
 
 
 def _no_rival(ranked: tuple[Candidate, ...], current: Candidate) -> str:

@@ -55,6 +55,7 @@ def pool_evidence(parts: Sequence[AccuracyEvidence], shares: Sequence[float]) ->
             name: float(np.dot(shares, [part.exposures.get(name, 0.0) for part in parts]))
             for name in everywhere
         },
+        suspects=frozenset().union(*(part.suspects for part in parts)),
     )
 
 

@@ -8,6 +8,11 @@ from monitor.domain.moments import Floats
 
 _ROUNDS = 40
 _SKEW = 0.2
+_STRAYING = (0.075, 0.225)  # χ² divergence for each squared deviation of shift: no belief, and full
+_SURER = 0.04  # in mean confidence
+_ASSURED = (0.6, 0.8)
+_ASSURANCE_PER_DEVIATION = 0.5
+_CONCURRING = 2 / 3
 _LEAST = 1e-7  # no class is ruled out altogether
 
 
@@ -26,7 +31,20 @@ def belief_in_change(opinions: Sequence[Floats], mix: Floats, distance: float) -
     consensus = probabilities(np.log(opinions).mean(axis=0))
     luck = consensus.var(axis=0) / len(consensus)
     divergence = (np.square(consensus.mean(axis=0) - mix) - luck) @ (1 / mix)
-    return float(np.interp(divergence / max(distance**2, _LEAST), [0.075, 0.225], [0, 1]))
+    return float(np.interp(divergence / max(distance**2, _LEAST), _STRAYING, [0, 1]))
+
+
+def belief_in_surer(changed: Floats, usual: Floats) -> float:
+    """How far to believe in a new mix because a model is surer when it is realigned for that.
+
+    Realigning to the usual mix spreads a few classes over all. In a shallow or a LayerNorm network
+    it does that so evenly that only the lost confidence shows.
+    """
+    return float(np.interp(confidence(changed) - confidence(usual), [0, _SURER], [0, 1]))
+
+
+def confidence(opinion: Floats) -> float:
+    return float(opinion.max(axis=1).mean())
 
 
 def credibility(found: Floats, mix: Floats, distance: float, assurance: float) -> float:
@@ -37,8 +55,13 @@ def credibility(found: Floats, mix: Floats, distance: float, assurance: float) -
     that has collapsed is also unsure once it is realigned, and one that is shown a few classes is
     not: `assurance` is its confidence then, as a share of its usual accuracy on those classes.
     """
-    change = np.abs(found - mix).sum() / 2
-    return float(np.interp(assurance - 2 / 3 * change * distance, [0.6, 0.85], [0, 1]))
+    suspicion = _ASSURANCE_PER_DEVIATION * distance * mix_change(found, mix)
+    return float(np.interp(assurance - suspicion, _ASSURED, [0, 1]))
+
+
+def mix_change(one: Floats, other: Floats) -> float:
+    """The total variation between two class mixes."""
+    return float(np.abs(one - other).sum() / 2)
 
 
 def under_own_mix(probs: Floats, prior: Floats) -> Floats:
@@ -115,7 +138,7 @@ def concur(one: Floats, other: Floats) -> bool:
     made for other data.
     """
     agreement = one[np.arange(len(one)), other.argmax(axis=1)].mean()
-    return bool(agreement >= 2 / 3 * one.max(axis=1).mean() * other.max(axis=1).mean())
+    return bool(agreement >= _CONCURRING * confidence(one) * confidence(other))
 
 
 def _normalised(rows: Floats) -> Floats:

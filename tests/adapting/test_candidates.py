@@ -10,8 +10,20 @@ from torch import nn
 from monitor.demo import data, nets
 from monitor.domain.errors import BadRecord, UsageError
 from monitor.domain.records import Batch
-from monitor.scoring.adapting.imitating.imitation import imitate
-from tests.adapting.rig import calibrated_day, chosen, fresh, labelled, scorers_of, window
+from monitor.models.adapting.eager import EagerDraft
+from monitor.scoring.adapting.derive import choose
+from monitor.scoring.adapting.imitating import likeness
+from monitor.scoring.adapting.imitating.imitation import describe, imitate, likely_chains
+from tests.adapting.rig import (
+    LONG,
+    adapted,
+    calibrated_day,
+    chosen,
+    fresh,
+    labelled,
+    scorers_of,
+    window,
+)
 from tests.support import blobs
 
 
@@ -94,8 +106,30 @@ def test_the_imitation_finds_the_operations_and_the_tone():
         each.inputs[:128] / np.float32(255) for each in (data.reference(), fresh("clean"))
     )
     blurred = 0.2 + 0.5 * gaussian_filter(other, 1.1, axes=(2, 3))
-    imitation = imitate(clean, blurred, lambda: None)
-    assert str(imitation) == "blur, tone"
-    assert imitation.images.mean() == pytest.approx(blurred.mean(), abs=0.01)
-    assert imitation.images.std() == pytest.approx(blurred.std(), abs=0.01)
-    assert not imitate(clean, other, lambda: None).chain
+    chain = likely_chains(clean, blurred, lambda: None)[-1]
+    assert describe(chain) == "blur, tone"
+    images = imitate(clean, blurred, chain, lambda: None)
+    assert images.mean() == pytest.approx(blurred.mean(), abs=0.01)
+    assert images.std() == pytest.approx(blurred.std(), abs=0.01)
+    assert likely_chains(clean, other, lambda: None) == [{}]
+
+
+def test_a_shift_that_only_shares_a_texture_with_its_imitation_teaches_nothing(monkeypatch):
+    monkeypatch.setattr(EagerDraft, "distil", lambda *_: pytest.fail("it was taught"))
+    reference, images = [labelled(data.reference()[:600])], window("clean")
+    on_their_side = np.ascontiguousarray(images.inputs.swapaxes(2, 3))
+    with_one, without = (
+        adapted(calibrated_day(), on_their_side, each).reason for each in (lambda: reference, None)
+    )
+    assert with_one == without
+
+
+def test_the_model_tells_which_imitation_is_closest(monkeypatch):
+    chains = [{"inversion": 0}, {}, {"noise": 6}]
+    monkeypatch.setattr(likeness, "likely_chains", lambda *_: chains)
+    dim, reference = window("clean").inputs // 5, [labelled(data.reference()[:600])]
+    episode, _ = choose(calibrated_day(), "day", [Batch(dim)], None, LONG, 0.02)
+    images = (episode.draft.images(each, 10**6) for each in (reference, [Batch(dim)]))
+    chain, explained = likeness.closest_chain(episode, *images)
+    assert chain == {}
+    assert explained > 0.95

@@ -67,3 +67,9 @@ def test_the_confidence_of_a_collapsed_model_is_not_believed_but_widens_the_inte
     value, error = Rehearsal(1.0, 1.0, 0.0).estimate(Readings(0.3, 0.98, 0.9, 256, crowded))
     assert value == 0.3
     assert error > 0.2
+
+
+def test_the_interval_widens_with_distance_even_if_the_readings_agree():
+    near, far = (Readings(0.8, 0.8, 0.8, 256, distance=each) for each in (0.0, 0.4))
+    rehearsal = Rehearsal(0.5, 1.0, 0.0)
+    assert rehearsal.estimate(far)[1] > 1.5 * rehearsal.estimate(near)[1]

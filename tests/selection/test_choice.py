@@ -12,10 +12,10 @@ def decide_by_drift(active, rival, **keys):
     return by_drift("day", candidates, POLICY)
 
 
-def decide_by_accuracy(gain, *, rival_drift=0.01, active=0.8, usual=0.85):
-    candidates = [Candidate("day", drift=0.1), Candidate("night", drift=rival_drift)]
+def decide_by_accuracy(gain, *, suspects=(), active=0.8, usual=0.85):
+    candidates = [Candidate("day", drift=0.1), Candidate("night", drift=0.01)]
     evidence = AccuracyEvidence(
-        Estimate(active, active - 0.05, active + 0.05), usual, {"night": gain}
+        Estimate(active, active - 0.05, active + 0.05), usual, {"night": gain}, suspects=suspects
     )
     return by_accuracy("day", candidates, evidence, POLICY)
 
@@ -57,19 +57,19 @@ def test_every_model_is_listed_by_drift_and_the_excluded_are_passed_over():
 
 
 @pytest.mark.parametrize(
-    ("gain", "rival_drift", "outcome", "words"),
+    ("gain", "suspects", "outcome", "words"),
     [
-        (Gain(0.1, 0.02, 0.1), 0.01, Outcome.SWAP, "10.0 points more accurate than day"),
-        (Gain(0.1, 0.02, 0.1), 0.5, Outcome.SWAP, "an estimated 90% against 80%"),
-        (Gain(0.1, 0.02, -0.1), 0.01, Outcome.SWAP, "night should be"),
-        (Gain(0.1, 0.02, -0.1), 0.5, Outcome.STAY, "only if the class mix has truly changed"),
-        (Gain(0.01, 0.001, 0.01), 0.01, Outcome.STAY, "a swap needs 2.0 points"),
-        (Gain(0.03, 0.04, 0.03), 0.01, Outcome.STAY, "give or take 4.0 points"),
-        (Gain(-0.1, 0.02, -0.1), 0.01, Outcome.STAY, "no eligible candidate does better"),
+        (Gain(0.1, 0.02, 0.1), (), Outcome.SWAP, "10.0 points more accurate than day"),
+        (Gain(0.1, 0.02, 0.1), {"night"}, Outcome.SWAP, "an estimated 90% against 80%"),
+        (Gain(0.1, 0.02, -0.1), (), Outcome.SWAP, "night should be"),
+        (Gain(0.1, 0.02, -0.1), {"night"}, Outcome.STAY, "only if the class mix has truly changed"),
+        (Gain(0.01, 0.001, 0.01), (), Outcome.STAY, "a swap needs 2.0 points"),
+        (Gain(0.03, 0.04, 0.03), (), Outcome.STAY, "give or take 4.0 points"),
+        (Gain(-0.1, 0.02, -0.1), (), Outcome.STAY, "no eligible candidate does better"),
     ],
 )
-def test_guarded(gain, rival_drift, outcome, words):
-    decision = decide_by_accuracy(gain, rival_drift=rival_drift)
+def test_guarded(gain, suspects, outcome, words):
+    decision = decide_by_accuracy(gain, suspects=suspects)
     assert decision.outcome is outcome
     assert words in decision.reason
     assert decision.candidate("night").estimated_accuracy == pytest.approx(0.8 + gain.value)

@@ -4,6 +4,7 @@ import pytest
 from monitor.selection.accuracy import SoftLabels
 from monitor.selection.soft_labels import (
     belief_in_change,
+    belief_in_surer,
     concur,
     credibility,
     pooled,
@@ -125,8 +126,8 @@ def test_leep_follows_its_definition():
 def test_a_large_change_of_mix_is_credible_only_near_the_reference():
     one_class, mild = np.eye(10)[0], np.array([0.2, 0.0, *[0.1] * 8])
     assert credibility(one_class, uniform(10), distance=0.1, assurance=1) == 1
-    assert credibility(one_class, uniform(10), distance=0.7, assurance=1) == 0
-    assert credibility(mild, uniform(10), distance=0.7, assurance=1) == 1
+    assert credibility(one_class, uniform(10), distance=0.9, assurance=1) == 0
+    assert credibility(mild, uniform(10), distance=0.9, assurance=1) == 1
 
 
 def test_a_change_of_mix_that_the_model_is_unsure_of_is_not_credible():
@@ -146,3 +147,9 @@ def test_the_luck_of_a_small_window_is_not_a_change_of_mix():
     few, many = (np.eye(5)[each] + 1e-6 for each in (labels, labels.repeat(100)))
     assert belief_in_change([few], uniform(5), distance=0.05) == 0
     assert belief_in_change([many], uniform(5), distance=0.05) == 1
+
+
+def test_a_new_mix_is_believed_if_the_model_is_surer_of_it():
+    sure, unsure = (opinion(labels_from(uniform(5)), 5, skill) for skill in (2.5, 1.5))
+    assert belief_in_surer(sure, unsure) == 1
+    assert belief_in_surer(unsure, sure) == belief_in_surer(sure, sure) == 0

@@ -15,11 +15,12 @@ from monitor.domain.moments import Floats
 FEWEST_WINDOWS = 4
 
 _PULL = 0.1  # to equal weights: as much as one window whose readings are this far apart
-_COLLAPSED = 0.1
+_COLLAPSING = (0.05, 0.15)  # the crowding at which confidence begins to count less, and for nothing
 _UNREHEARSED = 1.15  # real shifts stray further than those that the fit has seen
 _LEAST_ERROR = 0.015
 _ERROR_PER_POINT_LOST = 0.2
 _ERROR_PER_POINT_APART = 0.3
+_ERROR_PER_DEVIATION, _FAR = 0.15, 0.3  # both readings may miss the same harm
 _STRETCHES = np.geomspace(0.6, 4, 40)
 _STRETCH_PRIOR = 0.5  # the deviation of its logarithm
 
@@ -32,11 +33,12 @@ class Readings(NamedTuple):
     usual: float  # the accuracy on known-good data of its class mix
     samples: int
     crowded: float = 0.0  # the share of confident predictions that its class mix has no room for
+    distance: float = 0.0  # from the reference, in standard deviations
 
     @property
     def lead(self) -> float:
         """Of confidence over soft labels. A collapsed model's confidence counts for nothing."""
-        return (self.confident - self.soft) * max(1 - self.crowded / _COLLAPSED, 0)
+        return (self.confident - self.soft) * float(np.interp(self.crowded, _COLLAPSING, [1, 0]))
 
 
 def crowding(confident: Floats, mix: Floats) -> float:
@@ -78,5 +80,6 @@ class Rehearsal:
             _LEAST_ERROR,
             self.stretch * _ERROR_PER_POINT_LOST * (window.usual - value),
             self.stretch * _ERROR_PER_POINT_APART * apart,
+            self.stretch * _ERROR_PER_DEVIATION * min(window.distance, _FAR),
         ]
         return value, float(np.linalg.norm(errors))

@@ -1,7 +1,9 @@
 """Trying changes to a model's tensors, while the loaded model itself goes on scoring."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +56,10 @@ class BaseDraft(ABC):
         if any(each is None for each in rows):
             raise ModelError(f"model {model.name} does not classify every sample")
         return np.concatenate([each for each in rows if each is not None])
+
+    def moments(self, batches: Sequence[Batch]) -> Moments:
+        parts = (self._parent.measure(part).tally().moments for part in self._passes(batches))
+        return reduce(operator.add, parts)
 
     def centred(self, changes: Tensors, moments: Moments) -> Tensors:
         tensors, centred = self._tensors | dict(changes), dict(changes)

@@ -25,6 +25,11 @@ from monitor.models.outputs.finding import find_scores, unsqueezed
 _STEP_SAMPLES = 16
 _STEP_VALUES = 1_250_000  # of the inputs, which bounds the memory that gradients take
 _DISTIL_EPOCHS, _DISTIL_RATE = 3, 0.01
+_TENSORS_AT_FULL_RATE = (
+    40  # the steps of many layers add up, so a deeper network takes smaller ones
+)
+_MOST_KERNEL_WEIGHTS = 500_000  # a few hundred images cannot teach more
+_KERNEL_RATE = 0.02  # times a kernel's deviation
 _TUNE_EPOCHS, _TUNE_RATE = 5, 0.004
 
 
@@ -47,10 +52,14 @@ class EagerDraft(BaseDraft):
         self._leaves = [m for m in network.modules() if next(m.children(), None) is None]
         self._norms = self._own([m for m in network.modules() if kind_of(m) is not LayerKind.OTHER])
         self.trainable = bool(self._norms)
+        self._kernels = self._own([m for m in self._leaves if isinstance(m, nn.Conv2d)])
+        if sum(self._state[name].numel() for name in self._kernels) > _MOST_KERNEL_WEIGHTS:
+            self._kernels = []
         taps = (tap for tap in self._backend.layers if isinstance(tap, Tap) and tap.running)
         layers = {tap.name: norm for tap in taps if (norm := self._norm(tap.module, tap.eps))}
         names = [name for norm in layers.values() for name in norm.names]
-        super().__init__(parent, layers, self._read([*names, *self._norms]), derive, pulse)
+        tensors = self._read([*names, *self._norms, *self._kernels])
+        super().__init__(parent, layers, tensors, derive, pulse)
 
     def distil(
         self, starts: Sequence[Tensors], clean: Batch, shifted: Batch, seconds: float
@@ -65,9 +74,12 @@ class EagerDraft(BaseDraft):
             return sum(float(lesson()) for lesson in lessons[:2])
 
         self._changed(start := min(starts, key=first_gap))
-        tensors = [self._state[name] for name in self._norms]
-        train(tensors, _epochs(lessons, _DISTIL_EPOCHS), _DISTIL_RATE, seconds)
-        return {**start, **self._read(self._norms)}
+        rate = _DISTIL_RATE * min(_TENSORS_AT_FULL_RATE / len(self._norms), 1)
+        rates = dict.fromkeys(self._norms, rate)
+        rates |= {name: _KERNEL_RATE * float(self._tensors[name].std()) for name in self._kernels}
+        by_tensor = {self._state[name]: each for name, each in rates.items()}
+        train(by_tensor, _epochs(lessons, _DISTIL_EPOCHS), seconds)
+        return {**start, **self._read(list(rates))}
 
     def fine_tune(self, start: Tensors, batches: Sequence[Batch], seconds: float) -> Tensors:
         singles = [batch[row : row + 1] for batch in batches for row in range(len(batch))]
@@ -78,8 +90,8 @@ class EagerDraft(BaseDraft):
         lessons = [partial(self._error, *each) for each in zip(feeds, parts, strict=True)]
         self._head_input(self._changed(start), feeds[0])
         names = [*self._norms, *(self._head.names if self._head else ())]
-        tensors = [self._state[name] for name in names]
-        train(tensors, _epochs(lessons, _TUNE_EPOCHS), _TUNE_RATE, seconds)
+        rates = {self._state[name]: _TUNE_RATE for name in names}
+        train(rates, _epochs(lessons, _TUNE_EPOCHS), seconds)
         return {**start, **self._read(names)}
 
     def _changed(self, changes: Tensors) -> LoadedModel:
@@ -141,7 +153,7 @@ class EagerDraft(BaseDraft):
         return last[0][1]
 
     def _own(self, modules: Sequence[nn.Module]) -> list[str]:
-        """The names of their scales and offsets, which a frozen BatchNorm keeps as buffers."""
+        """The names of their weights and biases, which a frozen BatchNorm keeps as buffers."""
         tensors = (getattr(module, key, None) for module in modules for key in ("weight", "bias"))
         return list(dict.fromkeys(self._names[id(x)] for x in tensors if id(x) in self._names))
 

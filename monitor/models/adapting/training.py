@@ -1,7 +1,7 @@
 """Training a few of a network's tensors, in eval mode so that a step does not depend on its mix."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,10 +12,14 @@ from monitor.domain.errors import ModelError
 
 
 def train(
-    tensors: Sequence[Tensor], losses: Sequence[Callable[[], Tensor]], rate: float, seconds: float
+    rates: Mapping[Tensor, float], losses: Sequence[Callable[[], Tensor]], seconds: float
 ) -> None:
-    """One cycle of Adam, a step for each loss. It is hurried if it would outlast `seconds`."""
-    optimiser = torch.optim.Adam(tensors, betas=(0.8, 0.99), foreach=True)
+    """One cycle of Adam up to each tensor's rate, a step for each loss.
+
+    It is hurried if it would outlast `seconds`.
+    """
+    tensors = list(rates)
+    optimiser = torch.optim.Adam([{"params": [tensor]} for tensor in tensors], betas=(0.8, 0.99))
     started = time.monotonic()
     try:
         for tensor in tensors:
@@ -24,7 +28,9 @@ def train(
             elapsed = (time.monotonic() - started) / max(seconds, 1e-9)
             if (progress := max((step + 0.5) / len(losses), elapsed)) >= 1:
                 break
-            optimiser.param_groups[0]["lr"] = float(np.interp(progress, [0, 0.2, 1], [0, rate, 0]))
+            share = float(np.interp(progress, [0, 0.2, 1], [0, 1, 0]))
+            for group, rate in zip(optimiser.param_groups, rates.values(), strict=True):
+                group["lr"] = share * rate
             optimiser.zero_grad()
             with torch.enable_grad():
                 torch.autograd.backward(loss())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.domain.moments import Floats, Integers
-from monitor.selection.soft_labels import probabilities, rescaled
+from monitor.selection.soft_labels import mix_change, probabilities, rescaled
 
 _NORMAL_95 = 1.645
 _SKEWED = 0.26  # of the total variation that luck leaves unexplained
@@ -55,4 +55,4 @@ def is_skewed(mix: Floats, usual: Floats, samples: int) -> bool:
     """Whether the mix of so many samples is far from the usual one, beyond the luck of the draw."""
     draws = np.random.default_rng(0).multinomial(samples, usual / usual.sum(), 16) / samples
     luck = np.abs(draws - usual).sum(axis=1).mean() / 2
-    return bool(np.abs(mix - usual).sum() / 2 - luck > _SKEWED * (1 - luck))
+    return bool(mix_change(mix, usual) - luck > _SKEWED * (1 - luck))

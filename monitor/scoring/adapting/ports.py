@@ -30,6 +30,9 @@ class Draft(Protocol):
     def classify(self, changes: Changes, batches: Sequence[Batch]) -> Floats:
         """Log-probabilities. Raises `ModelError` unless the model is a classifier."""
 
+    def moments(self, batches: Sequence[Batch]) -> Moments:
+        """The parent's."""
+
     def centred(self, changes: Changes, moments: Moments) -> Changes:
         """The same function, with running statistics at the changed model's own `moments`."""
 
@@ -50,7 +53,8 @@ class Draft(Protocol):
     ) -> Changes:
         """Teach the normalisation layers to make of `shifted` what the parent makes of `clean`.
 
-        It goes on from the best of `starts`. Raises `ModelError`.
+        A small network's convolutions learn too. It goes on from the best of `starts`. Raises
+        `ModelError`.
         """
 
     def fine_tune(self, start: Changes, batches: Sequence[Batch], seconds: float) -> Changes:

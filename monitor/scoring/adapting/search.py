@@ -45,11 +45,12 @@ def search(
     state = _Search(episode, min_gain)
     try:
         state.try_statistics()
-        state.try_heads()
+        labelled = len(episode.fair_rows) >= FEWEST_LABELS
+        (state.try_labelled_heads if labelled else state.try_clusters)()
         if known_good := reference():
             state.try_imitation(known_good)
-            state.try_heads()
-        if len(episode.fair_rows) >= FEWEST_LABELS:
+        if labelled:
+            state.try_labelled_heads()
             state.try_fine_tuning()
     except OutOfTime:
         state.refusal = "the budget ran out before a candidate was shown to help"
@@ -94,22 +95,31 @@ class _Search:
             return
         self._attempts.append(lesson.attempt)
         self.refusal = self._too_little
-        # An imitation that is unlike the inputs, and harms nothing, knows nothing of them.
-        if lesson.looks_alike or lesson.gain().is_clear:
-            self._passed = self._judged_with(lesson) or self._vouched_for(lesson)
+        self._passed = self._judged_with(lesson)
+        if self._passed:  # the shift is understood, which is more than clusters can say
+            self._clustered = None
 
-    def try_heads(self) -> None:
+    def try_clusters(self) -> None:
+        """On the parent's features, or on those of the best candidate so far."""
+        if not can_find_clusters(self._episode):
+            return
+        bases = self._episode.parent, *(each.attempt for each in self._passed[:1])
+        best = max(self._open_heads(bases), key=lambda each: each.cohesion, default=None)
+        if best and (found := best.from_clusters()) and found[1].value >= self._min_gain:
+            self._clustered = JudgedAttempt(found[0], found[1].value, self._estimated)
+
+    def try_labelled_heads(self) -> None:
         """On the parent's features, and on those of the best candidate so far."""
-        episode = self._episode
-        if len(episode.fair_rows) >= FEWEST_LABELS:
-            self._try_labelled_heads()
-        elif can_find_clusters(episode):
-            bases = episode.parent, *(each.attempt for each in self._passed[:1])
-            if self._open_heads(bases):
-                best = max(filter(None, self._heads.values()), key=lambda each: each.cohesion)
-                found, self._clustered = best.from_clusters(), None
-                if found and found[1].value >= self._min_gain:
-                    self._clustered = JudgedAttempt(found[0], found[1].value, self._estimated)
+        episode, count = self._episode, len(self._episode.fair_rows)
+        mix = (self._truth().sum(axis=0) + episode.prior) / (count + 1)
+        if self._statistics and not self._heads:
+            skewed = is_skewed(mix, episode.prior, count)
+            self._attempts.append(
+                self._statistics.for_mix(mix) if skewed else self._statistics.usual
+            )
+        if can_learn_labels(episode):
+            for heads in self._open_heads([episode.parent, self._best_on_labels()]):
+                self._trained.append(heads.from_labels())
 
     def try_fine_tuning(self) -> None:
         episode, rows = self._episode, self._episode.labelled_rows
@@ -136,18 +146,6 @@ class _Search:
                 return JudgedAttempt(attempt, gain.value, f"measured on {count} held-out labels")
         return None
 
-    def _try_labelled_heads(self) -> None:
-        episode, count = self._episode, len(self._episode.fair_rows)
-        mix = (self._truth().sum(axis=0) + episode.prior) / (count + 1)
-        if self._statistics and not self._heads:
-            skewed = is_skewed(mix, episode.prior, count)
-            self._attempts.append(
-                self._statistics.for_mix(mix) if skewed else self._statistics.usual
-            )
-        if can_learn_labels(episode):
-            for heads in self._open_heads([episode.parent, self._best_on_labels()]):
-                self._trained.append(heads.from_labels())
-
     def _open_heads(self, bases: Sequence[Attempt]) -> list[Heads]:
         """Those of the bases that had none yet. The parent comes first, and shows if any can."""
         opened = []
@@ -164,7 +162,10 @@ class _Search:
         return max([self._episode.parent, *self._attempts], key=lambda a: self._on_labels(a).value)
 
     def _judged_with(self, lesson: Lesson) -> list[JudgedAttempt]:
-        """The imitation never saw the inputs' class mix, so it is the one to tell that."""
+        """The imitation never saw the inputs' class mix, so it is the one to tell that.
+
+        Where both pass, it goes before new statistics.
+        """
         episode, statistics, prior = self._episode, self._statistics, self._episode.prior
         parent, taught = map(episode.calibrated, (episode.log_probs, lesson.attempt.log_probs))
         own = under_own_mix(taught, prior)
@@ -172,42 +173,25 @@ class _Search:
         mix, opinion = (own.mean(axis=0), own) if skewed else (prior, taught)
         labels, measured = vote(mix, opinion, parent), lesson.gain(mix if skewed else None)
 
-        def gain(attempt: Attempt, by: Floats = labels) -> float:
-            return lead(by, attempt.predictions, episode.predictions).value
+        def voted(attempt: Attempt, evidence: str) -> JudgedAttempt:
+            gain = lead(labels, attempt.predictions, episode.predictions)
+            return JudgedAttempt(attempt, gain.value, evidence)
 
-        def is_safe(attempt: Attempt) -> bool:
-            return statistics is None or statistics.gain_if_usual(attempt) > -_LOSS_IF_USUAL
-
-        passed = []
-        if measured.is_clear and (lesson.looks_alike or is_safe(lesson.attempt)):
-            kind = "labelled" if lesson.labelled else "unlabelled"
-            also = f"{100 * measured.value:.0f} on {len(lesson.truth)} {kind} reference images"
-            evidence = f"{self._estimated}, and {also} that were held out and shifted alike"
-            if measured.value >= self._min_gain:
-                passed.append(JudgedAttempt(lesson.attempt, gain(lesson.attempt), evidence))
+        judged, kind = [], "labelled" if lesson.labelled else "unlabelled"
+        images = f"{len(lesson.truth)} {kind} reference images that were held out and shifted alike"
+        if measured.is_clear and measured.value >= self._min_gain:
+            evidence = f"{self._estimated}, and {100 * measured.value:.0f} on {images}"
+            judged.append(voted(lesson.attempt, evidence))
+            # In a vote the parent's mistakes cancel part of a real gain, and most of it with more
+            # classes than inputs. Labels can stand in, unless a few classes decide the outcome.
+            if lesson.labelled and (not skewed or len(prior) > len(episode)):
+                carried = measured.value - max(lesson.slippage, 0)
+                judged.append(JudgedAttempt(lesson.attempt, carried, f"measured on {images}"))
         if statistics:
             self._attempts.append(rival := statistics.for_mix(mix) if skewed else statistics.usual)
-            if measured.value > 0 and is_safe(rival):
-                passed.append(JudgedAttempt(rival, gain(rival), self._estimated))
-            labels = vote(mix, opinion, episode.calibrated(rival.log_probs))
-        passed = [each for each in passed if each.gain >= self._min_gain]
-        return sorted(passed, key=lambda each: -gain(each.attempt, labels))
-
-    def _vouched_for(self, lesson: Lesson) -> list[JudgedAttempt]:
-        """With more classes than inputs, the parent's bias cannot be removed from a vote.
-
-        Its mistakes then cancel most of a real gain. So a labelled reference measures the gain,
-        and new statistics, which know only the inputs, must side with the imitation.
-        """
-        episode, measured = self._episode, lesson.gain()
-        if len(episode.prior) <= len(episode) or not (self._statistics and lesson.labelled):
-            return []
-        opinion = episode.calibrated(self._statistics.usual.log_probs)
-        sides = lead(opinion, lesson.attempt.predictions, episode.predictions)
-        if not (measured.is_clear and measured.value >= self._min_gain and sides.is_clear):
-            return []
-        evidence = f"measured on {len(lesson.truth)} held-out reference images, shifted alike"
-        return [JudgedAttempt(lesson.attempt, measured.value, evidence)]
+            if measured.value > 0 and statistics.gain_if_usual(rival) > -_LOSS_IF_USUAL:
+                judged.append(voted(rival, self._estimated))
+        return [each for each in judged if each.gain >= self._min_gain]
 
     def _truth(self) -> Floats:
         episode = self._episode

@@ -12,7 +12,7 @@ import numpy as np
 from monitor.domain.moments import Floats
 from monitor.scoring.adapting.episode import Attempt, Episode
 from monitor.scoring.adapting.evidence import is_skewed, lead, vote
-from monitor.selection.soft_labels import under_own_mix
+from monitor.selection.soft_labels import confidence, mix_change, under_own_mix
 
 METHOD = "statistics"
 
@@ -53,14 +53,14 @@ class Statistics:
         # Without a baseline, a few classes can move even the first layer as a shift would. If they
         # are all that has changed, the parent finds the same mix as its realigned self.
         parents = under_own_mix(self._parent, prior).mean(axis=0)
-        if episode.baseline is None and np.abs(parents - mix).sum() / 2 < _SAME_MIX:
+        if episode.baseline is None and mix_change(parents, mix) < _SAME_MIX:
             return self.usual, None
         own = under_own_mix(self._opinion(mix) if episode.baseline else self._early, prior)
         mix = own.mean(axis=0)
         skewed = self.for_mix(mix)
         gain = self._gain(vote(mix, own, self._parent), skewed)
         # Statistics for the usual mix spread a few classes over all, and so lose confidence.
-        sure = [_confidence(episode.calibrated(a.log_probs)) for a in (self.usual, skewed)]
+        sure = [confidence(episode.calibrated(a.log_probs)) for a in (self.usual, skewed)]
         is_usual = sure[1] - sure[0] < _SURER and self._gain(own, self.usual) > -_LOSS_IF_SKEWED
         if is_usual and usual_gain >= min_gain and gain < usual_gain + min_gain:
             return self.usual, usual_gain
@@ -77,7 +77,7 @@ class Statistics:
         fitted = baseline.fit_mix(episode.moments) if baseline else episode.prior
         if is_skewed(fitted, episode.prior, len(episode)):
             opinions.append(self._opinion(fitted))
-        mix: Floats = under_own_mix(max(opinions, key=_confidence), episode.prior).mean(axis=0)
+        mix: Floats = under_own_mix(max(opinions, key=confidence), episode.prior).mean(axis=0)
         return mix
 
     @cached_property
@@ -102,7 +102,3 @@ class Statistics:
         return episode.cross_fitted(
             METHOD, text, lambda batches: episode.draft.realign(batches, expected), rows
         )
-
-
-def _confidence(opinion: Floats) -> float:
-    return float(opinion.max(axis=1).mean())

@@ -22,13 +22,14 @@ class SelfJudged(NamedTuple):
     labels: SoftLabels
     predictions: Integers
     confident: Floats  # by class, the share of them
+    distance: float  # of the inputs from its reference
 
     @property
     def readings(self) -> Readings:
         usual = float(self.skill.class_accuracy @ self.labels.mix)
         samples, soft = len(self.predictions), self._by_soft_labels.value
         crowded = crowding(samples * self.confident, samples * self.labels.mix)
-        return Readings(soft, float(self.confident.sum()), usual, samples, crowded)
+        return Readings(soft, float(self.confident.sum()), usual, samples, crowded, self.distance)
 
     @property
     def estimate(self) -> Estimate:
@@ -70,5 +71,6 @@ def judge_itself(scorer: Scorer, baseline: Baseline, inputs: Inputs) -> SelfJudg
     near = familiarity(seen.tally.moments, baseline)
     if seen.predictions is None or seen.confident is None or near is None:
         return None
-    labels = soft_labels([Judge(scorer.model, near, baseline, baseline)], inputs.batches)
-    return SelfJudged(baseline.skill, labels, seen.predictions, seen.confident) if labels else None
+    if not (labels := soft_labels([Judge(scorer.model, near, baseline, baseline)], inputs.batches)):
+        return None
+    return SelfJudged(baseline.skill, labels, seen.predictions, seen.confident, near.distance)

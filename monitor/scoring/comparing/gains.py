@@ -16,6 +16,7 @@ from monitor.selection.few_labels import Labelled, combine
 
 JUDGES = 4
 _ACCURACY_PER_DEVIATION = 2
+_FAR = 0.25  # in standard deviations: a model that is nearer its own data seldom collapses
 _DATA_TO_COME = 100_000  # samples: a decision is about more than the inputs that were read
 
 
@@ -26,11 +27,13 @@ def weigh(
     judges = _choose_judges(scorers, active, rivals, inputs.segment)
     if active.predictions is None or (labels := soft_labels(judges, inputs.judged)) is None:
         return None
-    own = next((judge.baseline for judge in judges if judge.model.name == active.name), None)
+    itself = next((judge for judge in judges if judge.model.name == active.name), None)
+    own = itself.baseline if itself else None
     usual = usual_accuracy(own, labels.mix) or active.candidate.accuracy
     estimate = labels.accuracy(active.predictions, usual)
-    if own and own.skill and own.skill.rehearsal and active.confident is not None:
-        rehearsed = SelfJudged(own.skill, labels, active.predictions, active.confident).estimate
+    if itself and own and own.skill and own.skill.rehearsal and active.confident is not None:
+        seen = active.predictions, active.confident, itself.distance
+        rehearsed = SelfJudged(own.skill, labels, *seen).estimate
         # Several judges know more than the rehearsal did, but cannot establish harm against it.
         if len(judges) > 1 and rehearsed.value <= estimate.high:
             estimate = estimate._replace(high=max(estimate.high, rehearsed.high))
@@ -46,7 +49,13 @@ def weigh(
         for rival in rivals
         if rival.predictions is not None
     }
-    return AccuracyEvidence(estimate, usual, gains, 1 / len(labels.mix), exposures)
+    near = max(_distance(active), _FAR)
+    suspects = frozenset(rival.name for rival in rivals if _distance(rival) > near)
+    return AccuracyEvidence(estimate, usual, gains, 1 / len(labels.mix), exposures, suspects)
+
+
+def _distance(model_pass: ModelPass) -> float:
+    return model_pass.familiarity.distance if model_pass.familiarity else math.inf
 
 
 def _with_labels(estimate: Estimate, predictions: Integers, truth: Integers) -> Estimate:
@@ -71,8 +80,7 @@ def _choose_judges(
     def promise(model_pass: ModelPass) -> float:
         accuracy = model_pass.candidate.accuracy
         known = (active.candidate.accuracy or 0.0) if accuracy is None else accuracy
-        near = model_pass.familiarity
-        return known - _ACCURACY_PER_DEVIATION * near.distance if near else -math.inf
+        return known - _ACCURACY_PER_DEVIATION * _distance(model_pass)
 
     trusted = [each for each in rivals if each.labelled or not each.candidate.excluded]
     ordered = _broadest([active, *sorted(trusted, key=promise, reverse=True)])

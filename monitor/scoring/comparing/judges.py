@@ -10,7 +10,7 @@ So the window is read twice:
 """
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,8 +26,11 @@ from monitor.scoring.ports import Model
 from monitor.selection.accuracy import SoftLabels
 from monitor.selection.soft_labels import (
     belief_in_change,
+    belief_in_surer,
     concur,
+    confidence,
     credibility,
+    mix_change,
     pooled,
     probabilities,
     rescaled,
@@ -39,6 +42,7 @@ log = structlog.get_logger()
 _EARLY_LAYERS = 0.6
 _UNSEEN_CLASSES = 0.01  # the share left to classes that a reference happened to lack
 _LOSS_PER_DEVIATION = 1.25
+_WORTH_READING = 0.2  # the change of mix that the moments suggest
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +81,7 @@ class Judge:
         """Its confidence, as a share of its accuracy on known-good data of this class mix."""
         usual = usual_accuracy(self.lender, mix)
         assert usual is not None
-        return float(opinion.max(axis=1).mean() / max(usual, 1 / len(mix)))
+        return confidence(opinion) / max(usual, 1 / len(mix))
 
     def _running_statistics(self) -> Moments:
         layout = self.familiarity.layout
@@ -99,38 +103,37 @@ def soft_labels(judges: Sequence[Judge], batches: Sequence[Batch]) -> SoftLabels
     nearest = min(opinions, key=lambda judge: judge.distance)
     judges = [judge for judge in opinions if concur(opinions[nearest], opinions[judge])]
     mix = judges[0].prior
-    opinions = {j: probabilities(np.log(opinions[j] * mix / j.prior)) for j in judges}
-    usual = _verdict(opinions, mix)
+    opinions = _presuming(mix, {judge: opinions[judge] for judge in judges})
+    usual = rescaled(_pooled(opinions), mix)
 
     # A window of one class looks balanced once realigned, but its moments give it away.
     fitted, trust = nearest.familiarity.mix, nearest.familiarity.trust
     distance = statistics.fmean(judge.distance for judge in judges)
     asked = max(belief_in_change(list(opinions.values()), mix, distance), trust)
     start = mix if fitted is None else mix + trust * (fitted - mix)
-    if not asked or not (opinions := _read_changed(judges, batches, start)):
+    is_open = asked or (fitted is not None and mix_change(fitted, mix) > _WORTH_READING)
+    if not is_open or not (changed := _read_changed(judges, batches, mix, start)):
         return SoftLabels(usual, usual, belief=0.0)
-    adjusted = {judge: under_own_mix(probs, judge.prior) for judge, probs in opinions.items()}
-    found = _mean_mix(adjusted.values())
-    nearest = min(opinions, key=lambda judge: judge.distance)
-    assurance = nearest.assurance(opinions[nearest], found)
-    belief = min(asked, max(credibility(found, mix, nearest.distance, assurance), trust))
-    return SoftLabels(usual, _verdict(adjusted, found), belief, withheld=asked - belief)
+    labels = under_own_mix(_pooled(changed), mix)
+    found, nearest = labels.mean(axis=0), min(changed, key=lambda judge: judge.distance)
+    asked = max(asked, belief_in_surer(changed[nearest], opinions[nearest]))
+    assurance = nearest.assurance(changed[nearest], found)
+    belief = min(asked, credibility(found, mix, nearest.distance, assurance))
+    return SoftLabels(usual, labels, belief, withheld=asked - belief)
 
 
 def _read_changed(
-    judges: list[Judge], batches: Sequence[Batch], mix: Floats
+    judges: list[Judge], batches: Sequence[Batch], usual: Floats, start: Floats
 ) -> dict[Judge, Floats]:
     """The opinions with the early layers realigned, for the mix that a first such pass finds."""
-    first = _ask(dict.fromkeys(judges, mix), batches, _EARLY_LAYERS)
-    if not first:
+    if not (first := _presuming(usual, _ask(dict.fromkeys(judges, start), batches, _EARLY_LAYERS))):
         return {}
-    mix = _mean_mix(under_own_mix(probs, judge.prior) for judge, probs in first.items())
-    return _ask(dict.fromkeys(judges, mix), batches, _EARLY_LAYERS)
+    found = under_own_mix(_pooled(first), usual).mean(axis=0)
+    return _presuming(usual, _ask(dict.fromkeys(judges, found), batches, _EARLY_LAYERS))
 
 
-def _mean_mix(opinions: Iterable[Floats]) -> Floats:
-    mix: Floats = np.mean(list(opinions), axis=(0, 1))
-    return mix
+def _presuming(mix: Floats, opinions: dict[Judge, Floats]) -> dict[Judge, Floats]:
+    return {j: probabilities(np.log(probs * mix / j.prior)) for j, probs in opinions.items()}
 
 
 def _ask(
@@ -145,6 +148,5 @@ def _ask(
     return opinions
 
 
-def _verdict(opinions: dict[Judge, Floats], mix: Floats) -> Floats:
-    handicaps = [_LOSS_PER_DEVIATION * judge.distance for judge in opinions]
-    return rescaled(pooled([rescaled(probs, mix) for probs in opinions.values()], handicaps), mix)
+def _pooled(opinions: dict[Judge, Floats]) -> Floats:
+    return pooled(list(opinions.values()), [_LOSS_PER_DEVIATION * j.distance for j in opinions])

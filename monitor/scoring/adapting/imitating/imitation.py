@@ -5,7 +5,6 @@ the tone curves that give it the inputs' own histograms.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,21 +28,13 @@ _STEPS = 1024
 _AT_A_TIME = 32
 
 
-@dataclass(frozen=True, eq=False)
-class Imitation:
-    images: Pixels  # the reference, shifted
-    chain: Chain
-    distance: float  # of its texture from the inputs', in squared deviations of single images
-
-    def __str__(self) -> str:
-        return ", ".join([*(name for name in OPERATIONS if name in self.chain), "tone"])
+def describe(chain: Chain) -> str:
+    return ", ".join([*(name for name in OPERATIONS if name in chain), "tone"])
 
 
-def imitate(reference: Pixels, inputs: Pixels, pulse: Callable[[], None]) -> Imitation:
-    """Both are as the network takes them, in any units."""
-    low = np.minimum(reference.min(axis=(0, 2, 3)), inputs.min(axis=(0, 2, 3)))[:, None, None]
-    high = np.maximum(reference.max(axis=(0, 2, 3)), inputs.max(axis=(0, 2, 3)))[:, None, None]
-    span = np.maximum(high - low, 1e-12)
+def likely_chains(reference: Pixels, inputs: Pixels, pulse: Callable[[], None]) -> list[Chain]:
+    """From tone alone to the longest that pays. The images are as the network takes them."""
+    low, span = _range(reference, inputs)
     some, seen = ((_middles(each) - low) / span for each in (reference, inputs))
     wanted, texture = _quantiles(seen), _texture(seen)
     precision = np.linalg.inv(np.cov(texture.T) + 0.002 * np.eye(texture.shape[1]))
@@ -56,7 +47,12 @@ def imitate(reference: Pixels, inputs: Pixels, pulse: Callable[[], None]) -> Imi
         gap = _texture(changed).mean(axis=0) - texture.mean(axis=0)
         return float(gap @ precision @ gap)
 
-    chain, least = _search(distance)
+    return _search(distance)
+
+
+def imitate(reference: Pixels, inputs: Pixels, chain: Chain, pulse: Callable[[], None]) -> Pixels:
+    """The reference after the chain, in the tones of the inputs."""
+    low, span = _range(reference, inputs)
     rng, images = np.random.default_rng(1), np.empty_like(reference)
     parts = [slice(start, start + _AT_A_TIME) for start in range(0, len(images), _AT_A_TIME)]
     for part in parts:
@@ -65,10 +61,17 @@ def imitate(reference: Pixels, inputs: Pixels, pulse: Callable[[], None]) -> Imi
     for part in parts:
         pulse()
         images[part] = low + span * _from_tone(images[part], found, wanted, chain, rng)
-    return Imitation(images, chain, least)
+    return images
 
 
-def _search(distance: Callable[[Chain], float]) -> tuple[Chain, float]:
+def _range(reference: Pixels, inputs: Pixels) -> tuple[Pixels, Pixels]:
+    """Each channel's lowest value in either, and its span."""
+    low = np.minimum(reference.min(axis=(0, 2, 3)), inputs.min(axis=(0, 2, 3)))[:, None, None]
+    high = np.maximum(reference.max(axis=(0, 2, 3)), inputs.max(axis=(0, 2, 3)))[:, None, None]
+    return low, np.maximum(high - low, 1e-12)
+
+
+def _search(distance: Callable[[Chain], float]) -> list[Chain]:
     """Add the operation that helps most, for as long as one is worth it."""
     known: dict[frozenset[tuple[str, int]], float] = {}
 
@@ -87,8 +90,8 @@ def _search(distance: Callable[[Chain], float]) -> tuple[Chain, float]:
                 return chain
             chain = best
 
-    chain: Chain = {}
-    while len(chain) < _MOST_OPERATIONS and cost(chain) > 2 * _WORTH_AT_LEAST:
+    chains: list[Chain] = [{}]
+    while len(chain := chains[-1]) < _MOST_OPERATIONS and cost(chain) > 2 * _WORTH_AT_LEAST:
         mild = {
             name: {**chain, name: len(operation.amounts) // 4}
             for name, operation in OPERATIONS.items()
@@ -100,8 +103,8 @@ def _search(distance: Callable[[Chain], float]) -> tuple[Chain, float]:
             longer = tuned(longer, name)
         if cost(chain) - cost(longer) < max(_WORTH_A_SHARE * cost(chain), _WORTH_AT_LEAST):
             break
-        chain = longer
-    return chain, cost(chain)
+        chains.append(longer)
+    return chains
 
 
 def _before_tone(x: Pixels, chain: Chain, rng: np.random.Generator) -> Pixels:

@@ -9,10 +9,11 @@ from monitor.domain.moments import Floats, Integers
 from monitor.domain.records import Batch
 from monitor.scoring.adapting.episode import Attempt, Episode
 from monitor.scoring.adapting.evidence import Lead, lead, one_hot
-from monitor.scoring.adapting.imitating.imitation import imitate
-from monitor.scoring.adapting.imitating.operations import Pixels
+from monitor.scoring.adapting.imitating.imitation import describe, imitate
+from monitor.scoring.adapting.imitating.likeness import as_batch, closest_chain
 from monitor.scoring.adapting.ports import Changes
 from monitor.scoring.adapting.samples import labels_of
+from monitor.selection.soft_labels import confidence
 
 METHOD = "imitation"
 
@@ -21,17 +22,17 @@ _INPUT_VALUES = 10_000_000
 _FEWEST_IMAGES = 96
 _FEWEST_PIXELS = 12  # on a side
 _REALIGNED = 128
-_LOOKS_ALIKE = 2.0
+_FAITHFUL = 0.8  # of the shift; an imitation that explains less misleads more than it teaches
 
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
     attempt: Attempt
-    looks_alike: bool  # whether the imitation's texture is that of the inputs
     labelled: bool
     truth: Floats  # of the held-out images: their labels, or the parent's view of them clean
     ours: Integers  # the predictions on those images, shifted
     theirs: Integers
+    slippage: float  # how much further its confidence leads the parent's there than on the inputs
 
     def gain(self, mix: Floats | None = None) -> Lead:
         """On the held-out images, weighted to a class mix if one is given."""
@@ -41,7 +42,10 @@ class Lesson:
 
 
 def learn(episode: Episode, reference: Sequence[Batch], min_gain: float) -> Lesson | None:
-    """None unless the reference and the inputs are images of one size. `reference` is shuffled."""
+    """None unless the inputs are images like the reference's, and their shift can be imitated.
+
+    `reference` is shuffled.
+    """
     draft = episode.draft
     clean = draft.images(reference, _MOST_VALUES)
     if clean is None or len(clean) < _FEWEST_IMAGES or min(clean.shape[2:]) < _FEWEST_PIXELS:
@@ -51,22 +55,28 @@ def learn(episode: Episode, reference: Sequence[Batch], min_gain: float) -> Less
     inputs = draft.images([singles[row] for row in order], _INPUT_VALUES)
     if inputs is None or inputs.shape[1:] != clean.shape[1:]:
         return None
-    imitation = imitate(clean, inputs, episode.budget.pulse)
+    chain, explained = closest_chain(episode, clean, inputs)
+    if explained < _FAITHFUL:
+        return None
+    images = imitate(clean, inputs, chain, episode.budget.pulse)
     held, taught = slice(len(clean) // 3), slice(len(clean) // 3, None)
-    labels, test = labels_of(reference)[held], [_batch(imitation.images[held])]
+    labels, test = labels_of(reference)[held], [as_batch(images[held])]
     classes = len(episode.prior)
     if labelled := bool(((labels >= 0) & (labels < classes)).all()):
         truth = one_hot(labels, classes)
     else:
-        truth = episode.calibrated(episode.classify({}, [_batch(clean[held])]))
+        truth = episode.calibrated(episode.classify({}, [as_batch(clean[held])]))
 
-    def tested(changes: Changes) -> tuple[Changes, Integers]:
-        return changes, episode.classify(changes, test).argmax(axis=1)
+    def tested(changes: Changes) -> tuple[Changes, Floats]:
+        return changes, episode.classify(changes, test)
 
-    def accuracy(trial: tuple[Changes, Integers]) -> float:
-        return float(truth[np.arange(len(truth)), trial[1]].mean())
+    def accuracy(trial: tuple[Changes, Floats]) -> float:
+        return float(truth[np.arange(len(truth)), trial[1].argmax(axis=1)].mean())
 
-    shifted, trials = _batch(imitation.images[taught]), [tested({})]
+    def surer(ours: Floats, theirs: Floats) -> float:
+        return confidence(episode.calibrated(ours)) - confidence(episode.calibrated(theirs))
+
+    shifted, trials = as_batch(images[taught]), [tested({})]
     if draft.movable:
         trials.append(tested(draft.realign([shifted[:_REALIGNED]], episode.expected())))
     usual = episode.baseline.accuracy if episode.baseline and labelled else None
@@ -75,12 +85,9 @@ def learn(episode: Episode, reference: Sequence[Batch], min_gain: float) -> Less
         # The rest is for the passes before the training and after it.
         seconds = 0.6 * episode.budget.left - 3 * episode.pass_seconds
         starts = [changes for changes, _ in trials]
-        trials.append(tested(draft.distil(starts, _batch(clean[taught]), shifted, seconds)))
-    changes, ours = max(trials[:0:-1] or trials, key=accuracy)
-    text = f"learning from an imitation of the shift ({imitation})"
+        trials.append(tested(draft.distil(starts, as_batch(clean[taught]), shifted, seconds)))
+    (changes, ours), (_, theirs) = max(trials[:0:-1] or trials, key=accuracy), trials[0]
+    text = f"learning from an imitation of the shift ({describe(chain)})"
     attempt = Attempt(METHOD, text, changes, episode.classify(changes))
-    return Lesson(attempt, imitation.distance < _LOOKS_ALIKE, labelled, truth, ours, trials[0][1])
-
-
-def _batch(images: Pixels) -> Batch:
-    return Batch(images, layout="NCHW")
+    slippage = surer(ours, theirs) - surer(attempt.log_probs, episode.log_probs)
+    return Lesson(attempt, labelled, truth, ours.argmax(axis=1), theirs.argmax(axis=1), slippage)
