@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.adaptation.cases import FAMILIES, Case, Suite
-from benchmarks.adaptation.report import tables
+from benchmarks.adaptation.report import WAYS, tables
 from benchmarks.adaptation.rig import Rig
 from benchmarks.tasks.task import Role
 from monitor.telemetry.logs import configure_logs
@@ -43,13 +43,14 @@ def main() -> None:
     parser.add_argument("families", nargs="*", help=f"some of {', '.join(FAMILIES)}")
     parser.add_argument("--role", choices=("choose", "report"), default="report")
     parser.add_argument("--only", default="", help="a pattern for `model shift mix repeat`")
+    parser.add_argument("--without", nargs="+", default=(), choices=WAYS, help="to save time")
     parser.add_argument("--processes", type=int, default=1)
     given = parser.parse_args()
     given.results.touch()
     rows = [json.loads(line) for line in given.results.read_text().splitlines()]
     done = {"{model} {shift} {mix} {repeat}".format(**row) for row in rows}
     jobs = [
-        (family, index, case)
+        (family, index, case._replace(ways=tuple(w for w in case.ways if w not in given.without)))
         for family in given.families
         for index, suite in enumerate(suites(given.data, given.role, family))
         for case in suite.cases

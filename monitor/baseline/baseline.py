@@ -89,7 +89,7 @@ class Baseline:
 
     @property
     def outdated(self) -> bool:
-        """Whether the last release learned it. Selection then decides as that release did."""
+        """Whether the last release learned it. Selection then ignores labels and narrowness."""
         return self.mix_fit.luck is None
 
     @property

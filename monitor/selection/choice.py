@@ -167,7 +167,7 @@ def _doubt(
     # A severe shift can make every input look like one class, and a model that has collapsed onto
     # that class then seems the most accurate.
     if gain.at_usual_mix <= 0 and rival.name in evidence.suspects:
-        return f"{claim} only if the class mix has truly changed, and it has more drift"
+        return f"{claim} only if the class mix has truly changed, and it is far from its own data"
     return None
 
 

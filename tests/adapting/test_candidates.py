@@ -1,5 +1,7 @@
 """The three kinds of candidate."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,9 +13,11 @@ from monitor.demo import data, nets
 from monitor.domain.errors import BadRecord, UsageError
 from monitor.domain.records import Batch
 from monitor.models.adapting.eager import EagerDraft
+from monitor.scoring.adapting import search
 from monitor.scoring.adapting.derive import choose
-from monitor.scoring.adapting.imitating import likeness
+from monitor.scoring.adapting.imitating import lesson, likeness
 from monitor.scoring.adapting.imitating.imitation import describe, imitate, likely_chains
+from monitor.scoring.adapting.usable import NotAdapted
 from tests.adapting.rig import (
     LONG,
     adapted,
@@ -48,6 +52,21 @@ def test_an_imitated_shift_is_measured_on_a_labelled_reference():
     assert verdict.attempt.method == "imitation"
     assert "on 200 labelled reference images" in str(verdict)
     assert gain > 0.2
+    assert any(tensor.ndim == 4 for tensor in verdict.attempt.changes.values())
+
+
+@pytest.mark.parametrize(("slippage", "passes"), [(0.0, True), (0.5, False)])
+def test_a_labelled_reference_stands_in_for_a_vote_that_is_level(monkeypatch, slippage, passes):
+    def learn(*args):
+        return replace(lesson.learn(*args), slippage=slippage)
+
+    monkeypatch.setattr(search, "learn", learn)
+    monkeypatch.setattr(search, "vote", lambda mix, probs, _: np.broadcast_to(mix, probs.shape))
+    monkeypatch.setattr(search, "can_find_clusters", lambda _: False)
+    reference = [labelled(data.reference()[:450])]
+    made = adapted(calibrated_day(), window("night").inputs, lambda: reference)
+    assert (made.derived is not None) is passes
+    assert ("estimated from 150 labelled reference images" in made.reason) is passes
 
 
 def test_an_imitated_shift_serves_a_model_without_statistics(tmp_path):
@@ -114,14 +133,20 @@ def test_the_imitation_finds_the_operations_and_the_tone():
     assert likely_chains(clean, other, lambda: None) == [{}]
 
 
-def test_a_shift_that_only_shares_a_texture_with_its_imitation_teaches_nothing(monkeypatch):
+def on_their_side(images):
+    return data.Images(np.ascontiguousarray(images.inputs.swapaxes(2, 3)), images.labels)
+
+
+def test_a_shift_that_cannot_be_imitated_teaches_nothing_and_says_so(monkeypatch):
     monkeypatch.setattr(EagerDraft, "distil", lambda *_: pytest.fail("it was taught"))
-    reference, images = [labelled(data.reference()[:600])], window("clean")
-    on_their_side = np.ascontiguousarray(images.inputs.swapaxes(2, 3))
-    with_one, without = (
-        adapted(calibrated_day(), on_their_side, each).reason for each in (lambda: reference, None)
-    )
-    assert with_one == without
+    inputs, reference = on_their_side(window("clean")).inputs, [labelled(data.reference()[:450])]
+    with pytest.raises(NotAdapted, match="the shift cannot be imitated, so labels are needed"):
+        chosen(calibrated_day(), [Batch(inputs)], None, lambda: reference, min_gain=0.5)
+
+
+def test_a_collapse_on_the_part_that_was_not_imitated_is_no_gain():
+    inputs, reference = on_their_side(window("night")).inputs, [labelled(data.reference()[:450])]
+    assert adapted(calibrated_day(), inputs, lambda: reference).derived is None
 
 
 def test_the_model_tells_which_imitation_is_closest(monkeypatch):

@@ -6,10 +6,11 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 
 from monitor.demo import data, nets
 from monitor.domain.records import NO_SEGMENT, Batch
+from monitor.models.adapting.checkpoint import write_checkpoint
 from monitor.models.adapting.statistics import Norm
 from monitor.models.version import version_of
 from monitor.scoring.scorer import Scorer, Scorers
@@ -103,3 +104,19 @@ def test_moving_and_centring_are_exact_even_for_dead_channels():
     np.testing.assert_allclose(output(moved, x), output({}, scale * x + shift))
     centred = layer.centred(tensors, np.array([2, -3, 1.0]), np.array([4, 0.5, 0.01]))
     np.testing.assert_allclose(output(centred, x), output({}, x))
+
+
+def tied():
+    network = torch.nn.Sequential(
+        *(torch.nn.Conv2d(1, 1, 3) for _ in range(2)), torch.nn.BatchNorm2d(1)
+    )
+    network[1].weight = network[0].weight
+    return network
+
+
+def test_a_tied_tensor_is_written_changed_under_each_of_its_names(tmp_path):
+    parent = scorers_of({"factory": f"{__name__}:tied"}).get("day").model
+    write_checkpoint(parent, save({"1.weight": torch.ones(1, 1, 3, 3)}), tmp_path / "new")
+    written = load_file(tmp_path / "new")
+    assert (written["0.weight"] == 1).all()
+    assert (written["1.weight"] == 1).all()

@@ -10,7 +10,10 @@ from monitor.domain.records import Batch
 from monitor.domain.signals import Metric
 from monitor.offline.fine_tuning import order_for_fine_tuning
 from monitor.scoring.comparing import ranking
+from monitor.scoring.comparing.gains import weigh
+from monitor.scoring.comparing.model_pass import Inputs, run_model
 from monitor.selection.choice import SelectionPolicy
+from monitor.selection.pooling import pool_evidence
 from tests.support import blobs
 from tests.support.blobs import calibrate, draw, scorers_of, weights
 
@@ -247,3 +250,14 @@ def test_fine_tuning_by_drift_ignores_skill_and_by_leep_does_not(tmp_path):
 def test_leep_needs_every_label(scorers):
     with pytest.raises(UsageError, match="a label for every sample"):
         order_for_fine_tuning(scorers, [NIGHT, replace(NIGHT, labels=None)], "leep")
+
+
+def test_only_a_rival_far_from_its_own_data_is_suspected_of_collapse(scorers):
+    def suspects(active, rival, window):
+        inputs = Inputs([replace(window, labels=None)])
+        own, other = (run_model(scorers, name, inputs) for name in (active, rival))
+        return weigh(scorers, own, [other], inputs)
+
+    by_day, by_night = suspects("day", "night", draw(256)), suspects("day", "night", NIGHT)
+    assert (by_day.suspects, by_night.suspects) == ({"night"}, set())
+    assert pool_evidence([by_night, by_day], [0.5, 0.5]).suspects == {"night"}

@@ -1,1 +1,1 @@
-"""Making derived models: checkpoints that differ from their parent in a few tensors."""
+"""Making derived models: checkpoints that differ from their parent in some tensors."""

@@ -19,7 +19,10 @@ def write_checkpoint(parent: LoadedModel, changes: bytes, path: Path) -> list[Pa
     if (exported := parent.entry.exported) is not None:
         return _write_onnx(exported, changes, path)
     assert parent.module is not None
-    state = parent.module.state_dict() | safe_torch.load(changes)
+    own = parent.module.state_dict(keep_vars=True)
+    # By identity, since a tied tensor has several names.
+    changed = {id(own[name]): tensor for name, tensor in safe_torch.load(changes).items()}
+    state = {name: changed.get(id(tensor), tensor).detach() for name, tensor in own.items()}
     # Copies, since safetensors refuses tied weights and channels-last memory.
     safe_torch.save_file({k: t.cpu().contiguous().clone() for k, t in state.items()}, path)
     return [path]

@@ -28,7 +28,7 @@ _DISTIL_EPOCHS, _DISTIL_RATE = 3, 0.01
 _TENSORS_AT_FULL_RATE = (
     40  # the steps of many layers add up, so a deeper network takes smaller ones
 )
-_MOST_KERNEL_WEIGHTS = 500_000  # a few hundred images cannot teach more
+_SMALL_NETWORK = 500_000  # parameters; a few hundred images cannot teach the kernels of more
 _KERNEL_RATE = 0.02  # times a kernel's deviation
 _TUNE_EPOCHS, _TUNE_RATE = 5, 0.004
 
@@ -52,9 +52,10 @@ class EagerDraft(BaseDraft):
         self._leaves = [m for m in network.modules() if next(m.children(), None) is None]
         self._norms = self._own([m for m in network.modules() if kind_of(m) is not LayerKind.OTHER])
         self.trainable = bool(self._norms)
-        self._kernels = self._own([m for m in self._leaves if isinstance(m, nn.Conv2d)])
-        if sum(self._state[name].numel() for name in self._kernels) > _MOST_KERNEL_WEIGHTS:
-            self._kernels = []
+        is_small = sum(x.numel() for x in network.parameters()) <= _SMALL_NETWORK
+        self._kernels = self._own(
+            [m for m in self._leaves if is_small and isinstance(m, nn.Conv2d)]
+        )
         taps = (tap for tap in self._backend.layers if isinstance(tap, Tap) and tap.running)
         layers = {tap.name: norm for tap in taps if (norm := self._norm(tap.module, tap.eps))}
         names = [name for norm in layers.values() for name in norm.names]

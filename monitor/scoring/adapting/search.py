@@ -17,7 +17,7 @@ from monitor.scoring.adapting.heads.candidates import (
     can_learn_labels,
     features_of,
 )
-from monitor.scoring.adapting.imitating.lesson import Lesson, learn
+from monitor.scoring.adapting.imitating.lesson import Lesson, NotImitated, learn
 from monitor.scoring.adapting.statistics import Statistics
 from monitor.scoring.adapting.usable import NotAdapted
 from monitor.selection.soft_labels import under_own_mix
@@ -26,7 +26,8 @@ log = structlog.get_logger()
 
 FEWEST_LABELS = 32
 
-_LOSS_IF_USUAL = 0.02  # that a candidate may show if the class mix has not changed after all
+_TOLERATED_LOSS = 0.02  # that one judge may find in a candidate that another vouches for
+_SHOWN_IF_USUAL = 0.15  # the share of a real gain that shows even if the wrong mix is presumed
 
 
 class JudgedAttempt(NamedTuple):
@@ -91,12 +92,16 @@ class _Search:
         except (ModelError, BadRecord) as error:
             log.warning("shift_not_imitated", error=str(error))
             return
+        except NotImitated:
+            self.refusal = f"{self._too_little}; the shift cannot be imitated, so labels are needed"
+            return
         if lesson is None:
             return
         self._attempts.append(lesson.attempt)
         self.refusal = self._too_little
         self._passed = self._judged_with(lesson)
-        if self._passed:  # the shift is understood, which is more than clusters can say
+        # The shift is then understood, which is more than clusters can say.
+        if any(each.attempt is lesson.attempt for each in self._passed):
             self._clustered = None
 
     def try_clusters(self) -> None:
@@ -177,19 +182,27 @@ class _Search:
             gain = lead(labels, attempt.predictions, episode.predictions)
             return JudgedAttempt(attempt, gain.value, evidence)
 
+        def holds_if_usual(attempt: Attempt) -> bool:
+            """A model that collapses on what was not imitated also finds a skewed mix."""
+            share = _SHOWN_IF_USUAL if skewed and len(prior) <= len(episode) else 0
+            least = share * measured.value - _TOLERATED_LOSS
+            return statistics is None or statistics.gain_if_usual(attempt) > least
+
         judged, kind = [], "labelled" if lesson.labelled else "unlabelled"
         images = f"{len(lesson.truth)} {kind} reference images that were held out and shifted alike"
-        if measured.is_clear and measured.value >= self._min_gain:
+        is_shown = measured.is_clear and measured.value >= self._min_gain
+        if is_shown and (not skewed or holds_if_usual(lesson.attempt)):
             evidence = f"{self._estimated}, and {100 * measured.value:.0f} on {images}"
             judged.append(voted(lesson.attempt, evidence))
             # In a vote the parent's mistakes cancel part of a real gain, and most of it with more
             # classes than inputs. Labels can stand in, unless a few classes decide the outcome.
-            if lesson.labelled and (not skewed or len(prior) > len(episode)):
+            can_stand_in = lesson.labelled and (not skewed or len(prior) > len(episode))
+            if can_stand_in and judged[0].gain > -_TOLERATED_LOSS:
                 carried = measured.value - max(lesson.slippage, 0)
-                judged.append(JudgedAttempt(lesson.attempt, carried, f"measured on {images}"))
+                judged.append(JudgedAttempt(lesson.attempt, carried, f"estimated from {images}"))
         if statistics:
             self._attempts.append(rival := statistics.for_mix(mix) if skewed else statistics.usual)
-            if measured.value > 0 and statistics.gain_if_usual(rival) > -_LOSS_IF_USUAL:
+            if measured.value > 0 and holds_if_usual(rival):
                 judged.append(voted(rival, self._estimated))
         return [each for each in judged if each.gain >= self._min_gain]
 

@@ -47,7 +47,7 @@ class SelfJudged(NamedTuple):
 
 
 def estimate_accuracy(scorer: Scorer, batches: Sequence[Batch]) -> Estimate | None:
-    """Estimate from a bounded sample, in two forward passes, or four if the class mix changed.
+    """Estimate from a bounded sample, in two forward passes, or four if the mix is in doubt.
 
     None without a labelled baseline, with too few samples, or if a score is not finite. Raises
     `BadRecord` if the model refuses the inputs.

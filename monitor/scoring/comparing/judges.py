@@ -4,9 +4,10 @@ A shift and a change of class mix both move a layer's moments, and only the firs
 So the window is read twice:
 
 1. As if the mix were the usual one: every layer is realigned to the reference. If that is true,
-   the predictions now follow the usual mix, and nothing more is needed.
-2. If they do not: only the early layers are realigned, which feel the shift but know little of
-   classes. The mix is estimated from the predictions, and the pass is repeated for that mix.
+   the predictions now follow the usual mix.
+2. If they or the moments suggest another: only the early layers are realigned, which feel the
+   shift but know little of classes. The mix is estimated from the predictions, and the pass is
+   repeated for that mix.
 """
 
 import statistics

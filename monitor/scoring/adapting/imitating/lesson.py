@@ -25,6 +25,10 @@ _REALIGNED = 128
 _FAITHFUL = 0.8  # of the shift; an imitation that explains less misleads more than it teaches
 
 
+class NotImitated(Exception):
+    """No chain of operations makes the reference look like the inputs."""
+
+
 @dataclass(frozen=True, eq=False)
 class Lesson:
     attempt: Attempt
@@ -42,7 +46,7 @@ class Lesson:
 
 
 def learn(episode: Episode, reference: Sequence[Batch], min_gain: float) -> Lesson | None:
-    """None unless the inputs are images like the reference's, and their shift can be imitated.
+    """None unless the reference and the inputs are images of one size. Raises `NotImitated`.
 
     `reference` is shuffled.
     """
@@ -56,8 +60,8 @@ def learn(episode: Episode, reference: Sequence[Batch], min_gain: float) -> Less
     if inputs is None or inputs.shape[1:] != clean.shape[1:]:
         return None
     chain, explained = closest_chain(episode, clean, inputs)
-    if explained < _FAITHFUL:
-        return None
+    if not explained >= _FAITHFUL:
+        raise NotImitated
     images = imitate(clean, inputs, chain, episode.budget.pulse)
     held, taught = slice(len(clean) // 3), slice(len(clean) // 3, None)
     labels, test = labels_of(reference)[held], [as_batch(images[held])]
