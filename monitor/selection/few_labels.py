@@ -45,7 +45,9 @@ def combine(estimate: Estimate, labelled: Labelled, samples: float) -> Estimate:
     ways += gammaln(rest - more + wrong + 1) - gammaln(rest - more + 1)
     weights = np.exp(prior + ways - (prior + ways).max())
     below = np.cumsum(weights) / weights.sum()
-    return Estimate(*np.interp([0.5, _TAIL, 1 - _TAIL], below, accuracies).tolist())
+    value, low, high = np.interp([0.5, _TAIL, 1 - _TAIL], below, accuracies).tolist()
+    # Labels without a mistake cannot rule out that there is none, nor the reverse.
+    return Estimate(value, low if right else 0.0, high if wrong else 1.0)
 
 
 def combined_signals(signals: Mapping[str, float | None], samples: float) -> dict[str, float]:

@@ -25,6 +25,11 @@ def test_labels_overrule_an_estimate_that_is_far_off():
     assert low < 0.25 < value < high < 0.5
 
 
+def test_labels_that_all_agree_leave_room_for_a_window_that_does():
+    assert combine(Estimate(0.98, 0.94, 1.0), Labelled(32, 32), 256).high == 1
+    assert combine(Estimate(0.02, 0.0, 0.06), Labelled(0, 32), 256).low == 0
+
+
 def test_only_a_partly_labelled_window_with_an_estimate_has_a_combined_accuracy():
     estimate, labels = Estimate(0.5, 0.4, 0.6).signals(), {"accuracy": 1.0, "labelled_samples": 32}
     assert combined_signals(estimate | labels, 33)["combined_accuracy_low"] >= 32 / 33
