@@ -25,9 +25,7 @@ from monitor.models.outputs.finding import find_scores, unsqueezed
 _STEP_SAMPLES = 16
 _STEP_VALUES = 1_250_000  # of the inputs, which bounds the memory that gradients take
 _DISTIL_EPOCHS, _DISTIL_RATE = 3, 0.01
-_TENSORS_AT_FULL_RATE = (
-    40  # the steps of many layers add up, so a deeper network takes smaller ones
-)
+_TENSORS_AT_FULL_RATE = 40  # the steps of many layers add up, so each must be smaller
 _SMALL_NETWORK = 500_000  # parameters; a few hundred images cannot teach the kernels of more
 _KERNEL_RATE = 0.02  # times a kernel's deviation
 _TUNE_EPOCHS, _TUNE_RATE = 5, 0.004

@@ -46,8 +46,11 @@ def search(
     state = _Search(episode, min_gain)
     try:
         state.try_statistics()
-        labelled = len(episode.fair_rows) >= FEWEST_LABELS
-        (state.try_labelled_heads if labelled else state.try_clusters)()
+        if labelled := len(episode.fair_rows) >= FEWEST_LABELS:
+            state.try_labelled_statistics()
+            state.try_labelled_heads()
+        else:
+            state.try_clusters()
         if known_good := reference():
             state.try_imitation(known_good)
         if labelled:
@@ -113,15 +116,18 @@ class _Search:
         if best and (found := best.from_clusters()) and found[1].value >= self._min_gain:
             self._clustered = JudgedAttempt(found[0], found[1].value, self._estimated)
 
+    def try_labelled_statistics(self) -> None:
+        """For the class mix that the labels show."""
+        if (statistics := self._statistics) is None:
+            return
+        prior, count = self._episode.prior, len(self._episode.fair_rows)
+        mix = (self._truth().sum(axis=0) + prior) / (count + 1)
+        skewed = is_skewed(mix, prior, count)
+        self._attempts.append(statistics.for_mix(mix) if skewed else statistics.usual)
+
     def try_labelled_heads(self) -> None:
         """On the parent's features, and on those of the best candidate so far."""
-        episode, count = self._episode, len(self._episode.fair_rows)
-        mix = (self._truth().sum(axis=0) + episode.prior) / (count + 1)
-        if self._statistics and not self._heads:
-            skewed = is_skewed(mix, episode.prior, count)
-            self._attempts.append(
-                self._statistics.for_mix(mix) if skewed else self._statistics.usual
-            )
+        episode = self._episode
         if can_learn_labels(episode):
             for heads in self._open_heads([episode.parent, self._best_on_labels()]):
                 self._trained.append(heads.from_labels())

@@ -27,12 +27,11 @@ def weigh(
     judges = _choose_judges(scorers, active, rivals, inputs.segment)
     if active.predictions is None or (labels := soft_labels(judges, inputs.judged)) is None:
         return None
-    itself = next((judge for judge in judges if judge.model.name == active.name), None)
-    own = itself.baseline if itself else None
+    own = next((judge.baseline for judge in judges if judge.model.name == active.name), None)
     usual = usual_accuracy(own, labels.mix) or active.candidate.accuracy
     estimate = labels.accuracy(active.predictions, usual)
-    if itself and own and own.skill and own.skill.rehearsal and active.confident is not None:
-        seen = active.predictions, active.confident, itself.distance
+    if own and own.skill and own.skill.rehearsal and active.confident is not None:
+        seen = active.predictions, active.confident, _distance(active)
         rehearsed = SelfJudged(own.skill, labels, *seen).estimate
         # Several judges know more than the rehearsal did, but cannot establish harm against it.
         if len(judges) > 1 and rehearsed.value <= estimate.high:

@@ -84,7 +84,7 @@ def learn(episode: Episode, reference: Sequence[Batch], min_gain: float) -> Less
     if draft.movable:
         trials.append(tested(draft.realign([shifted[:_REALIGNED]], episode.expected())))
     usual = episode.baseline.accuracy if episode.baseline and labelled else None
-    ceiling = float(truth.max(axis=1).mean()) if usual is None else usual
+    ceiling = confidence(truth) if usual is None else usual
     if draft.trainable and ceiling - max(map(accuracy, trials)) > min_gain:
         # The rest is for the passes before the training and after it.
         seconds = 0.6 * episode.budget.left - 3 * episode.pass_seconds
